@@ -19,7 +19,7 @@ const MAX_ANSWER_BYTES: usize = 6 << 20;
 
 /// A viewer, with the API key, whose requests reach the front as events.
 pub async fn viewer(emulator: &Emulator) -> Viewer {
-    let (invocations, http) = (emulator.invocations_url(FRONT), reqwest::Client::builder().no_proxy().build().unwrap());
+    let (invocations, http) = (emulator.invocations_url(FRONT), braidcast::drive::loopback_client());
     Template::read();
     let gateway = Router::new().fallback(async move |request: Request| {
         let Some(event) = event(request).await else { return StatusCode::NOT_FOUND.into_response() };

@@ -40,7 +40,7 @@ impl Tap {
 
 /// A reverse proxy that tells `note` of each request and the length of its answer.
 pub fn forward_to(upstream: &str, note: impl Fn(&Parts, usize) + Clone + Send + Sync + 'static) -> Router {
-    let (upstream, http) = (upstream.to_owned(), reqwest::Client::builder().no_proxy().build().unwrap());
+    let (upstream, http) = (upstream.to_owned(), braidcast::drive::loopback_client());
     Router::new().fallback(async move |request: Request| {
         let (head, body) = request.into_parts();
         // The Host header goes along unchanged, so that a signature holds.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use braidcast::drive::Server;
 use braidcast_jobs::JobEvent;
 use braidcast_merge::predictor::{FEATURES, SCHEMA, features};
-use braidcast_models::{Current, Manifest, Model, Registry, version_of};
+use braidcast_models::{Current, Files, Manifest, Model, Registry, version_of};
 use braidcast_retrain::merge::{evaluate, fit, generate, replay, train};
 use braidcast_retrain::{Trees, merge};
 use braidcast_storage::{Blobs, EventLog, Memory, Sqlite, WallTime};
@@ -75,11 +75,12 @@ async fn a_new_version_serves_within_a_minute_and_a_bad_one_never() {
     let stores = Arc::new(Memory::default());
     let registry = Registry { schema: &SCHEMA, blobs: stores.clone(), records: stores.clone() };
     let add = async |onnx: Vec<u8>| {
-        let manifest = Manifest::new(&SCHEMA, &onnx, "generated".into(), 1);
-        registry.add(&manifest, onnx).await.unwrap();
+        let files = Files::of(onnx);
+        let manifest = Manifest::new(&SCHEMA, &files, "generated".into(), 1);
+        registry.add(&manifest, &files).await.unwrap();
         manifest.version
     };
-    let current = Current::new(registry.clone());
+    let current = Current::<Model>::new(registry.clone());
     let a_minute_later = async || {
         tokio::time::sleep(Duration::from_secs(59)).await;
         current.get().await.unwrap().version.clone()
@@ -94,7 +95,11 @@ async fn a_new_version_serves_within_a_minute_and_a_bad_one_never() {
     Blobs::delete(&*stores, &key).await.unwrap();
     stores.create(&key, toy_model(2)[..999].to_vec().into()).await.unwrap();
     assert_eq!(a_minute_later().await, good);
-    assert_eq!(Current::new(registry.clone()).get().await.unwrap().version, good, "a function that starts now");
+    assert_eq!(
+        Current::<Model>::new(registry.clone()).get().await.unwrap().version,
+        good,
+        "a function that starts now"
+    );
 
     let trees = fit(&generate(3, 1).iter().collect::<Vec<_>>(), 1).unwrap();
     let mut renamed = FEATURES;

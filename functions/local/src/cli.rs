@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use braidcast_http::{Access, AccessSettings};
+use braidcast_http::{Access, AccessSettings, Scope};
 use braidcast_telemetry::{LogFormat, start_logs};
 use braidcast_transcode::WorkerSettings;
 use clap::{Parser, Subcommand};
@@ -35,6 +35,9 @@ enum Command {
     Sign {
         /// The video's path in the library
         key: String,
+        /// Also let it record this user's viewings and read their recommendations
+        #[arg(long)]
+        user: Option<String>,
         /// How long the token lasts
         #[arg(long, env = "BRAIDCAST_EXPIRES", default_value = "12h", value_parser = humantime::parse_duration)]
         expires: Duration,
@@ -82,10 +85,11 @@ pub fn main() -> ExitCode {
 async fn run(command: Command, log_format: LogFormat) -> anyhow::Result<()> {
     match command {
         Command::Serve(serve) => serve.run(log_format).await,
-        Command::Sign { key, expires, access } => {
+        Command::Sign { key, user, expires, access } => {
             let access = Access::new(&access).map_err(anyhow::Error::msg)?;
             anyhow::ensure!(access.keys().is_some(), "signing needs the server's --secret");
-            println!("{}", braidcast_merge::Signed::new(&access, &key, expires)?.url);
+            let signed = braidcast_merge::Signed::new(&access, Scope { video: Some(key), user }, expires)?;
+            println!("{}", signed.url.expect("it is for a video"));
             Ok(())
         }
         Command::Prepare(prepare) => prepare.run(log_format).await,

@@ -44,18 +44,18 @@ impl Train {
     pub async fn run(self) -> Result<()> {
         let (measurements, registry) = (merge::read(&self.data)?, self.state.registry(self.model.schema()).await?);
         let evaluation = merge::evaluate(&measurements, self.seed)?;
-        let onnx = merge::train(&measurements.iter().collect::<Vec<_>>(), self.seed)?;
+        let files = braidcast_models::Files::of(merge::train(&measurements.iter().collect::<Vec<_>>(), self.seed)?);
 
         let name = self.data.file_name().unwrap_or_default().display();
         let data = format!("{name}: {} jobs on {} videos", measurements.len(), evaluation.videos);
-        let mut manifest = Manifest::new(registry.schema, &onnx, data, self.seed);
+        let mut manifest = Manifest::new(registry.schema, &files, data, self.seed);
         manifest.window =
             measurements.iter().filter_map(|job| job.at).min().zip(measurements.iter().filter_map(|job| job.at).max());
         let ours = evaluation.scores.last().expect("there is a score over all degrees");
         let scores =
             [("rmse", ours.rmse), ("within_0.12", ours.within_012), ("median_time_error", evaluation.time_errors[0])];
         manifest.scores = scores.map(|(name, score)| (name.into(), score)).into();
-        registry.add(&manifest, onnx).await?;
+        registry.add(&manifest, &files).await?;
         registry.promote(&manifest.version).await?;
         println!(
             "{} {} is now current. On unseen videos: {}",

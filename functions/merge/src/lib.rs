@@ -2,7 +2,7 @@
 
 mod clips;
 mod front;
-mod gateway;
+mod lambda;
 mod library;
 pub mod limits;
 mod paths;
@@ -11,14 +11,13 @@ mod playlist;
 pub mod predictor;
 mod prepare;
 mod problems;
-
 mod routes;
 mod scheduling;
 mod tokens;
 mod videos;
 
 pub use front::{Front, FrontSettings, How, Served};
-pub use gateway::{LambdaSettings, restore_path};
+pub use lambda::LambdaSettings;
 pub use paths::master_path;
 pub use prepare::{Extent, Preparation, purge_cache};
 pub use routes::{api, routes};

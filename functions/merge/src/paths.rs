@@ -2,23 +2,16 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use braidcast_http::{Access, Pass};
+use braidcast_http::{Access, Pass, escape_path};
 use braidcast_jobs::Source;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 /// Stands in a path where no token is needed, or where the CDN has taken it out.
 pub const NO_TOKEN: &str = "-";
 pub const CLIPS: &str = "clips";
 
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-
-pub fn escape(path: &str) -> impl std::fmt::Display {
-    utf8_percent_encode(path, ESCAPED)
-}
-
 pub fn master_path(access: &Access, key: &str, token: Option<&str>) -> String {
     let query = token.map(|token| format!("?token={token}")).unwrap_or_default();
-    format!("{}/v1/videos/{}/master.m3u8{query}", access.base_path(), escape(key))
+    format!("{}/v1/videos/{}/master.m3u8{query}", access.base_path(), escape_path(key))
 }
 
 /// All that is made from one edition lies under this, and never changes. The key is in base64 because gateways and

@@ -1,6 +1,7 @@
 //! The three ports on S3, DynamoDB and Lambda, and the choice between those and the embedded ones.
 
 mod dynamodb;
+mod https;
 mod invoker;
 mod s3;
 mod stores;
@@ -14,6 +15,7 @@ use aws_sdk_s3::error::DisplayErrorContext;
 use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
 use braidcast_storage::StoreError;
 pub use dynamodb::DynamoDb;
+pub use https::https_client;
 pub use invoker::Invoker;
 pub use s3::{S3, S3Location};
 pub use stores::{Location, State, StoreSettings, Stores};

@@ -7,7 +7,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use url::Url;
 
-use crate::{DEFAULT_TOKEN_LIFETIME, Keys, Problem};
+use crate::{DEFAULT_TOKEN_LIFETIME, Keys, Problem, Scope};
 
 /// Not `Debug`, so that it cannot reach a log.
 #[derive(Clone, Default, clap::Args)]
@@ -85,7 +85,7 @@ impl Access {
 
     /// A pass for a video, on the operator's word.
     pub fn grant(&self, _: &Operator, video: &str) -> Pass {
-        Pass(self.keys().map(|keys| keys.sign(video, DEFAULT_TOKEN_LIFETIME).jwt))
+        Pass(self.keys().map(|keys| keys.sign(Scope::video(video), DEFAULT_TOKEN_LIFETIME).jwt))
     }
 
     /// Admits a request that carries a token for `video`, in its URL or as a bearer token, or else the API key.
@@ -100,6 +100,16 @@ impl Access {
         let token = token.ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "this needs a token for the video"))?;
         keys.check(token, video)?;
         Ok(Pass(Some(token.into())))
+    }
+
+    /// Admits the API key, and a bearer token that names `user`.
+    pub fn user(&self, headers: &HeaderMap, user: &str) -> Result<(), Problem> {
+        let (Some(keys), Err(refusal)) = (self.keys(), self.operator(headers)) else { return Ok(()) };
+        if keys.scope(bearer(headers).ok_or(refusal)?)?.user.as_deref() == Some(user) {
+            Ok(())
+        } else {
+            Err(Problem::forbidden("the token is not for this user"))
+        }
     }
 }
 

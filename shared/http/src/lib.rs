@@ -4,9 +4,11 @@ mod access;
 mod loopback;
 mod problem;
 mod service;
+mod text;
 mod token;
 
 pub use access::{Access, AccessSettings, Operator, Pass};
 pub use problem::{Body, Params, PathParams, Problem};
 pub use service::service;
-pub use token::{DEFAULT_TOKEN_LIFETIME, Keys, Token};
+pub use text::{MAX_NAME_BYTES, check_name, escape_path, random_secret};
+pub use token::{DEFAULT_TOKEN_LIFETIME, Keys, Scope, Token};

@@ -2,6 +2,7 @@ use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
 use axum::extract::{FromRequest, FromRequestParts};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use braidcast_storage::StoreError;
 use serde::Serialize;
 
 /// An error as RFC 9457 describes it. A 4xx is the caller's to fix; a 503 is worth trying again.
@@ -32,6 +33,12 @@ impl Problem {
 
     pub fn forbidden(detail: impl std::fmt::Display) -> Self {
         Self::new(StatusCode::FORBIDDEN, detail)
+    }
+}
+
+impl From<StoreError> for Problem {
+    fn from(error: StoreError) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, format_args!("ask again: {error}"))
     }
 }
 

@@ -17,7 +17,7 @@ use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
 
 use crate::{Access, Operator, Problem, loopback};
 
-/// A thousand times the largest request that makes sense.
+/// For a route that sets no limit of its own.
 const MAX_BODY_BYTES: usize = 1 << 20;
 const MAX_REQUEST_ID_BYTES: usize = 128;
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -40,7 +40,7 @@ pub fn service(routes: Router, access: &Access, api: OpenApi) -> Router {
     // Any site may call: nothing is granted by cookie or address, only by a token that the site must hold.
     let cors = CorsLayer::new()
         .allow_origin(Any)
-        .allow_methods([Method::GET, Method::POST])
+        .allow_methods([Method::GET, Method::POST, Method::DELETE])
         .allow_headers([header::AUTHORIZATION, header::CONTENT_TYPE, header::RANGE])
         .expose_headers(Any)
         .vary([])
@@ -57,7 +57,8 @@ fn completed(mut api: OpenApi) -> OpenApi {
     let problem = ResponseBuilder::new().description("A 4xx is the caller's to fix; a 503 is worth trying again");
     let problem =
         problem.content("application/problem+json", Content::new(Some(Ref::from_schema_name("Problem")))).build();
-    for operation in api.paths.paths.values_mut().flat_map(|path| [&mut path.get, &mut path.post]).flatten() {
+    let paths = api.paths.paths.values_mut();
+    for operation in paths.flat_map(|path| [&mut path.get, &mut path.post, &mut path.put, &mut path.delete]).flatten() {
         operation.responses.responses.insert("default".into(), problem.clone().into());
     }
     api

@@ -14,10 +14,29 @@ use crate::Problem;
 /// Outlasts any film, with pauses.
 pub const DEFAULT_TOKEN_LIFETIME: Duration = Duration::from_secs(12 * 3600);
 
+const NEEDS_CLAIMS: &str = "needs the claims `video` and `exp`";
+
+/// What a token covers.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Scope {
+    /// The key of the one video that it opens, with its swarm.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub video: Option<String>,
+    /// The one user whose viewings it may record, and whose recommendations it may read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+}
+
+impl Scope {
+    pub fn video(key: &str) -> Self {
+        Self { video: Some(key.into()), user: None }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct Claims {
-    /// The key of the one video that the token opens.
-    video: String,
+    #[serde(flatten)]
+    scope: Scope,
     /// A JSON number, which some libraries write with a fraction.
     exp: serde_json::Number,
 }
@@ -38,6 +57,10 @@ struct Key {
 /// The secret, and during a rotation the one before it.
 pub struct Keys(Vec<Key>);
 
+fn refuse(why: &str) -> Problem {
+    Problem::new(StatusCode::UNAUTHORIZED, format_args!("the token {why}"))
+}
+
 impl Keys {
     /// `None` if a secret is empty.
     pub(crate) fn new(secret: &str, previous: Option<&str>) -> Option<Self> {
@@ -54,10 +77,10 @@ impl Keys {
         [secret].into_iter().chain(previous).map(key).collect::<Option<_>>().map(Self)
     }
 
-    pub fn sign(&self, video: &str, lifetime: Duration) -> Token {
+    pub fn sign(&self, scope: Scope, lifetime: Duration) -> Token {
         let (key, expires) = (&self.0[0], jsonwebtoken::get_current_timestamp().saturating_add(lifetime.as_secs()));
         let header = Header { kid: Some(key.id.clone()), ..Header::new(Algorithm::HS256) };
-        let claims = Claims { video: video.into(), exp: expires.into() };
+        let claims = Claims { scope, exp: expires.into() };
         let jwt = jsonwebtoken::encode(&header, &claims, &key.signing);
         Token { jwt: jwt.expect("HMAC takes any key"), expires }
     }
@@ -68,7 +91,14 @@ impl Keys {
     }
 
     pub fn check(&self, jwt: &str, video: &str) -> Result<(), Problem> {
-        let refuse = |why| Problem::new(StatusCode::UNAUTHORIZED, format_args!("the token {why}"));
+        match self.scope(jwt)?.video {
+            Some(own) if own == video => Ok(()),
+            Some(_) => Err(Problem::forbidden("the token is for another video")),
+            None => Err(refuse(NEEDS_CLAIMS)),
+        }
+    }
+
+    pub(crate) fn scope(&self, jwt: &str) -> Result<Scope, Problem> {
         let header = jsonwebtoken::decode_header(jwt).map_err(|_| refuse("is not a JWT"))?;
         let key = self.0.iter().find(|key| header.kid.as_ref().is_none_or(|id| *id == key.id));
         let key = key.ok_or_else(|| refuse("names a key that this server does not have"))?;
@@ -78,9 +108,9 @@ impl Keys {
         let token = token.map_err(|error| match error.kind() {
             ErrorKind::ExpiredSignature => refuse("has expired"),
             ErrorKind::ImmatureSignature => refuse("is not valid yet"),
-            ErrorKind::Json(_) | ErrorKind::MissingRequiredClaim(_) => refuse("needs the claims `video` and `exp`"),
+            ErrorKind::Json(_) | ErrorKind::MissingRequiredClaim(_) => refuse(NEEDS_CLAIMS),
             _ => refuse("is not signed with this server's secret and HS256"),
         })?;
-        if token.claims.video == video { Ok(()) } else { Err(Problem::forbidden("the token is for another video")) }
+        Ok(token.claims.scope)
     }
 }

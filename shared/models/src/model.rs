@@ -1,13 +1,14 @@
 //! The fence round ONNX Runtime.
 
-use std::sync::{LazyLock, Mutex};
+use std::sync::{LazyLock, Mutex, MutexGuard};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use ort::environment::Environment;
-use ort::session::Session;
 use ort::session::builder::GraphOptimizationLevel;
+use ort::session::{Session, SessionInputValue};
 use ort::value::TensorRef;
-use sha2::{Digest, Sha256};
+
+use crate::{Files, version_of};
 
 /// A model takes a matrix with a row of features for each case, and gives one with a row of outputs.
 pub const INPUT: &str = "features";
@@ -29,52 +30,96 @@ static RUNTIME: LazyLock<Result<Environment, String>> = LazyLock::new(|| {
 pub struct Schema {
     pub name: &'static str,
     pub features: &'static [&'static str],
+    /// The numbers in a row. They outnumber the features where a row holds a sequence or a set.
+    pub width: usize,
     pub outputs: usize,
     /// The version that is compiled in, and serves until another is promoted.
     pub shipped: &'static [u8],
+    /// [`loads_as`] the type that the function serves.
+    pub loads: fn(&'static Schema, &Files) -> Result<()>,
 }
 
-pub struct Model {
-    pub version: String,
-    schema: &'static Schema,
-    session: Mutex<Session>,
+/// A version in the form in which a function uses it.
+pub trait Servable: Sized + Send + Sync + 'static {
+    fn open(schema: &'static Schema, files: &Files) -> Result<Self>;
 }
 
-pub(crate) fn checksum(onnx: &[u8]) -> String {
-    hex::encode(Sha256::digest(onnx))
+pub fn loads_as<T: Servable>(schema: &'static Schema, files: &Files) -> Result<()> {
+    T::open(schema, files).map(drop)
 }
 
-/// A version is named by its bytes, so it cannot change.
-pub fn version_of(onnx: &[u8]) -> String {
-    checksum(onnx)[..12].into()
+/// Any ONNX model with one output of floats.
+pub struct Graph(Mutex<Session>);
+
+pub enum Input<'a> {
+    /// Rows of this width, laid end to end.
+    Matrix(&'a [f32], usize),
+    Indices(&'a [i64]),
 }
 
-impl Model {
-    /// Refuses a model that was made for other features, or that does not give numbers.
-    pub fn load(schema: &'static Schema, onnx: &[u8]) -> Result<Self> {
+impl Graph {
+    pub fn load(onnx: &[u8]) -> Result<Self> {
         let runtime = RUNTIME.as_ref().map_err(|error| anyhow!("ONNX Runtime cannot be loaded: {error}"))?;
         let open = || -> ort::Result<Session> {
             let builder = Session::builder(runtime)?.with_intra_threads(1)?;
             builder.with_optimization_level(GraphOptimizationLevel::Disable)?.commit_from_memory(onnx)
         };
-        let session = open().context("it is not an ONNX model")?;
-        let features = session.metadata()?.custom(FEATURES_PROPERTY).unwrap_or_default();
+        Ok(Self(Mutex::new(open().context("it is not an ONNX model")?)))
+    }
+
+    pub fn run(&self, inputs: &[(&str, Input)]) -> Result<Vec<f32>> {
+        let mut values: Vec<(&str, SessionInputValue)> = Vec::new();
+        for (name, input) in inputs {
+            let value = match *input {
+                Input::Matrix(rows, width) => TensorRef::from_array_view(([rows.len() / width, width], rows))?.into(),
+                Input::Indices(indices) => TensorRef::from_array_view(([indices.len()], indices))?.into(),
+            };
+            values.push((name, value));
+        }
+        let mut session = self.session();
+        let answer = session.run(values)?;
+        let (_, outputs) =
+            answer.get(OUTPUT).context("it has no output of the right name")?.try_extract_tensor::<f32>()?;
+        ensure!(outputs.iter().all(|output| output.is_finite()), "its output is not a number");
+        Ok(outputs.into())
+    }
+
+    fn session(&self) -> MutexGuard<'_, Session> {
+        self.0.lock().expect("running a model does not panic")
+    }
+}
+
+pub struct Model {
+    pub version: String,
+    schema: &'static Schema,
+    graph: Graph,
+}
+
+impl Model {
+    /// Refuses a model that was made for other features, or that does not give numbers.
+    pub fn load(schema: &'static Schema, onnx: &[u8]) -> Result<Self> {
+        let graph = Graph::load(onnx)?;
+        let features = graph.session().metadata()?.custom(FEATURES_PROPERTY).unwrap_or_default();
         ensure!(features == schema.features.join(","), "it takes other features ({features}) than this release gives");
-        let model = Self { version: version_of(onnx), schema, session: Mutex::new(session) };
-        model.run(&vec![1.0; schema.features.len()])?;
+        let model = Self { version: version_of(onnx), schema, graph };
+        model.run(&vec![1.0; schema.width])?;
         Ok(model)
     }
 
     /// Rows in, rows out, each laid end to end.
     pub fn run(&self, features: &[f32]) -> Result<Vec<f32>> {
-        let rows = features.len() / self.schema.features.len();
-        let input = TensorRef::from_array_view(([rows, self.schema.features.len()], features))?;
-        let mut session = self.session.lock().expect("running a model does not panic");
-        let answer = session.run(ort::inputs![INPUT => input])?;
-        let (_, outputs) =
-            answer.get(OUTPUT).context("it has no output of the right name")?.try_extract_tensor::<f32>()?;
+        let rows = features.len() / self.schema.width;
+        if rows == 0 {
+            return Ok(Vec::new());
+        }
+        let outputs = self.graph.run(&[(INPUT, Input::Matrix(features, self.schema.width))])?;
         ensure!(outputs.len() == rows * self.schema.outputs, "it gives {} outputs for {rows} rows", outputs.len());
-        ensure!(outputs.iter().all(|output| output.is_finite()), "its output is not a number");
-        Ok(outputs.into())
+        Ok(outputs)
+    }
+}
+
+impl Servable for Model {
+    fn open(schema: &'static Schema, files: &Files) -> Result<Self> {
+        Self::load(schema, &files.onnx)
     }
 }

@@ -7,8 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use braidcast_storage::{Blobs, RecordKey, Records, Revision, StoreError, Swapped, WallTime};
 use serde::{Deserialize, Serialize};
 
-use crate::model::checksum;
-use crate::{Model, Schema, version_of};
+use crate::{Files, Schema, Servable, version_of};
 
 const FORMAT: u32 = 1;
 /// How far back rollbacks can go before they reach the shipped model.
@@ -20,6 +19,9 @@ pub struct Manifest {
     pub version: String,
     pub sha256: String,
     pub features: Vec<String>,
+    /// The names of its other files.
+    #[serde(default)]
+    pub extras: Vec<String>,
     pub created: WallTime,
     /// What it was trained on.
     pub data: String,
@@ -30,10 +32,19 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    pub fn new(schema: &Schema, onnx: &[u8], data: String, seed: u64) -> Self {
-        let features = schema.features.iter().map(|name| name.to_string()).collect();
-        let (version, sha256, created) = (version_of(onnx), checksum(onnx), WallTime::now());
-        Self { format: FORMAT, version, sha256, features, created, data, window: None, seed, scores: BTreeMap::new() }
+    pub fn new(schema: &Schema, files: &Files, data: String, seed: u64) -> Self {
+        Self {
+            format: FORMAT,
+            version: files.version(),
+            sha256: files.checksum(),
+            features: schema.features.iter().map(|name| name.to_string()).collect(),
+            extras: files.extras.keys().cloned().collect(),
+            created: WallTime::now(),
+            data,
+            window: None,
+            seed,
+            scores: BTreeMap::new(),
+        }
     }
 }
 
@@ -61,11 +72,12 @@ impl Registry {
     }
 
     /// Adds a version without making it current. The manifest goes last, so that a listed version is whole.
-    pub async fn add(&self, manifest: &Manifest, onnx: Vec<u8>) -> Result<()> {
-        self.blobs.create(&self.blob_key(&format!("{}.onnx", manifest.version)), onnx.into()).await?;
-        self.blobs
-            .create(&self.blob_key(&format!("{}.json", manifest.version)), serde_json::to_vec_pretty(manifest)?.into())
-            .await?;
+    pub async fn add(&self, manifest: &Manifest, files: &Files) -> Result<()> {
+        let extras = files.extras.iter().map(|(name, bytes)| (name.as_str(), bytes.clone()));
+        let described = ("json", serde_json::to_vec_pretty(manifest)?.into());
+        for (name, bytes) in extras.chain([("onnx", files.onnx.clone()), described]) {
+            self.blobs.create(&self.blob_key(&format!("{}.{name}", manifest.version)), bytes).await?;
+        }
         Ok(())
     }
 
@@ -85,17 +97,36 @@ impl Registry {
         let missing = || format!("{} has no version {version:?}", self.schema.name);
         ensure!(version.bytes().all(|byte| byte.is_ascii_hexdigit()), missing());
         let bytes = self.blobs.get(&self.blob_key(&format!("{version}.json"))).await?.with_context(missing)?;
-        serde_json::from_slice(&bytes).with_context(|| format!("the manifest of version {version} is damaged"))
+        let manifest: Manifest =
+            serde_json::from_slice(&bytes).with_context(|| format!("the manifest of version {version} is damaged"))?;
+        ensure!(manifest.format <= FORMAT, "version {version} was written by a later release");
+        Ok(manifest)
     }
 
-    pub async fn load(&self, version: &str) -> Result<Model> {
+    pub async fn files(&self, version: &str) -> Result<Files> {
         if version == version_of(self.schema.shipped) {
-            return Model::load(self.schema, self.schema.shipped);
+            return Ok(Files::of(self.schema.shipped));
         }
         let manifest = self.manifest(version).await?;
-        let onnx = self.blobs.get(&self.blob_key(&format!("{version}.onnx"))).await?.unwrap_or_default();
-        ensure!(checksum(&onnx) == manifest.sha256, "version {version} is damaged: its checksum is wrong");
-        Model::load(self.schema, &onnx).with_context(|| format!("version {version} does not fit"))
+        let read = async |name: &str| {
+            self.blobs.get(&self.blob_key(&format!("{version}.{name}"))).await.map(Option::unwrap_or_default)
+        };
+        let mut files = Files::of(read("onnx").await?);
+        for name in manifest.extras {
+            let bytes = read(&name).await?;
+            files.extras.insert(name, bytes);
+        }
+        ensure!(files.checksum() == manifest.sha256, "version {version} is damaged: its checksum is wrong");
+        Ok(files)
+    }
+
+    pub async fn load<T: Servable>(&self, version: &str) -> Result<T> {
+        T::open(self.schema, &self.files(version).await?).with_context(|| format!("version {version} does not fit"))
+    }
+
+    async fn check(&self, version: &str) -> Result<()> {
+        let files = self.files(version).await?;
+        (self.schema.loads)(self.schema, &files).with_context(|| format!("version {version} does not fit"))
     }
 
     async fn read_pointer(&self) -> Result<(Pointer, Option<Revision>)> {
@@ -112,16 +143,22 @@ impl Registry {
 
     /// Makes a version current, if it loads.
     pub async fn promote(&self, version: &str) -> Result<()> {
-        self.load(version).await?;
+        self.promote_over(version, None).await.map(drop)
+    }
+
+    /// The same, unless a `champion` is given and is no longer current. Returns whether `version` is now current.
+    pub async fn promote_over(&self, version: &str, champion: Option<&str>) -> Result<bool> {
+        self.check(version).await?;
         loop {
             let (Pointer { mut promoted, .. }, revision) = self.read_pointer().await?;
-            if promoted.last().is_some_and(|current| current == version) {
-                return Ok(());
+            let current = promoted.last().cloned().unwrap_or_else(|| version_of(self.schema.shipped));
+            if current == version || champion.is_some_and(|champion| champion != current) {
+                return Ok(current == version);
             }
             promoted.push(version.into());
             promoted.drain(..promoted.len().saturating_sub(REMEMBERED_PROMOTIONS));
             if self.point(promoted, revision).await? == Swapped::Done {
-                return Ok(());
+                return Ok(true);
             }
         }
     }
@@ -133,7 +170,7 @@ impl Registry {
             .pop()
             .with_context(|| format!("{} is at its shipped version, and there is none before", self.schema.name))?;
         while let Some(version) = promoted.last()
-            && let Err(error) = self.load(version).await
+            && let Err(error) = self.check(version).await
         {
             // The store's trouble says nothing about the version.
             ensure!(!error.is::<StoreError>(), error);

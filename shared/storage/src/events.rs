@@ -8,6 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::records::RECORDS_PER_PAGE;
 use crate::{Record, RecordKey, Records, Result, WallTime};
 
 pub const EVENT_RETENTION: Duration = Duration::from_secs(30 * 86_400);
@@ -16,7 +17,6 @@ const FORMAT: u32 = 1;
 const DAY_MILLISECONDS: i64 = 86_400_000;
 /// DynamoDB takes 1,000 writes a second to one partition.
 const SHARDS: u32 = 16;
-const RECORDS_PER_PAGE: usize = 1000;
 
 pub trait Event: Serialize + DeserializeOwned {
     const KIND: &str;

@@ -1,4 +1,5 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Excluded, Unbounded};
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard};
 
@@ -98,7 +99,8 @@ impl Records for Memory {
     }
 
     async fn get_many(&self, keys: &[RecordKey]) -> Result<Vec<Record>> {
-        Ok(lock(&self.records).values().filter_map(live).filter(|record| keys.contains(&record.key)).collect())
+        let records = lock(&self.records);
+        Ok(keys.iter().collect::<BTreeSet<_>>().into_iter().filter_map(|key| live(records.get(key)?)).collect())
     }
 
     async fn swap(
@@ -116,8 +118,10 @@ impl Records for Memory {
     }
 
     async fn query(&self, partition: &str, after: Option<&str>, limit: usize) -> Result<Page<Record>> {
-        let wanted = |record: &Record| record.key.partition == partition && Some(record.key.name.as_str()) > after;
-        let found = lock(&self.records).values().filter_map(live).filter(wanted).take(limit + 1).collect();
+        let start = RecordKey { partition: partition.into(), name: after.unwrap_or_default().into() };
+        let records = lock(&self.records);
+        let own = records.range((Excluded(start), Unbounded)).take_while(|(key, _)| key.partition == partition);
+        let found = own.filter_map(|(_, stored)| live(stored)).take(limit + 1).collect();
         Ok(Page::from_overfetched(found, limit, |record| &record.key.name))
     }
 }

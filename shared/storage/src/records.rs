@@ -2,6 +2,8 @@ use async_trait::async_trait;
 
 use crate::{Page, Result, WallTime};
 
+pub(crate) const RECORDS_PER_PAGE: usize = 1000;
+
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct RecordKey {
     pub partition: String,
@@ -54,4 +56,38 @@ pub trait Records: Send + Sync {
 
     /// The records of a partition whose names sort after `after`.
     async fn query(&self, partition: &str, after: Option<&str>, limit: usize) -> Result<Page<Record>>;
+
+    /// Returns once all finished writes would outlast a power cut. They outlast a crash of the program without this.
+    async fn sync(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The first `limit` records of a partition, through as many pages as that takes.
+    async fn query_up_to(&self, partition: &str, limit: usize) -> Result<Vec<Record>> {
+        let mut page = self.query(partition, None, limit.min(RECORDS_PER_PAGE)).await?;
+        while let Some(after) = page.next.filter(|_| page.items.len() < limit) {
+            let more = self.query(partition, Some(&after), (limit - page.items.len()).min(RECORDS_PER_PAGE)).await?;
+            page.items.extend(more.items);
+            page.next = more.next;
+        }
+        Ok(page.items)
+    }
+
+    /// Writes whatever is there.
+    async fn put(&self, key: &RecordKey, value: Vec<u8>, expires: Option<WallTime>) -> Result<()> {
+        loop {
+            let revision = self.get(key).await?.map(|record| record.revision);
+            if self.swap(key, revision, value.clone(), expires).await? == Swapped::Done {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Deletes whatever is there.
+    async fn remove(&self, key: &RecordKey) -> Result<()> {
+        while let Some(record) = self.get(key).await?
+            && self.delete(key, record.revision).await? == Swapped::Conflict
+        {}
+        Ok(())
+    }
 }

@@ -127,4 +127,11 @@ impl Records for Sqlite {
         });
         Ok(Page::from_overfetched(found.await?, limit, |record| &record.key.name))
     }
+
+    /// A commit is in the write-ahead log, which SQLite itself syncs only at a checkpoint.
+    async fn sync(&self) -> Result<()> {
+        let log = self.with(|db, _| Ok(format!("{}-wal", db.path().unwrap_or_default()))).await?;
+        blocking(move || std::fs::File::open(log).and_then(|log| log.sync_data()).map_err(StoreError::unavailable))
+            .await
+    }
 }

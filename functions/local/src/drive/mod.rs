@@ -8,4 +8,4 @@ mod viewer;
 pub use ffmpeg::{ffmpeg, ffprobe};
 pub use server::Server;
 pub use usage::children_cpu_seconds;
-pub use viewer::{Playlist, Rendition, Viewer};
+pub use viewer::{Playlist, Rendition, Viewer, loopback_client};

@@ -28,9 +28,14 @@ pub struct Playlist {
     pub segments: Vec<(Url, f64)>,
 }
 
+/// It loads no certificates, and so is quick to make.
+pub fn loopback_client() -> Client {
+    braidcast_aws::https_client().tls_certs_only([]).no_proxy().build().expect("it has nothing to load")
+}
+
 impl Viewer {
     pub fn new(base: &str) -> Result<Self> {
-        Ok(Self { http: Client::builder().no_proxy().build()?, base: base.parse()?, api_key: None })
+        Ok(Self { http: loopback_client(), base: base.parse()?, api_key: None })
     }
 
     /// `target` is a path or a whole URL.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use braidcast_jobs::{Forecast, Planner, Want};
 use braidcast_media::{Footage, Output};
-use braidcast_models::{Model, Schema};
+use braidcast_models::{Model, Schema, loads_as};
 use braidcast_storage::WallTime;
 pub use decisions::Capacity;
 pub use features::{Estimate, FEATURES, PAPER_FEATURES, features};
@@ -19,8 +19,10 @@ use crate::limits::MAX_READ_AHEAD;
 pub static SCHEMA: Schema = Schema {
     name: "merge",
     features: &FEATURES,
+    width: FEATURES.len(),
     outputs: 2,
     shipped: include_bytes!("../../../../models/merge/model.onnx"),
+    loads: loads_as::<Model>,
 };
 
 /// The model, applied to one segment.

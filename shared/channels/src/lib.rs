@@ -1,0 +1,74 @@
+//! Which channels are on air. An operator or a live stream says so, and the recommender reads it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use braidcast_storage::{RecordKey, Records, Result, WallTime};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+
+const FORMAT: u32 = 1;
+const PARTITION: &str = "on-air";
+const WRITES_AT_ONCE: usize = 32;
+/// For this long after an announcement, a channel that is not listed is taken to be off air rather than unknown.
+const REMEMBERED: Duration = Duration::from_secs(30 * 86_400);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Channel {
+    pub name: String,
+    pub viewers: Option<u32>,
+    pub tags: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    format: u32,
+    channel: Channel,
+}
+
+/// One record a channel, which expires unless it is announced again.
+#[derive(Clone)]
+pub struct OnAir(pub Arc<dyn Records>);
+
+fn key(name: &str) -> RecordKey {
+    RecordKey { partition: PARTITION.into(), name: name.into() }
+}
+
+fn in_use_key() -> RecordKey {
+    RecordKey { partition: "on-air-in-use".into(), name: "announced".into() }
+}
+
+impl OnAir {
+    pub async fn announce(&self, channels: Vec<Channel>, lasting: Duration) -> Result<()> {
+        let now = WallTime::now();
+        self.0.put(&in_use_key(), Vec::new(), Some(now + REMEMBERED)).await?;
+        let write = async |channel: Channel| {
+            let key = key(&channel.name);
+            let value = serde_json::to_vec(&Stored { format: FORMAT, channel }).expect("plain data serializes");
+            self.0.put(&key, value, Some(now + lasting)).await
+        };
+        stream::iter(channels).map(write).buffer_unordered(WRITES_AT_ONCE).try_collect().await
+    }
+
+    pub async fn withdraw(&self, names: Vec<String>) -> Result<()> {
+        let remove = async |name: String| self.0.remove(&key(&name)).await;
+        stream::iter(names).map(remove).buffer_unordered(WRITES_AT_ONCE).try_collect().await
+    }
+
+    /// In order of their names. `None` where nobody announces channels, so that nothing is known.
+    pub async fn all(&self) -> Result<Option<Vec<Channel>>> {
+        if self.0.get(&in_use_key()).await?.is_none() {
+            return Ok(None);
+        }
+        let records = self.0.query_up_to(PARTITION, usize::MAX).await?;
+        let stored = records.iter().filter_map(|record| serde_json::from_slice::<Stored>(&record.value).ok());
+        Ok(Some(stored.map(|stored| stored.channel).collect()))
+    }
+
+    /// Those of `names` that are not on air at this moment.
+    pub async fn missing(&self, names: &[&str]) -> Result<Vec<String>> {
+        let found = self.0.get_many(&names.iter().map(|name| key(name)).collect::<Vec<_>>()).await?;
+        let is_missing = |name: &&&str| found.iter().all(|record| record.key.name != **name);
+        Ok(names.iter().filter(is_missing).map(|name| name.to_string()).collect())
+    }
+}

@@ -1,0 +1,61 @@
+//! What every HTTP function does on Lambda, behind API Gateway.
+
+use axum::Router;
+use braidcast_aws::{Location, State};
+use braidcast_http::{Access, AccessSettings, escape_path};
+use braidcast_telemetry::{LogFormat, metrics, start_logs};
+pub use lambda_http::Error;
+use lambda_http::request::RequestContext;
+use lambda_http::tower::ServiceExt;
+use lambda_http::{Request, RequestExt};
+
+/// The settings of a function that needs no library.
+#[derive(clap::Parser)]
+pub struct FunctionSettings {
+    /// Where everything is written: a folder, or s3://BUCKET/PREFIX
+    #[arg(long, env = "BRAIDCAST_STATE")]
+    state: Location,
+    /// The DynamoDB table that goes with a state on S3
+    #[arg(long, env = "BRAIDCAST_TABLE")]
+    table: Option<String>,
+    #[command(flatten)]
+    access: AccessSettings,
+}
+
+impl FunctionSettings {
+    pub async fn open(&self) -> anyhow::Result<(Access, State)> {
+        Ok((access(&self.access)?, State::open(&self.state, self.table.as_deref()).await?))
+    }
+}
+
+pub fn access(settings: &AccessSettings) -> anyhow::Result<Access> {
+    anyhow::ensure!(settings.secret.is_some(), "a function is open to the world, so BRAIDCAST_SECRET must be set");
+    Access::new(settings).map_err(anyhow::Error::msg)
+}
+
+/// Answers events until Lambda ends the instance.
+pub async fn run(service: impl Future<Output = anyhow::Result<Router>>) -> Result<(), Error> {
+    start_logs(LogFormat::Json);
+    metrics::embed_in_logs();
+    lambda_http::run(service.await?.map_request(restore_path)).await
+}
+
+/// Makes an event's request look like the one that the client sent.
+///
+/// API Gateway undoes the escapes in a path, after which a `%` or `#` in a video's key reads as something else. Its
+/// path parameter is the key as plain text, so the path is built again from that. The gateway's request id is the
+/// one that its own logs and the client know.
+fn restore_path(mut request: Request) -> Request {
+    let Some(RequestContext::ApiGatewayV2(context)) = request.request_context_ref().cloned() else { return request };
+    if let Some(id) = context.request_id.and_then(|id| id.parse().ok()) {
+        request.headers_mut().insert("x-request-id", id);
+    }
+    let start = context.route_key.as_deref().and_then(|route| route.split_once(' ')?.1.strip_suffix("{path+}"));
+    if let Some((start, rest)) = start.zip(request.path_parameters().first("path")) {
+        let uri = format!("{start}{}?{}", escape_path(rest), request.query_string_parameters().to_query_string());
+        if let Ok(uri) = uri.parse() {
+            *request.uri_mut() = uri;
+        }
+    }
+    request
+}

@@ -1,0 +1,29 @@
+//! Callers' text, on its way into a URL or a key.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::Problem;
+
+/// Of a user, channel, tag or peer. Several go into one record's name, where DynamoDB allows 1,024 bytes.
+pub const MAX_NAME_BYTES: usize = 512;
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// Slashes stay.
+pub fn escape_path(path: &str) -> impl std::fmt::Display {
+    utf8_percent_encode(path, ESCAPED)
+}
+
+pub fn check_name(what: &str, name: &str) -> Result<(), Problem> {
+    if (1..=MAX_NAME_BYTES).contains(&name.len()) {
+        return Ok(());
+    }
+    Err(Problem::bad_request(format_args!("a {what} is named by 1 to {MAX_NAME_BYTES} bytes, not {}", name.len())))
+}
+
+/// 128 bits that nobody can guess, in hex.
+pub fn random_secret() -> String {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).expect("the system has random numbers");
+    hex::encode(bytes)
+}
