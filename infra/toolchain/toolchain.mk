@@ -8,10 +8,11 @@ NATIVE := $(call folder_for,native)
 RUST := $(call folder_for,rust)
 CHECKS := $(call folder_for,checks)
 TOOLS := $(call folder_for,tools)
+TORCH := $(call folder_for,torch)
 GCC := $(NATIVE)/bin/x86_64-conda-linux-gnu-gcc
 
 BUILD_TOOLS := take-over-build .cargo/local.toml node_modules/.package-lock.json $(if $(shell command -v cargo),,$(RUST)/.installed)
-TEST_TOOLS := $(BUILD_TOOLS) $(CHECKS)/.installed $(TOOLS)/.installed chromium
+TEST_TOOLS := $(BUILD_TOOLS) $(CHECKS)/.installed $(TOOLS)/.installed torch chromium
 export PATH := $(NATIVE)/bin:$(TOOLS)/bin:$(CHECKS)/bin:$(CURDIR)/node_modules/.bin:$(PATH):$(RUST)/bin
 
 $(INSTALLER)/.installed:
@@ -19,7 +20,7 @@ $(INSTALLER)/.installed:
 	$(@D)/bin/pip install --quiet py-rattler==0.30.0
 	@touch $@
 
-$(NATIVE)/.installed $(RUST)/.installed $(CHECKS)/.installed: | $(INSTALLER)/.installed
+$(NATIVE)/.installed $(RUST)/.installed $(CHECKS)/.installed $(TORCH)/.installed: | $(INSTALLER)/.installed
 	$(INSTALLER)/bin/python infra/toolchain/install.py infra/toolchain/$(firstword $(subst -, ,$(notdir $(@D)))).txt $(@D)
 	@touch $@
 
@@ -43,6 +44,11 @@ take-over-build:
 	@mkdir -p $(CACHE)
 	@[ "$$(cat $(CACHE)/last-checkout 2> /dev/null)" = '$(CURDIR)' ] || \
 	  { find functions shared tests -name '*.rs' -exec touch {} + && echo '$(CURDIR)' > $(CACHE)/last-checkout; }
+
+# `braidcast` looks for PyTorch under this name.
+.PHONY: torch
+torch: $(TORCH)/.installed
+	@ln -sfn $(TORCH) $(CACHE)/torch
 
 .PHONY: chromium
 chromium:

@@ -6,14 +6,15 @@ use braidcast_telemetry::{LogFormat, start_logs};
 use braidcast_transcode::WorkerSettings;
 use clap::{Parser, Subcommand};
 
-use crate::{bench, models, prepare, serve};
+use crate::{bench, models, prepare, serve, tunnel};
 
 const EXAMPLES: &str = "\
 Examples:
   braidcast serve ~/Videos
   braidcast serve s3://films/public --listen 0.0.0.0:8080 --secret \"$SECRET\"
   braidcast sign talks/a.mp4 --expires 2h --secret \"$SECRET\"
-  braidcast prepare --library ~/Videos --all talks/a.mp4";
+  braidcast prepare --library ~/Videos --all talks/a.mp4
+  braidcast fec send --listen 127.0.0.1:5000 --to studio.example.org:6000";
 
 /// Plays any video in a folder or bucket at once, encoding only what is watched
 #[derive(Parser)]
@@ -48,6 +49,9 @@ enum Command {
     Prepare(prepare::Prepare),
     /// Remove what was made from videos
     Purge(prepare::Purge),
+    /// A UDP tunnel with forward error correction
+    #[command(subcommand)]
+    Fec(tunnel::Tunnel),
     /// Fit a model to your own data, and make it current
     Train(models::Train),
     /// Judge a model beside its baselines
@@ -95,7 +99,8 @@ async fn run(command: Command, log_format: LogFormat) -> anyhow::Result<()> {
         Command::Prepare(prepare) => prepare.run(log_format).await,
         Command::Purge(purge) => purge.run().await,
         Command::Train(train) => train.run().await,
-        Command::Eval(eval) => eval.run(),
+        Command::Eval(eval) => eval.run().await,
+        Command::Fec(tunnel) => tunnel.run().await,
         Command::Models(models) => models.run().await,
         Command::Bench(bench) => bench.run().await,
         Command::Worker(settings) => braidcast_transcode::serve_pool(settings).await,

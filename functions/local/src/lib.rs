@@ -10,5 +10,7 @@ mod models;
 mod node;
 mod prepare;
 mod serve;
+mod signals;
+mod tunnel;
 
 pub use cli::main;

@@ -10,7 +10,7 @@ use braidcast_jobs::{Board, Dispatcher, Pool, Round, Timing};
 use braidcast_merge::predictor::{self, Capacity};
 use braidcast_merge::{Front, FrontSettings, Policy};
 use braidcast_models::{Current, Registry, Schema};
-use braidcast_storage::RecordKey;
+use braidcast_storage::{Blobs, RecordKey, Records};
 use braidcast_telemetry::LogFormat;
 use bytesize::ByteSize;
 use clap::ValueEnum;
@@ -38,6 +38,18 @@ impl StateSettings {
 
     pub async fn open(&self) -> anyhow::Result<State> {
         State::open(&self.location()?, self.table.as_deref()).await
+    }
+
+    pub fn is_given(&self) -> bool {
+        self.state.is_some()
+    }
+
+    /// For commands that would otherwise take a mistyped state for an empty one.
+    pub async fn existing_registry(&self, schema: &'static Schema) -> anyhow::Result<Registry> {
+        if let Some(Location::Folder(path)) = &self.state {
+            anyhow::ensure!(path.is_dir(), "there is no state at {}", path.display());
+        }
+        self.registry(schema).await
     }
 
     pub async fn registry(&self, schema: &'static Schema) -> anyhow::Result<Registry> {
@@ -68,6 +80,8 @@ pub struct NodeSettings {
 
 pub struct Node {
     pub front: Front,
+    pub blobs: Arc<dyn Blobs>,
+    pub records: Arc<dyn Records>,
     /// `None` where the state is a bucket.
     pub caretaker: Option<Arc<Caretaker>>,
 }
@@ -122,9 +136,15 @@ impl NodeSettings {
         if model.get().await.is_none() {
             tracing::warn!("no merge model can be loaded, so jobs are merged by the simple rule");
         }
+        let (blobs, records) = (stores.blobs.clone(), board.records.clone());
         let jobs = Dispatcher { board, blobs: stores.blobs, launcher: Arc::new(pool) };
         let front = Front::new(stores.library, jobs, access, self.front.ladder);
-        Ok(Node { front: front.scheduled_by(Policy::Predicted(model, Capacity::shared(cores))), caretaker })
+        Ok(Node {
+            front: front.scheduled_by(Policy::Predicted(model, Capacity::shared(cores))),
+            blobs,
+            records,
+            caretaker,
+        })
     }
 }
 

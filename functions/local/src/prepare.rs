@@ -39,7 +39,7 @@ impl Prepare {
             Access::new(&AccessSettings::default()).map_err(anyhow::Error::msg)?,
             if self.all { Extent::All } else { Extent::Opening },
         );
-        let Node { front, caretaker } = self.node.start(self.library, access, log_format, |_| ()).await?;
+        let Node { front, caretaker, .. } = self.node.start(self.library, access, log_format, |_| ()).await?;
         if let Some(caretaker) = &caretaker {
             caretaker.measure().await;
         }

@@ -7,14 +7,16 @@ use axum::routing::get;
 use axum::serve::ListenerExt;
 use axum::{Extension, Router};
 use braidcast_aws::Location;
+use braidcast_fec::Fec;
 use braidcast_http::{Access, AccessSettings, Operator, service};
+use braidcast_recommend::Recommend;
 use braidcast_telemetry::{LogFormat, metrics};
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::activity::{self, Activity};
 use crate::console;
 use crate::node::NodeSettings;
+use crate::signals::Stop;
 
 /// A shorter one can be guessed offline from any token.
 const SOUND_SECRET_BYTES: usize = 16;
@@ -65,19 +67,30 @@ impl Serve {
             .route("/metrics", get(prometheus))
             .route("/v1/activity", get(activity::report).layer(Extension((front.clone(), activity))))
             .with_state(access.clone());
-        let routes = braidcast_merge::routes(front).merge(own).merge(console::routes());
-        let service = service(routes, &access, braidcast_merge::api().merge_from(activity::api()));
+        let (blobs, records) = (node.blobs, node.records);
+        let functions = [
+            (own, activity::api()),
+            (braidcast_fec::routes(Fec::new(access.clone(), blobs.clone(), records.clone())), braidcast_fec::api()),
+            (
+                braidcast_recommend::routes(Recommend::new(access.clone(), blobs.clone(), records.clone())),
+                braidcast_recommend::api(),
+            ),
+        ];
+        let (routes, api) = functions.into_iter().fold(
+            (braidcast_merge::routes(front).merge(console::routes()), braidcast_merge::api()),
+            |(routes, api), function| (routes.merge(function.0), api.merge_from(function.1)),
+        );
+        let service = service(routes, &access, api);
 
         println!("Braidcast is serving {} at http://{}/", self.library, listener.local_addr()?);
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        let mut signalled = async || tokio::select! { _ = interrupt.recv() => (), _ = terminate.recv() => () };
+        let mut signals = Stop::listen()?;
         let (stop, stopping) = tokio::sync::oneshot::channel();
         let serving = axum::serve(listener.tap_io(|socket| _ = socket.set_nodelay(true)), service)
             .with_graceful_shutdown(async { _ = stopping.await });
         let drained_or_not = async {
-            signalled().await;
+            signals.asked().await;
             stop.send(()).ok();
-            tokio::time::timeout(DRAIN, signalled()).await.ok();
+            tokio::time::timeout(DRAIN, signals.asked()).await.ok();
         };
         tokio::select! { served = serving => Ok(served?), () = drained_or_not => Ok(()) }
     }

@@ -1,4 +1,4 @@
-//! Writes trees as an ONNX model. The messages are those fields of `onnx.proto` that this needs.
+//! Writes trees and factor models as ONNX. The messages are those fields of `onnx.proto` that this needs.
 
 use braidcast_models::{FEATURES_PROPERTY, INPUT, OUTPUT};
 use prost::Message;
@@ -8,6 +8,7 @@ use crate::trees::Tree;
 const IR_VERSION: i64 = 8;
 const ML_DOMAIN: &str = "ai.onnx.ml";
 const FLOAT: i32 = 1;
+const INT64: i32 = 7;
 
 #[derive(Message)]
 struct Model {
@@ -31,20 +32,34 @@ struct OperatorSet {
 
 #[derive(Message)]
 struct Graph {
-    #[prost(message, tag = "1")]
-    node: Option<Node>,
+    #[prost(message, repeated, tag = "1")]
+    nodes: Vec<Node>,
     #[prost(string, tag = "2")]
     name: String,
-    #[prost(message, tag = "11")]
-    input: Option<Value>,
+    #[prost(message, repeated, tag = "5")]
+    constants: Vec<Constant>,
+    #[prost(message, repeated, tag = "11")]
+    inputs: Vec<Value>,
     #[prost(message, tag = "12")]
     output: Option<Value>,
 }
 
 #[derive(Message)]
+struct Constant {
+    #[prost(int64, repeated, tag = "1")]
+    shape: Vec<i64>,
+    #[prost(int32, tag = "2")]
+    element: i32,
+    #[prost(float, repeated, tag = "4")]
+    values: Vec<f32>,
+    #[prost(string, tag = "8")]
+    name: String,
+}
+
+#[derive(Message)]
 struct Node {
-    #[prost(string, tag = "1")]
-    input: String,
+    #[prost(string, repeated, tag = "1")]
+    inputs: Vec<String>,
     #[prost(string, tag = "2")]
     output: String,
     #[prost(string, tag = "4")]
@@ -106,10 +121,50 @@ struct Dimension {
     size: Option<i64>,
 }
 
+/// The bytes to append to a model to give it a schema: protocol buffers merge when they are joined.
+pub fn feature_names(features: &[&str]) -> Vec<u8> {
+    Model { metadata: [(FEATURES_PROPERTY.into(), features.join(","))].into(), ..Model::default() }.encode_to_vec()
+}
+
 /// Of any number of rows.
-fn matrix(name: &str, columns: usize) -> Option<Value> {
-    let shape = Shape { dimensions: [None, Some(columns as i64)].map(|size| Dimension { size }).into() };
-    Some(Value { name: name.into(), kind: Some(Kind { tensor: Some(Tensor { element: FLOAT, shape: Some(shape) }) }) })
+fn value(name: &str, element: i32, columns: Option<usize>) -> Value {
+    let sizes = [None].into_iter().chain(columns.map(|columns| Some(columns as i64)));
+    let shape = Some(Shape { dimensions: sizes.map(|size| Dimension { size }).collect() });
+    Value { name: name.into(), kind: Some(Kind { tensor: Some(Tensor { element, shape }) }) }
+}
+
+fn model(graph: Graph) -> Vec<u8> {
+    let operator_sets =
+        [("", 17), (ML_DOMAIN, 3)].map(|(domain, version)| OperatorSet { domain: domain.into(), version });
+    Model { ir_version: IR_VERSION, graph: Some(graph), operator_sets: operator_sets.into(), ..Model::default() }
+        .encode_to_vec()
+}
+
+/// For each row of `live`, its target's product with two weighted sums of the contexts of `history`.
+pub fn factor_model(contexts: &[f32], targets: &[f32], dimensions: usize) -> Vec<u8> {
+    let table = |name: &str, values: &[f32]| {
+        let shape = vec![(values.len() / dimensions) as i64, dimensions as i64];
+        Constant { shape, element: FLOAT, values: values.into(), name: name.into() }
+    };
+    let node = |output: &str, operator: &str, inputs: [&str; 2]| Node {
+        inputs: inputs.map(Into::into).into(),
+        output: output.into(),
+        operator: operator.into(),
+        ..Node::default()
+    };
+    let transposed = Attribute { name: "transA".into(), int: Some(1), kind: 2, ..Attribute::default() };
+    model(Graph {
+        name: "factors".into(),
+        nodes: vec![
+            node("watched", "Gather", ["contexts", "history"]),
+            Node { attributes: vec![transposed], ..node("viewer", "Gemm", ["watched", "weights"]) },
+            node("offered", "Gather", ["targets", "live"]),
+            node(OUTPUT, "MatMul", ["offered", "viewer"]),
+        ],
+        constants: vec![table("contexts", contexts), table("targets", targets)],
+        inputs: vec![value("history", INT64, None), value("weights", FLOAT, Some(2)), value("live", INT64, None)],
+        output: Some(value(OUTPUT, FLOAT, Some(2))),
+    })
 }
 
 /// One node of one tree.
@@ -158,24 +213,18 @@ pub fn tree_ensemble(outputs: &[Vec<Tree>], features: &[&str]) -> Vec<u8> {
         values("target_weights", &leaves),
     ];
     let node = Node {
-        input: INPUT.into(),
+        inputs: vec![INPUT.into()],
         output: OUTPUT.into(),
         operator: "TreeEnsembleRegressor".into(),
         attributes,
         domain: ML_DOMAIN.into(),
     };
-    Model {
-        ir_version: IR_VERSION,
-        graph: Some(Graph {
-            node: Some(node),
-            name: "trees".into(),
-            input: matrix(INPUT, features.len()),
-            output: matrix(OUTPUT, outputs.len()),
-        }),
-        operator_sets: [("", 17), (ML_DOMAIN, 3)]
-            .map(|(domain, version)| OperatorSet { domain: domain.into(), version })
-            .into(),
-        metadata: [(FEATURES_PROPERTY.into(), features.join(","))].into(),
-    }
-    .encode_to_vec()
+    let graph = Graph {
+        name: "trees".into(),
+        nodes: vec![node],
+        constants: Vec::new(),
+        inputs: vec![value(INPUT, FLOAT, Some(features.len()))],
+        output: Some(value(OUTPUT, FLOAT, Some(outputs.len()))),
+    };
+    [model(graph), feature_names(features)].concat()
 }

@@ -11,8 +11,9 @@ pub struct Settings {
     pub rate: f32,
     pub depth: u32,
     pub least_per_leaf: u32,
-    /// The share of rows, and of features, that each tree sees.
-    pub sampled: f32,
+    /// The shares that each tree sees.
+    pub sampled_rows: f32,
+    pub sampled_features: f32,
 }
 
 /// Boosted regression trees for one output.
@@ -32,27 +33,87 @@ fn matrix(rows: &[impl AsRef<[f32]>]) -> Result<DMatrix> {
     Ok(DMatrix::from_dense(&rows.iter().flat_map(AsRef::as_ref).copied().collect::<Vec<_>>(), rows.len())?)
 }
 
+/// Groups of rows, in each of which the first was chosen over the others.
+#[derive(Default)]
+pub struct Choices {
+    features: Vec<f32>,
+    /// For each row, 1 if it was chosen.
+    chosen: Vec<f32>,
+    offsets: Vec<f32>,
+}
+
+impl Choices {
+    /// Where options were sampled, each row says how many it stands for.
+    pub fn one(features: Vec<f32>, stands_for: impl Iterator<Item = f32>) -> Self {
+        let offsets: Vec<f32> = stands_for.map(f32::ln).collect();
+        Self { features, chosen: (0..offsets.len()).map(|row| f32::from(row == 0)).collect(), offsets }
+    }
+
+    pub fn append(&mut self, more: Self) {
+        self.features.extend(more.features);
+        self.chosen.extend(more.chosen);
+        self.offsets.extend(more.offsets);
+    }
+
+    pub fn count(&self) -> usize {
+        self.chosen.iter().filter(|chosen| **chosen > 0.0).count()
+    }
+}
+
+/// The gradients and curvatures of the cross-entropy of a softmax within each group.
+fn softmax_objective(scores: &[f32], data: &DMatrix) -> (Vec<f32>, Vec<f32>) {
+    let (mut derivatives, mut rest) = ((Vec::new(), Vec::new()), scores);
+    for group in data.get_labels().expect("they were set").chunk_by(|_, next| *next == 0.0) {
+        let scores = rest.split_off(..group.len()).expect("there is a score for each row");
+        let best = scores.iter().copied().fold(f32::MIN, f32::max);
+        let total: f32 = scores.iter().map(|score| (score - best).exp()).sum();
+        let chances = scores.iter().map(|score| (score - best).exp() / total);
+        derivatives
+            .extend(chances.zip(group).map(|(chance, chosen)| (chance - chosen, (chance * (1.0 - chance)).max(1e-6))));
+    }
+    derivatives
+}
+
+fn booster(data: &DMatrix, settings: Settings, seed: u64, threads: usize) -> Result<Booster> {
+    let mut booster = Booster::new_with_cached_dmats(&BoosterParameters::default(), &[data])?;
+    let parameters = [
+        ("tree_method", "hist".to_owned()),
+        ("eta", settings.rate.to_string()),
+        ("max_depth", settings.depth.to_string()),
+        ("min_child_weight", settings.least_per_leaf.to_string()),
+        ("subsample", settings.sampled_rows.to_string()),
+        ("colsample_bytree", settings.sampled_features.to_string()),
+        // So that a prediction is the sum of its leaves and nothing else.
+        ("base_score", "0".into()),
+        ("seed", seed.to_string()),
+        // With a fixed number, the same seed gives the same trees on any machine.
+        ("nthread", threads.to_string()),
+        ("verbosity", "0".into()),
+    ];
+    parameters.iter().try_for_each(|(name, value)| booster.set_param(name, value))?;
+    Ok(booster)
+}
+
 impl Trees {
     pub fn fit(rows: &[impl AsRef<[f32]>], targets: &[f32], settings: Settings, seed: u64) -> Result<Self> {
         let mut data = matrix(rows)?;
         data.set_labels(targets)?;
-        let mut booster = Booster::new_with_cached_dmats(&BoosterParameters::default(), &[&data])?;
-        let parameters = [
-            ("tree_method", "hist".to_owned()),
-            ("eta", settings.rate.to_string()),
-            ("max_depth", settings.depth.to_string()),
-            ("min_child_weight", settings.least_per_leaf.to_string()),
-            ("subsample", settings.sampled.to_string()),
-            ("colsample_bytree", settings.sampled.to_string()),
-            // So that a prediction is the sum of its leaves and nothing else.
-            ("base_score", "0".into()),
-            ("seed", seed.to_string()),
-            // The same seed then gives the same trees on any machine.
-            ("nthread", "1".into()),
-            ("verbosity", "0".into()),
-        ];
-        parameters.iter().try_for_each(|(name, value)| booster.set_param(name, value))?;
+        let mut booster = booster(&data, settings, seed, 1)?;
         (0..settings.trees).try_for_each(|round| booster.update(&data, round))?;
+        Ok(Self(booster))
+    }
+
+    /// Scores whose softmax within a group is each row's chance of being chosen.
+    pub fn fit_choices(choices: Choices, settings: Settings, seed: u64, on_round: impl Fn(i32)) -> Result<Self> {
+        let Choices { features, chosen, offsets } = choices;
+        let mut data = DMatrix::from_dense(&{ features }, chosen.len())?;
+        data.set_labels(&chosen)?;
+        data.set_base_margin(&offsets)?;
+        let mut booster = booster(&data, settings, seed, 2)?;
+        for round in 1..=settings.trees {
+            booster.update_custom(&data, softmax_objective)?;
+            on_round(round);
+        }
         Ok(Self(booster))
     }
 

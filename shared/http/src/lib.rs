@@ -9,6 +9,6 @@ mod token;
 
 pub use access::{Access, AccessSettings, Operator, Pass};
 pub use problem::{Body, Params, PathParams, Problem};
-pub use service::service;
-pub use text::{MAX_NAME_BYTES, check_name, escape_path, random_secret};
+pub use service::{compute, service};
+pub use text::{MAX_NAME_BYTES, check_name, check_range, escape_path, random_secret};
 pub use token::{DEFAULT_TOKEN_LIFETIME, Keys, Scope, Token};

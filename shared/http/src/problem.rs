@@ -31,6 +31,10 @@ impl Problem {
         Self::new(StatusCode::NOT_FOUND, detail)
     }
 
+    pub fn unavailable(cause: impl std::fmt::Display) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, format_args!("ask again: {cause:#}"))
+    }
+
     pub fn forbidden(detail: impl std::fmt::Display) -> Self {
         Self::new(StatusCode::FORBIDDEN, detail)
     }
@@ -38,7 +42,7 @@ impl Problem {
 
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, format_args!("ask again: {error}"))
+        Self::unavailable(error)
     }
 }
 

@@ -1,5 +1,6 @@
 //! What happens around every request, in a server and on Lambda alike.
 
+use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use axum::Router;
@@ -46,6 +47,13 @@ pub fn service(routes: Router, access: &Access, api: OpenApi) -> Router {
         .vary([])
         .max_age(Duration::from_secs(7200));
     routes.layer(cors)
+}
+
+/// Runs work that needs a core for milliseconds or more, without holding up other requests.
+pub async fn compute<T: Send + 'static, E: Display + Send + 'static>(
+    work: impl FnOnce() -> Result<T, E> + Send + 'static,
+) -> Result<T, Problem> {
+    tokio::task::spawn_blocking(work).await.map_err(Problem::unavailable)?.map_err(Problem::unavailable)
 }
 
 /// Adds what is true of every operation: the bearer token, and the form of errors.

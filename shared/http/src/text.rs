@@ -1,4 +1,7 @@
-//! Callers' text, on its way into a URL or a key.
+//! Checks on what callers send, and their text on its way into a URL or a key.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
@@ -10,7 +13,7 @@ pub const MAX_NAME_BYTES: usize = 512;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// Slashes stay.
-pub fn escape_path(path: &str) -> impl std::fmt::Display {
+pub fn escape_path(path: &str) -> impl Display {
     utf8_percent_encode(path, ESCAPED)
 }
 
@@ -19,6 +22,13 @@ pub fn check_name(what: &str, name: &str) -> Result<(), Problem> {
         return Ok(());
     }
     Err(Problem::bad_request(format_args!("a {what} is named by 1 to {MAX_NAME_BYTES} bytes, not {}", name.len())))
+}
+
+pub fn check_range<T: PartialOrd + Display>(what: &str, value: T, range: RangeInclusive<T>) -> Result<(), Problem> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    Err(Problem::bad_request(format_args!("{what} must be from {} to {}, not {value}", range.start(), range.end())))
 }
 
 /// 128 bits that nobody can guess, in hex.

@@ -62,7 +62,7 @@ impl Graph {
         let runtime = RUNTIME.as_ref().map_err(|error| anyhow!("ONNX Runtime cannot be loaded: {error}"))?;
         let open = || -> ort::Result<Session> {
             let builder = Session::builder(runtime)?.with_intra_threads(1)?;
-            builder.with_optimization_level(GraphOptimizationLevel::Disable)?.commit_from_memory(onnx)
+            builder.with_optimization_level(GraphOptimizationLevel::Level1)?.commit_from_memory(onnx)
         };
         Ok(Self(Mutex::new(open().context("it is not an ONNX model")?)))
     }

@@ -11,11 +11,13 @@ pub fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
-fn decimals(value: f64) -> usize {
-    match value {
-        _ if value >= 100.0 || (value > 1.0 && value.fract() == 0.0) => 0,
-        ..=1.0 => 3,
-        _ => 2,
+/// NaN stands for what was not measured.
+fn cell(value: Option<&f64>) -> String {
+    match value.filter(|value| !value.is_nan()) {
+        None => String::new(),
+        Some(value) if *value >= 100.0 || value.fract() == 0.0 => format!("{value:.0}"),
+        Some(value @ ..=1.0) => format!("{value:.3}"),
+        Some(value) => format!("{value:.2}"),
     }
 }
 
@@ -24,10 +26,14 @@ impl Figures {
         Self { columns, rows: Vec::new() }
     }
 
+    pub fn row(&mut self, name: impl Into<String>, values: impl IntoIterator<Item = f64>) {
+        self.rows.push((name.into(), values.into_iter().collect()));
+    }
+
     /// A row of each column's median over the runs.
     pub fn add(&mut self, name: impl Into<String>, runs: &[Vec<f64>]) {
         let medians = (0..self.columns.len()).map(|column| median(runs.iter().map(|run| run[column]).collect()));
-        self.rows.push((name.into(), medians.collect()));
+        self.row(name, medians);
     }
 
     pub fn to_json(&self) -> serde_json::Value {
@@ -41,18 +47,13 @@ impl Figures {
 impl fmt::Display for Figures {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let width = self.rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
-        writeln!(f, "| {:width$} | {} |", "", self.columns.join(" | "))?;
-        let rules: Vec<_> = self.columns.iter().map(|column| "-".repeat(column.chars().count() - 1) + ":").collect();
-        writeln!(f, "| {:-<width$} | {} |", "", rules.join(" | "))?;
-        for (name, values) in &self.rows {
-            let cell =
-                |(value, column): (&f64, &&str)| format!("{value:0$.1$}", column.chars().count(), decimals(*value));
-            writeln!(
-                f,
-                "| {name:width$} | {} |",
-                values.iter().zip(self.columns).map(cell).collect::<Vec<_>>().join(" | ")
-            )?;
-        }
-        Ok(())
+        let widths = self.columns.iter().map(|column| column.chars().count().max(5)).enumerate();
+        let mut line = |name: &str, text: &dyn Fn(usize, usize) -> String| {
+            let cells = widths.clone().map(|(column, width)| format!(" {:>width$} |", text(column, width)));
+            writeln!(f, "| {name:width$} |{}", cells.collect::<String>())
+        };
+        line("", &|column, _| self.columns[column].into())?;
+        line(&"-".repeat(width), &|_, width| "-".repeat(width - 1) + ":")?;
+        self.rows.iter().try_for_each(|(name, values)| line(name, &|column, _| cell(values.get(column))))
     }
 }

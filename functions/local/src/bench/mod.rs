@@ -1,10 +1,13 @@
 //! Benchmarks. Those that need a server start cold ones of this very program, on loopback.
 
 mod cached;
+mod fec;
 mod figures;
+mod latency;
 mod long_sources;
 mod merge;
 mod plot;
+mod recommend;
 mod scheduling;
 mod transcode;
 
@@ -52,6 +55,23 @@ enum What {
     Replay,
     /// The time that one merge decision takes
     Decision,
+    /// The time that a parity plan and a policy table take
+    Fec,
+    /// The rate at which one core sends and repairs packets of 1,200 bytes
+    Codec,
+    /// Training time and memory, start-up and answers, for a generated log of three million viewings
+    Recommend {
+        /// Of that size
+        #[arg(long, default_value = "1")]
+        scale: f64,
+    },
+    /// A real stream through the FEC tunnel, over lossy and rate-limited links. Needs ffmpeg
+    Tunnel {
+        /// The losses [default: generated]
+        trace: Option<PathBuf>,
+        #[arg(long, default_value = "60")]
+        seconds: u32,
+    },
 }
 
 impl Bench {
@@ -69,7 +89,11 @@ impl Bench {
                 Figures { columns: &["jobs"], rows: vec![("measured".into(), vec![bench.run().await? as f64])] }
             }
             What::Replay => scheduling::replay(self.runs).await?,
-            What::Decision => scheduling::decision()?,
+            What::Decision => scheduling::decision().await?,
+            What::Fec => fec::plans().await?,
+            What::Recommend { scale } => recommend::run(scale).await?,
+            What::Codec => fec::codec(self.runs)?,
+            What::Tunnel { trace, seconds } => fec::tunnel(trace, seconds).await?,
         };
         if self.json {
             println!("{:#}", figures.to_json());
@@ -78,6 +102,12 @@ impl Bench {
         }
         Ok(())
     }
+}
+
+/// For the functions that never look at the library.
+fn empty_server() -> Result<Server> {
+    let library = tempfile::tempdir()?;
+    Server::start(&std::env::current_exe()?, library.path(), |_| ())
 }
 
 async fn cold_server(library: &std::path::Path) -> Result<(Server, f64)> {

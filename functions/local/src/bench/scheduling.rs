@@ -1,7 +1,6 @@
 //! What the merge predictor is worth, and what it costs.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use anyhow::Result;
 use braidcast_jobs::{Planner, Want};
@@ -11,6 +10,7 @@ use braidcast_retrain::merge;
 use braidcast_storage::WallTime;
 
 use super::Figures;
+use super::latency::Latencies;
 
 const VIEWERS: usize = 400;
 
@@ -40,19 +40,15 @@ pub async fn replay(runs: u8) -> Result<Figures> {
 }
 
 /// From a job and a new task to yes or no: the features, three forecasts and the rule.
-pub fn decision() -> Result<Figures> {
-    let (model, mut microseconds) = (Arc::new(Model::load(&SCHEMA, SCHEMA.shipped)?), Vec::new());
+pub async fn decision() -> Result<Figures> {
+    let (model, mut latencies) = (Arc::new(Model::load(&SCHEMA, SCHEMA.shipped)?), Latencies::default());
     for job in merge::generate(300, 1).iter().filter(|job| job.outputs.len() > 1) {
         let predictor = Predictor { model: model.clone(), footage: job.footage, capacity: Capacity::elastic(2) };
         let wants: Vec<Want> =
             job.outputs.iter().map(|&output| Want { output, due: Some(WallTime(2500)), read_ahead: 0 }).collect();
-        let began = Instant::now();
-        std::hint::black_box(predictor.merges(&wants[1..], &wants[0], WallTime(0)));
-        microseconds.push(began.elapsed().as_secs_f64() * 1e6);
+        latencies.time(async { std::hint::black_box(predictor.merges(&wants[1..], &wants[0], WallTime(0))) }).await;
     }
-    microseconds.sort_by(f64::total_cmp);
-    let mut figures = Figures::new(&["median, µs", "99th percentile, µs"]);
-    figures
-        .add("one merge decision", &[[50, 99].map(|percent| microseconds[microseconds.len() * percent / 100]).into()]);
+    let mut figures = Latencies::figures();
+    latencies.add_to(&mut figures, "one merge decision");
     Ok(figures)
 }

@@ -2,10 +2,12 @@
 
 mod ffmpeg;
 mod server;
+mod tunnel;
 mod usage;
 mod viewer;
 
 pub use ffmpeg::{ffmpeg, ffprobe};
 pub use server::Server;
-pub use usage::children_cpu_seconds;
+pub use tunnel::{Link, Outcome, STREAM_KBPS, through_tunnels};
+pub use usage::{children_cpu_seconds, peak_bytes};
 pub use viewer::{Playlist, Rendition, Viewer, loopback_client};

@@ -11,7 +11,8 @@ use crate::mlp::Mlp;
 use crate::{Settings, Trees};
 
 const FOLDS: usize = 5;
-const PAPER_SETTINGS: Settings = Settings { trees: 350, rate: 0.1, depth: 11, least_per_leaf: 2, sampled: 1.0 };
+const PAPER_SETTINGS: Settings =
+    Settings { trees: 350, rate: 0.1, depth: 11, least_per_leaf: 2, sampled_rows: 1.0, sampled_features: 1.0 };
 /// The features that count a job's operations, which is all that the paper's table goes by.
 const TABLE_KEY: usize = 7;
 const METHODS: [&str; 5] = ["lookup table", "MLP", "paper's trees", "rule of thumb", "our trees"];

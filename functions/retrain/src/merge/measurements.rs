@@ -1,7 +1,5 @@
 //! Timed jobs, as `braidcast bench merge` writes them and as the paper's authors published them.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -117,13 +115,7 @@ impl Row {
 
     /// CSV, gzipped if its name ends in `.gz`. Each row comes with its line number.
     pub fn read_all(path: &Path) -> Result<Vec<(u64, Self)>> {
-        let file = File::open(path)?;
-        let text: Box<dyn Read> = if path.extension().is_some_and(|extension| extension == "gz") {
-            Box::new(flate2::read::MultiGzDecoder::new(file))
-        } else {
-            Box::new(file)
-        };
-        let mut reader = csv::ReaderBuilder::new().trim(csv::Trim::All).from_reader(text);
+        let mut reader = csv::ReaderBuilder::new().trim(csv::Trim::All).from_reader(crate::text::open(path)?);
         let columns: csv::StringRecord = reader.headers()?.iter().map(str::to_lowercase).collect();
         let needed = ["video", "segment", "ops", "merged_cpu_s", "saving"];
         ensure!(

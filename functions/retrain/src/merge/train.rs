@@ -7,7 +7,8 @@ use super::Measurement;
 use crate::{Settings, Trees};
 
 /// The paper's 350 trees of depth 11 would take longer than a decision may, and learn single videos by heart.
-pub const SETTINGS: Settings = Settings { trees: 100, rate: 0.08, depth: 5, least_per_leaf: 8, sampled: 0.8 };
+pub const SETTINGS: Settings =
+    Settings { trees: 100, rate: 0.08, depth: 5, least_per_leaf: 8, sampled_rows: 0.8, sampled_features: 0.8 };
 
 /// Videos.
 const HALF_BELIEVED_AT: f32 = 100.0;

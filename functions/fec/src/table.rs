@@ -1,0 +1,87 @@
+//! The policy table: what the model would plan in each situation that this link may get into.
+
+use anyhow::Result;
+use braidcast_fec_codec::limits::HISTORY;
+use braidcast_fec_codec::{Parity, Policy, Row, Shape, Situation};
+use braidcast_models::Model;
+use fastrand::Rng;
+
+use crate::limits::POLICY_LIFETIME_SECONDS;
+use crate::{Outlook, plan};
+
+/// Each row is planned for this many ways of getting there.
+const CONTINUATIONS: usize = 4;
+/// Packets that are worth less are left out, and so the price is never lower.
+const LEAST_WORTH: f32 = 0.002;
+
+pub fn policy(model: &Model, history: &[bool], shape: Shape, overhead: f32) -> Result<Policy> {
+    let lost = history.iter().filter(|lost| **lost).count();
+    let bursts = history.windows(2).filter(|pair| pair[1] && !pair[0]).count();
+    let (mean_burst, mut random) = ((lost + 2) as f32 / (bursts + 1) as f32, Rng::with_seed(0));
+    let row = |from: Situation| {
+        let continued = [(); CONTINUATIONS].map(|()| {
+            let more = continuation(from, mean_burst, &mut random);
+            [&history[history.len().saturating_sub(HISTORY - more.len())..], &more].concat()
+        });
+        let outlooks = Outlook::of(model, &continued, shape.gap.saturating_mul(shape.block))?;
+        let all = plan(&outlooks, shape.block, shape.deadline).parity.into_iter();
+        let rounded = all.map(|Parity(after, worth)| Parity(after, (worth * 1e4).round() / 1e4));
+        Ok(Row { from, parity: rounded.take_while(|parity| parity.1 >= LEAST_WORTH).collect() })
+    };
+    let rows = Situation::all().map(row).collect::<Result<_>>()?;
+    let table = Policy { shape, lifetime_s: POLICY_LIFETIME_SECONDS, price: LEAST_WORTH, rows };
+    Ok(Policy { price: affordable_price(&table, history, overhead), ..table })
+}
+
+/// Anywhere in the row of a table that begins at `start`.
+fn within(starts: &[usize], start: usize, random: &mut Rng) -> usize {
+    random.usize(start..starts.iter().copied().find(|next| *next > start).unwrap_or(start * 3 / 2))
+}
+
+/// Packets that end in the row `from`, with bursts like the link's own.
+fn continuation(from: Situation, mean_burst: f32, random: &mut Rng) -> Vec<bool> {
+    let quiet = within(&Situation::QUIET, from.quiet, random);
+    let (room, lost) = match Situation::RECENT.saturating_sub(quiet) {
+        0 => (Situation::RECENT, (mean_burst as usize).min(Situation::RECENT)),
+        room => (room, within(&Situation::LOST, from.lost, random).min(room)),
+    };
+    let mut places: Vec<Vec<bool>> = vec![vec![false]; room - lost];
+    let mut burst = vec![true];
+    for _ in 1..lost {
+        if random.f32() * mean_burst < 1.0 {
+            places.push(std::mem::take(&mut burst));
+        }
+        burst.push(true);
+    }
+    random.shuffle(&mut places);
+    [places.concat(), burst, vec![false; quiet]].concat()
+}
+
+/// The lowest at which the table would have kept to `overhead` over the history.
+fn affordable_price(table: &Policy, history: &[bool], overhead: f32) -> f32 {
+    let ends = (0..history.len() + 1).rev().step_by(table.shape.block);
+    let allowed = overhead * (ends.len() * table.shape.block) as f32;
+    let wanted = ends.flat_map(|end| table.parity(Situation::of(history[..end].iter().copied()), LEAST_WORTH));
+    let mut worths: Vec<f32> = wanted.map(|parity| parity.1).collect();
+    worths.sort_unstable_by(|a, b| b.total_cmp(a));
+    worths.get(allowed as usize).map_or(LEAST_WORTH, |too_dear| too_dear + 5e-5)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_continuation_ends_in_its_own_row() {
+        let (shape, mut random) = (Shape { block: 6, gap: 1, deadline: 14 }, Rng::with_seed(1));
+        let rows = Situation::all().zip(1..).map(|(from, nth)| Row { from, parity: vec![Parity(nth, 1.0)] }).collect();
+        let table = Policy { shape, lifetime_s: 1, price: 0.0, rows };
+        for row in table.rows.iter().filter(|row| row.from.lost < 36).cycle().take(2000) {
+            let reached = Situation::of(continuation(row.from, 1.0 + random.f32() * 9.0, &mut random).into_iter());
+            // There may be no room for so many losses before so long a calm.
+            if reached.quiet + reached.lost != Situation::RECENT || reached.lost == 0 {
+                assert_eq!(table.parity(reached, 0.0), row.parity, "{reached:?}");
+            }
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! The commands that train, judge and choose models.
+
+mod fec;
+mod merge;
+mod progress;
+mod recommend;
+mod report;
+mod versions;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use braidcast_models::{Files, Manifest, Schema};
+use braidcast_retrain::recommend::Layout;
+use braidcast_retrain::torch::{Python, WEIGHTS};
+use bytes::Bytes;
+use clap::ValueEnum;
+use progress::Progress;
+pub use versions::Models;
+
+use crate::node::StateSettings;
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ModelName {
+    /// What a transcoding job costs, and what merging saves
+    Merge,
+    /// Which packets a link will lose
+    Fec,
+    /// Which live channel a viewer will choose
+    Recommend,
+}
+
+impl ModelName {
+    fn schema(self) -> &'static Schema {
+        match self {
+            Self::Merge => &braidcast_merge::predictor::SCHEMA,
+            Self::Fec => &braidcast_fec::SCHEMA,
+            Self::Recommend => &braidcast_recommend::SCHEMA,
+        }
+    }
+}
+
+#[derive(clap::Args)]
+struct Data {
+    /// For `merge`, what `braidcast bench merge` wrote; for `fec`, loss traces or folders of them; for `recommend`, a log as CSV
+    #[arg(long = "data", env = "BRAIDCAST_DATA", value_name = "PATH", num_args = 1..)]
+    paths: Vec<PathBuf>,
+    #[arg(long, env = "BRAIDCAST_SEED", default_value = "1")]
+    seed: u64,
+    #[command(flatten)]
+    layout: Layout,
+}
+
+impl Data {
+    fn only_path(&self) -> Result<&PathBuf> {
+        let [path] = &self.paths[..] else { bail!("this model takes one --data path") };
+        Ok(path)
+    }
+
+    fn name(&self) -> String {
+        let names = self.paths.iter().map(|path| path.file_name().unwrap_or_default().display().to_string());
+        if self.paths.is_empty() { "generated data".into() } else { names.collect::<Vec<_>>().join(", ") }
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Neural models")]
+struct Neural {
+    /// Batches to fit
+    #[arg(long, env = "BRAIDCAST_STEPS", default_value = "2000", value_parser = clap::value_parser!(u32).range(20..))]
+    steps: u32,
+    /// Start from nothing, and not from the current version
+    #[arg(long)]
+    from_scratch: bool,
+    /// Also fit the baseline that `eval` compares with, and write it here as ONNX
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    #[command(flatten)]
+    python: Python,
+}
+
+impl Neural {
+    fn initial(&self, current: &Files, shipped: &'static [u8]) -> Option<Bytes> {
+        (!self.from_scratch).then(|| current.extras.get(WEIGHTS).cloned().unwrap_or(shipped.into()))
+    }
+}
+
+#[derive(clap::Args)]
+#[command(mut_arg("paths", |data| data.required(true)))]
+pub struct Train {
+    model: ModelName,
+    #[command(flatten)]
+    data: Data,
+    /// For `recommend`: learn nothing about the channels, as for the shipped ranker
+    #[arg(long)]
+    ranker_only: bool,
+    #[command(flatten)]
+    neural: Neural,
+    #[command(flatten)]
+    state: StateSettings,
+}
+
+impl Train {
+    pub async fn run(self) -> Result<()> {
+        let registry = self.state.registry(self.model.schema()).await?;
+        let current = async || registry.files(&registry.lineage().await?[0]).await;
+        let (manifest, files): (Manifest, Files) = match self.model {
+            ModelName::Merge => merge::train(&self.data)?,
+            ModelName::Fec => fec::train(&self.data, &self.neural, &current().await?)?,
+            ModelName::Recommend => recommend::train(&self.data, self.ranker_only)?,
+        };
+        registry.add(&manifest, &files).await?;
+        registry.promote(&manifest.version).await?;
+        println!("{} {} is now current. {}", registry.schema.name, manifest.version, versions::about(&manifest));
+        Ok(())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Eval {
+    model: ModelName,
+    #[command(flatten)]
+    data: Data,
+    /// Print the figures as JSON
+    #[arg(long, env = "BRAIDCAST_JSON")]
+    json: bool,
+    /// Where `fec` draws recovery against overhead
+    #[arg(long, default_value = "braidcast-fec.svg", value_name = "FILE")]
+    plot: PathBuf,
+    #[command(flatten)]
+    state: StateSettings,
+}
+
+impl Eval {
+    pub async fn run(self) -> Result<()> {
+        let schema = self.model.schema();
+        let files = if self.state.is_given() {
+            let registry = self.state.existing_registry(schema).await?;
+            registry.files(&registry.lineage().await?[0]).await?
+        } else {
+            Files::of(schema.shipped)
+        };
+        let report = match self.model {
+            ModelName::Merge => merge::evaluate(&self.data)?,
+            ModelName::Fec => fec::evaluate(&self.data, &files, &self.plot)?,
+            ModelName::Recommend => recommend::evaluate(&self.data)?,
+        };
+        if self.json {
+            println!("{:#}", report.to_json());
+        } else {
+            print!("{report}");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,54 @@
+use anyhow::Result;
+use braidcast_models::{Files, Manifest};
+use braidcast_recommend::SCHEMA;
+use braidcast_retrain::recommend::{self, Log, Site};
+use braidcast_storage::WallTime;
+
+use super::report::Report;
+use super::{Data, Progress};
+use crate::bench::Figures;
+
+fn describe(data: &Data, log: &Log) -> String {
+    format!(
+        "{}: {} viewings of {} channels by {} viewers",
+        data.name(),
+        log.rows.len(),
+        log.channels.len(),
+        log.users()
+    )
+}
+
+pub fn train(data: &Data, ranker_only: bool) -> Result<(Manifest, Files)> {
+    let progress = Progress::start("reading the log");
+    let log = recommend::read(data.only_path()?, &data.layout)?;
+    let files = recommend::train(&log, i64::MAX, !ranker_only, data.seed, &|step| progress.say(step))?;
+    let mut manifest = Manifest::new(&SCHEMA, &files, describe(data, &log), data.seed);
+    let time = |row: Option<&_>| row.map(|row: &recommend::Row| WallTime(row.start * 1000));
+    manifest.window = time(log.rows.first()).zip(time(log.rows.last()));
+    Ok((manifest, files))
+}
+
+pub fn evaluate(data: &Data) -> Result<Report> {
+    let progress = Progress::start("reading the log");
+    let log = match data.paths[..] {
+        [] => Site { seed: data.seed, ..Site::SMALL }.log(),
+        _ => recommend::read(data.only_path()?, &data.layout)?,
+    };
+    let (evaluations, mut report) =
+        (recommend::evaluate(&log, data.seed, &|step| progress.say(step))?, Report::default());
+    report.fact("data", data.name());
+    report.say(format!("On {}. Models are fitted to the first 85%, and asked about the rest.", describe(data, &log)));
+    for (key, caption, repeats) in [
+        ("repeat", "Viewings of a channel that the viewer had watched before.", Some(true)),
+        ("new", "Viewings of a channel that was new to the viewer.", Some(false)),
+        ("all", "All viewings.", None),
+        ("discover", "New channels again, with the viewer's own left out of the list.", None),
+    ] {
+        let mut figures = Figures::new(&["questions", "hit@1", "hit@6", "hit@10", "MRR"]);
+        for each in &evaluations {
+            figures.row(each.model, if key == "discover" { &each.discover } else { &each.plain }.summary(repeats));
+        }
+        report.table(key, caption, &figures);
+    }
+    Ok(report)
+}

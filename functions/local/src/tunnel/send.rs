@@ -1,0 +1,84 @@
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use braidcast_fec_codec::limits::MAX_DATAGRAM_BYTES;
+use braidcast_fec_codec::{Policy, Sender, Settings};
+use futures::FutureExt;
+use futures::future::{Fuse, FusedFuture};
+
+use super::tables::TableSettings;
+use super::{Addresses, send, sleep_until};
+use crate::signals::Stop;
+
+/// So many packets show the stream's rate, which a table's shape depends on.
+const PACKETS_BEFORE_ASKING: u64 = 30;
+const ASK_AGAIN_AFTER_FAILURE: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub struct Send {
+    #[command(flatten)]
+    addresses: Addresses,
+    /// The most parity, as a share of the bytes sent so far
+    #[arg(long, env = "BRAIDCAST_OVERHEAD", default_value_t = Settings::default().overhead)]
+    overhead: f32,
+    /// The longest that the far end holds a packet back, in milliseconds
+    #[arg(long, env = "BRAIDCAST_MAX_DELAY", value_name = "MS", default_value_t = Settings::default().max_delay.as_millis() as u64)]
+    max_delay: u64,
+    /// The largest UDP payload that the path takes
+    #[arg(long, env = "BRAIDCAST_MTU", value_name = "BYTES", default_value_t = Settings::default().mtu)]
+    mtu: usize,
+    /// Use no model: send one parity packet after every so many packets
+    #[arg(long, value_name = "PACKETS")]
+    fixed: Option<usize>,
+    #[command(flatten)]
+    tables: TableSettings,
+}
+
+impl Send {
+    pub async fn run(self) -> Result<()> {
+        let settings =
+            Settings { overhead: self.overhead, max_delay: Duration::from_millis(self.max_delay), mtu: self.mtu };
+        let (mut sender, tables) = (Sender::new(settings, fastrand::u32(..), Instant::now())?, self.tables.open()?);
+        let mut ask_at = Some(Instant::now());
+        if let Some(block) = self.fixed {
+            sender.set_policy(Policy::fixed(block, 1), Instant::now())?;
+            ask_at = None;
+        }
+        let (sockets, mut stop, mut asking) = (self.addresses.open().await?, Stop::listen()?, Fuse::terminated());
+        let (mut datagram, mut feedback) = (vec![0; MAX_DATAGRAM_BYTES], [0; 256]);
+        sockets.greet()?;
+        loop {
+            tokio::select! {
+                () = stop.asked() => break,
+                length = sockets.inward.recv(&mut datagram) => {
+                    sender.send(&datagram[..length?], Instant::now())?;
+                    let has_begun = sender.counts().source_packets >= PACKETS_BEFORE_ASKING;
+                    if has_begun && ask_at.take_if(|at| *at <= Instant::now()).is_some() {
+                        asking = tables.ask(sender.policy_request()).boxed().fuse();
+                    }
+                }
+                length = sockets.outward.recv(&mut feedback) => sender.receive(&feedback[..length?], Instant::now()),
+                table = &mut asking, if !asking.is_terminated() => ask_at = Some(Instant::now() + adopt(&mut sender, table)),
+                () = sleep_until(sender.deadline()) => (),
+            }
+            while let Some(packet) = sender.poll(Instant::now()) {
+                send(&sockets.outward, &packet, sockets.to).await;
+            }
+        }
+        println!("{}", serde_json::to_string(&sender.counts())?);
+        Ok(())
+    }
+}
+
+/// Returns how soon to ask for the next.
+fn adopt(sender: &mut Sender, table: Result<Policy>) -> Duration {
+    let adopted = table.and_then(|table| {
+        let lifetime = Duration::from_secs(table.lifetime_s.into());
+        sender.set_policy(table, Instant::now())?;
+        Ok(lifetime * 4 / 5)
+    });
+    adopted.unwrap_or_else(|error| {
+        tracing::warn!("there is no new table, so parity is sized by rule of thumb: {error:#}");
+        ASK_AGAIN_AFTER_FAILURE
+    })
+}

@@ -1,0 +1,140 @@
+//! The ranker's view of a candidate. No feature names a channel or a viewer, or depends on the size of the site.
+
+use crate::candidates::Signals;
+use crate::habits::{Habit, off_by};
+use crate::{Candidates, DAY, Facts, HOUR};
+
+pub const FEATURES: [&str; 44] = [
+    // The viewer.
+    "viewings",
+    "channels",
+    "idle",
+    "busy_lately",
+    "novelty",
+    "own_channels_live",
+    // The viewer and the channel.
+    "repeats",
+    "repeat_share",
+    "share_of_hours",
+    "share_of_days",
+    "share_of_weeks",
+    "share_of_own_live",
+    "rank_of_own_live",
+    "last_age",
+    "second_last_age",
+    "first_age",
+    "viewings_since",
+    "channels_since",
+    "last_time_of_day",
+    "same_time",
+    "same_time_share",
+    "same_weekday",
+    "followed_last",
+    // The channel now.
+    "audience",
+    "audience_of_biggest",
+    "draw_rank",
+    "trend",
+    // The channel in the log.
+    "popularity",
+    "recent_popularity",
+    "rising",
+    "reach",
+    "loyalty",
+    "usual_now",
+    "usual_before",
+    "expected_now",
+    // Other viewers.
+    "taste",
+    "mood",
+    "appeal",
+    "appeal_rank",
+    "co_watched",
+    "co_watched_mood",
+    "co_watched_of_best",
+    "nearest",
+    "follows",
+];
+
+/// The share of a channel's viewings that start in the hour around `time`.
+fn usual_at(facts: &Facts, time: i64) -> f32 {
+    let from = (time - HOUR / 2).rem_euclid(DAY);
+    let (hour, later) = ((from / HOUR) as usize, (from % HOUR) as f32 / HOUR as f32);
+    (f32::from(facts.hours[hour]) * (1.0 - later) + f32::from(facts.hours[(hour + 1) % 24]) * later) / 255.0
+}
+
+impl Candidates<'_> {
+    /// A row for each of `places`, with NaN for what is not known.
+    pub fn features(&self, places: &[usize]) -> Vec<f32> {
+        let (habits, now) = (&self.habits, self.question.now);
+        let descending = |values: &mut dyn Iterator<Item = f32>| {
+            let mut values: Vec<f32> = values.collect();
+            values.sort_unstable_by(|a, b| b.total_cmp(a));
+            values
+        };
+        let rank = |values: &[f32], own: f32| values.partition_point(|other| *other > own) as f32;
+        let own_live = descending(&mut (0..self.signals.len()).filter_map(|place| Some(self.habit(place)?.faded[1])));
+        let own_live_total: f32 = own_live.iter().sum();
+        // Among the new ones, so that leaving out the viewer's own channels changes nothing.
+        let new = || self.places.iter().map(|place| &self.signals[*place]).filter(|own| own.habit.is_none());
+        let (draws, appeals) =
+            (descending(&mut new().map(|own| own.draw)), descending(&mut new().map(Signals::appeal)));
+        let best_co_watched = new().map(|own| own.co_watched[0]).fold(f32::MIN_POSITIVE, f32::max);
+        let biggest = self.signals.iter().map(|own| own.audience).fold(f32::MIN_POSITIVE, f32::max);
+        let live = self.signals.len() as f32;
+
+        let row = |place: &usize| -> [f32; FEATURES.len()] {
+            let (own, habit) = (&self.signals[*place], self.habit(*place));
+            let facts = self.knowledge.facts(self.question.live[*place].channel);
+            let of_habit = |value: &dyn Fn(&Habit) -> f32| habit.map_or(f32::NAN, value);
+            let of_facts = |value: &dyn Fn(&Facts) -> f32| facts.map_or(f32::NAN, value);
+            [
+                habits.viewings,
+                habits.channels.len() as f32,
+                habits.channels.first().map_or(f32::NAN, |last| last.last_age),
+                habits.faded[0],
+                habits.novelty,
+                own_live.len() as f32,
+                habit.map_or(0.0, |habit| habit.viewings),
+                of_habit(&|habit| habit.viewings / habits.viewings),
+                of_habit(&|habit| habit.faded[0] / habits.faded[0]),
+                of_habit(&|habit| habit.faded[1] / habits.faded[1]),
+                of_habit(&|habit| habit.faded[2] / habits.faded[2]),
+                of_habit(&|habit| habit.faded[1] / own_live_total),
+                of_habit(&|habit| rank(&own_live, habit.faded[1])),
+                of_habit(&|habit| habit.last_age),
+                of_habit(&|habit| habit.second_last_age.unwrap_or(f32::NAN)),
+                of_habit(&|habit| habit.first_age),
+                of_habit(&|habit| habit.viewings_since),
+                own.habit.map_or(f32::NAN, |since| since as f32),
+                of_habit(&|habit| off_by(habit.last_age as i64, DAY)),
+                of_habit(&|habit| habit.same_time),
+                of_habit(&|habit| habit.same_time / habit.viewings),
+                of_habit(&|habit| habit.same_weekday),
+                of_habit(&|habit| habit.followed_last),
+                own.audience,
+                own.audience / biggest,
+                rank(&draws, own.draw),
+                of_facts(&|facts| own.audience / (facts.recent_popularity + 0.05 / live)),
+                of_facts(&|facts| facts.popularity),
+                of_facts(&|facts| facts.recent_popularity),
+                of_facts(&|facts| facts.recent_popularity / facts.popularity),
+                of_facts(&|facts| facts.reach),
+                of_facts(&|facts| facts.loyalty),
+                of_facts(&|facts| usual_at(facts, now)),
+                of_facts(&|facts| usual_at(facts, now - 2 * HOUR)),
+                of_facts(&|facts| usual_at(facts, now) * facts.recent_popularity),
+                own.taste[0],
+                own.taste[1],
+                own.appeal(),
+                rank(&appeals, own.appeal()),
+                own.co_watched[0],
+                own.co_watched[1],
+                (own.co_watched[0] / best_co_watched).min(100.0),
+                own.nearest.map_or(0.0, |(_, likeness)| likeness),
+                own.follows,
+            ]
+        };
+        places.iter().flat_map(row).collect()
+    }
+}

@@ -1,0 +1,17 @@
+//! The loss model: its traces and channels, training, and evaluation beside the paper's model and today's rules.
+
+mod channel;
+mod curve;
+mod deeprs;
+mod lossy_parity;
+mod paper;
+mod traces;
+mod train;
+
+pub use channel::Channel;
+pub use curve::Curve;
+pub use deeprs::DEEP_RS;
+pub use lossy_parity::{OVERHEADS, SHAPE, baseline_curves, fixed_curve, model_curve, sender_with_tables};
+pub use paper::{PaperResult, paper_experiment};
+pub use traces::{Trace, read};
+pub use train::{SHIPPED_WEIGHTS, fitting, paper_fitting};

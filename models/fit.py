@@ -1,0 +1,93 @@
+"""Fits one of the neural models to a tensor file, and exports it as ONNX: fit.py [INPUT_FOLDER OUTPUT_FOLDER]
+
+It needs PyTorch alone, and uses CUDA where there is one. The input folder holds tensors.safetensors, and initial.pt to
+go on from earlier weights. Without arguments the folders are those of a SageMaker training job.
+"""
+
+import importlib
+import json
+import os
+import sys
+import time
+from pathlib import Path
+from unittest import mock
+
+import torch
+from network import Network, Tensors
+
+TYPES = {"F32": torch.float32, "U8": torch.uint8}
+CHECKED_ROWS = 8
+
+
+def read_tensors(path: Path) -> tuple[Tensors, dict[str, str]]:
+    data = bytearray(path.read_bytes())
+    start = 8 + int.from_bytes(data[:8], "little")
+    header = json.loads(data[8:start])
+    settings = header.pop("__metadata__")
+    tensors = {}
+    for name, entry in header.items():
+        first, end = entry["data_offsets"]
+        values = memoryview(data)[start + first : start + end]
+        tensors[name] = torch.frombuffer(values, dtype=TYPES[entry["dtype"]]).reshape(entry["shape"])
+    return tensors, settings
+
+
+def fit(network: Network, tensors: Tensors, steps: int) -> None:
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.02)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, network.learning_rate, total_steps=steps, pct_start=0.1)
+    reported, losses = time.monotonic(), []
+    for step in range(1, steps + 1):
+        loss = network.loss(tensors)
+        optimiser.zero_grad()
+        torch.autograd.backward(loss)
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        optimiser.step()
+        schedule.step()
+        losses.append(loss.item())
+        if step == steps or time.monotonic() > reported + 10:
+            print(f"step {step} of {steps}: loss {sum(losses) / len(losses):.4f}", file=sys.stderr)
+            reported, losses = time.monotonic(), []
+
+
+def export(network: Network, example: torch.Tensor, path: Path) -> None:
+    # The exporter wants the onnx package only to look for custom functions, and there are none.
+    with mock.patch.dict(sys.modules, onnx=mock.MagicMock()):
+        torch.onnx.export(
+            network,
+            (example,),
+            str(path),
+            input_names=["features"],
+            output_names=["outputs"],
+            dynamic_axes={"features": {0: "rows"}, "outputs": {0: "rows"}},
+            opset_version=17,
+            dynamo=False,
+        )
+
+
+def main(source: Path, target: Path) -> None:
+    began, device = time.monotonic(), "cuda" if torch.cuda.is_available() else "cpu"
+    tensors, settings = read_tensors(source / "tensors.safetensors")
+    torch.manual_seed(int(settings["seed"]))
+    torch.set_flush_denormal(True)
+    module, _, name = settings["network"].rpartition(".")
+    network: Network = getattr(importlib.import_module(module), name)(settings)
+    if (source / "initial.pt").exists():
+        network.load_state_dict(torch.load(source / "initial.pt", weights_only=True))
+    fit(network.to(device), {name: tensor.to(device) for name, tensor in tensors.items()}, int(settings["steps"]))
+
+    # Whoever takes the model checks that ONNX Runtime gives what PyTorch gave, on the device that fitted it.
+    example = tensors["features"][:CHECKED_ROWS]
+    report = {
+        "device": torch.cuda.get_device_name() if device == "cuda" else "CPU",
+        "seconds": time.monotonic() - began,
+        "features": example.flatten().tolist(),
+        "outputs": network.eval()(example.to(device)).flatten().tolist(),
+    }
+    export(network.cpu(), example[:1], target / "model.onnx")
+    torch.save(network.state_dict(), target / "weights.pt")
+    (target / "report.json").write_text(json.dumps(report))
+
+
+if __name__ == "__main__":
+    folders = sys.argv[1:] or [os.environ["SM_CHANNEL_TRAINING"], os.environ["SM_MODEL_DIR"]]
+    main(Path(folders[0]), Path(folders[1]))

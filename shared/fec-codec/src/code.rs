@@ -1,0 +1,115 @@
+//! Reed-Solomon over pieces of different lengths. A shard is a piece's length, time, flags and bytes, padded with
+//! zeros to the longest in the block.
+
+use reed_solomon_simd::engine::{DefaultEngine, Engine, GF_MODULUS, GF_ORDER, GfElement, ShardsRefMut, tables};
+use reed_solomon_simd::rate::{HighRateDecoder, HighRateEncoder, RateDecoder, RateEncoder};
+
+use crate::wire::Piece;
+
+const SHARD_HEADER_BYTES: usize = 7;
+
+/// The library's SIMD engine, but for the error locator. The library evaluates that at all 65,536 points of the
+/// field, which takes many times longer than the rest of decoding a small block.
+struct SmallBlocks(DefaultEngine);
+
+impl Engine for SmallBlocks {
+    fn fft(&self, data: &mut ShardsRefMut, at: usize, size: usize, truncated: usize, skew: usize) {
+        self.0.fft(data, at, size, truncated, skew);
+    }
+
+    fn ifft(&self, data: &mut ShardsRefMut, at: usize, size: usize, truncated: usize, skew: usize) {
+        self.0.ifft(data, at, size, truncated, skew);
+    }
+
+    fn mul(&self, data: &mut [[u8; 64]], log_factor: GfElement) {
+        self.0.mul(data, log_factor);
+    }
+
+    /// At each point, the logarithm of the product of its distances to the other erased points.
+    fn eval_poly(erasures: &mut [GfElement; GF_ORDER], points: usize) {
+        let log = &tables::get_exp_log().log;
+        let erased: Vec<usize> = (0..points).filter(|point| erasures[*point] != 0).collect();
+        for (point, value) in erasures[..points].iter_mut().enumerate() {
+            let others = erased.iter().filter(|other| **other != point);
+            *value = (others.map(|other| u32::from(log[point ^ other])).sum::<u32>() % u32::from(GF_MODULUS)) as u16;
+        }
+    }
+}
+
+/// Builds the library's tables, which takes milliseconds that the first block should not wait.
+pub fn warm_up() {
+    DefaultEngine::new();
+}
+
+pub fn shard_bytes(pieces: &[Piece]) -> usize {
+    (SHARD_HEADER_BYTES + pieces.iter().map(|piece| piece.bytes.len()).max().unwrap_or(0)).next_multiple_of(2)
+}
+
+fn fill(shard: &mut [u8], piece: &Piece) -> Option<()> {
+    let (header, rest) = shard.split_at_mut(SHARD_HEADER_BYTES);
+    let ([high, low], [a, b, c, d]) = ((piece.bytes.len() as u16).to_be_bytes(), piece.sent_at.to_be_bytes());
+    header.copy_from_slice(&[high, low, a, b, c, d, piece.flags()]);
+    let (bytes, padding) = rest.split_at_mut_checked(piece.bytes.len())?;
+    bytes.copy_from_slice(&piece.bytes);
+    padding.fill(0);
+    Some(())
+}
+
+fn piece_in(shard: &[u8]) -> Option<Piece> {
+    let (&[high, low, a, b, c, d, flags], rest) = shard.split_first_chunk()?;
+    Piece::new(u32::from_be_bytes([a, b, c, d]), flags, rest.get(..u16::from_be_bytes([high, low]).into())?)
+}
+
+pub fn parity(pieces: &[Piece], count: usize) -> Vec<Vec<u8>> {
+    let mut shard = vec![0; shard_bytes(pieces)];
+    let mut encode = || {
+        let mut encoder = HighRateEncoder::new(pieces.len(), count, shard.len(), DefaultEngine::new(), None).ok()?;
+        for piece in pieces {
+            fill(&mut shard, piece)?;
+            encoder.add_original_shard(&shard).ok()?;
+        }
+        Some(encoder.encode().ok()?.recovery_iter().map(Vec::from).collect())
+    };
+    encode().expect("a block is within the library's limits")
+}
+
+/// The missing pieces, each with its place. `None` if the shards cannot belong to these pieces.
+pub fn recover(pieces: &[Option<&Piece>], parities: usize, shards: &[(u8, Vec<u8>)]) -> Option<Vec<(usize, Piece)>> {
+    let mut shard = vec![0; shards.first()?.1.len()];
+    let engine = SmallBlocks(DefaultEngine::new());
+    let mut decoder = HighRateDecoder::new(pieces.len(), parities, shard.len(), engine, None).ok()?;
+    for (place, piece) in pieces.iter().enumerate().filter_map(|(place, piece)| Some((place, (*piece)?))) {
+        fill(&mut shard, piece)?;
+        decoder.add_original_shard(place, &shard).ok()?;
+    }
+    shards.iter().try_for_each(|(index, shard)| decoder.add_recovery_shard((*index).into(), shard)).ok()?;
+    decoder.decode().ok()?.restored_original_iter().map(|(place, shard)| Some((place, piece_in(shard)?))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::limits::{MAX_BLOCK, MAX_DEADLINE};
+
+    #[test]
+    fn as_many_shards_as_there_are_sources_restore_a_block_of_any_shape() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..300 {
+            let (sources, parities) = (random.usize(1..=MAX_BLOCK), random.usize(1..=MAX_DEADLINE));
+            let mut piece = || Piece {
+                sent_at: random.u32(..),
+                first: random.bool(),
+                last: random.bool(),
+                bytes: (0..random.usize(..200)).map(|_| random.u8(..)).collect(),
+            };
+            let pieces: Vec<_> = (0..sources).map(|_| piece()).collect();
+            let count = random.usize(1..=sources.min(parities));
+            let mut lost = random.choose_multiple(0..sources, count);
+            lost.sort();
+            let shards = random.choose_multiple((0..=u8::MAX).zip(parity(&pieces, parities)), count);
+            let arrived: Vec<_> = (0..sources).map(|at| (!lost.contains(&at)).then(|| &pieces[at])).collect();
+            let expected: Vec<_> = lost.iter().map(|at| (*at, pieces[*at].clone())).collect();
+            assert_eq!(recover(&arrived, parities, &shards), Some(expected));
+        }
+    }
+}

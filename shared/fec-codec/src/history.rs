@@ -1,0 +1,78 @@
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use crate::limits::HISTORY;
+use crate::wire::{Feedback, REPORTED, widen};
+
+/// The packet rate is the mean over this many.
+const RATE_PACKETS: usize = 256;
+
+struct Sent {
+    /// Microseconds.
+    at: i64,
+    lost: bool,
+}
+
+/// What a sender knows of the fate of its source packets.
+#[derive(Default)]
+pub struct History {
+    sent: VecDeque<Sent>,
+    /// The sequence number of the next packet.
+    pub next: i64,
+    /// The packets before this have been reported on.
+    reported: i64,
+    /// Those from `reported` up to this are overdue.
+    settled: i64,
+}
+
+impl History {
+    fn oldest(&self) -> i64 {
+        self.next - self.sent.len() as i64
+    }
+
+    pub fn add(&mut self, at: i64) {
+        if self.sent.len() == 2 * HISTORY {
+            self.sent.pop_front();
+        }
+        self.sent.push_back(Sent { at, lost: false });
+        self.next += 1;
+    }
+
+    /// Returns whether it could be believed: it may have been overtaken, or speak of packets that never left.
+    pub fn learn(&mut self, feedback: &Feedback, clock: i64) -> bool {
+        let (next, settled_at) = (widen(feedback.next, self.next), widen(feedback.settled_at, clock));
+        if !(self.reported..=self.next).contains(&next) {
+            return false;
+        }
+        (self.reported, self.settled) = (next, next);
+        let (oldest, start) = (self.oldest(), self.oldest().max(next - REPORTED as i64));
+        for (sequence, packet) in (start..).zip(self.sent.range_mut((start - oldest) as usize..)) {
+            let bit = sequence as usize % REPORTED;
+            if sequence < next {
+                packet.lost = feedback.arrived[bit / 8] >> (bit % 8) & 1 == 0;
+            } else if packet.at <= settled_at {
+                // In the midst of a burst nothing arrives to show the gap.
+                (packet.lost, self.settled) = (true, sequence + 1);
+            } else {
+                break;
+            }
+        }
+        true
+    }
+
+    /// Oldest first, and true where lost.
+    pub fn losses(&self) -> impl DoubleEndedIterator<Item = bool> + Clone {
+        let known = (self.settled - self.oldest()).max(0) as usize;
+        self.sent.range(known.saturating_sub(HISTORY)..known).map(|packet| packet.lost)
+    }
+
+    pub fn unsettled(&self) -> usize {
+        (self.next - self.settled) as usize
+    }
+
+    pub fn mean_interval(&self) -> Option<Duration> {
+        let intervals = self.sent.len().checked_sub(1)?.min(RATE_PACKETS);
+        let span = self.sent.back()?.at - self.sent[self.sent.len() - 1 - intervals].at;
+        Duration::from_micros(span.max(1) as u64).checked_div(intervals as u32)
+    }
+}

@@ -1,0 +1,228 @@
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use crate::backoff::Backoff;
+use crate::history::History;
+use crate::limits::{MAX_DATAGRAM_BYTES, MAX_DELAY, OVERHEAD, PACKET_BYTES};
+use crate::wire::{HEADER_BYTES, Packet, Piece};
+use crate::{Budget, Error, Policy, PolicyRequest, Shape, Situation, check, code};
+
+/// Parity leaves within this share of the delay. The rest is for jitter.
+const USABLE_DELAY: f32 = 0.9;
+/// Of the packets that fit into the delay, this share makes a block, and its parity may wait for the others.
+const BLOCK_SHARE: f32 = 0.3;
+const MOST_SLOTS: f32 = 160.0;
+/// Until the stream has shown its own.
+const USUAL_INTERVAL: Duration = Duration::from_millis(10);
+
+#[derive(Debug, Clone, Copy)]
+pub struct Settings {
+    /// The most parity, as a share of the source bytes sent so far.
+    pub overhead: f32,
+    /// The longest that the receiver holds a packet back.
+    pub max_delay: Duration,
+    /// The largest UDP payload that the path takes. A longer datagram travels in pieces.
+    pub mtu: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        // Ethernet less IPv6, UDP and a VPN's headers. Seven MPEG-TS packets still fit in one.
+        Self { overhead: 0.2, max_delay: Duration::from_millis(200), mtu: 1372 }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct SenderCounts {
+    pub source_packets: u64,
+    pub source_bytes: u64,
+    pub parity_packets: u64,
+    pub parity_bytes: u64,
+    /// Blocks that got no parity because of a queue on the path.
+    pub congested_blocks: u64,
+    pub malformed: u64,
+}
+
+/// A parity packet leaves once the source has reached `after_sequence`, or else at `latest`.
+struct Waiting {
+    after_sequence: i64,
+    latest: Instant,
+    packet: Vec<u8>,
+}
+
+pub struct Sender {
+    settings: Settings,
+    stream: u32,
+    began: Instant,
+    policy: Policy,
+    policy_lapses: Instant,
+    history: History,
+    budget: Budget,
+    backoff: Backoff,
+    block: Vec<Piece>,
+    block_opened: Instant,
+    waiting: Vec<Waiting>,
+    ready: VecDeque<Vec<u8>>,
+    counts: SenderCounts,
+}
+
+impl Sender {
+    /// `stream` must differ from one run to the next: it is how a receiver notices a restart.
+    pub fn new(settings: Settings, stream: u32, now: Instant) -> Result<Self, Error> {
+        check("the overhead", settings.overhead, OVERHEAD)?;
+        check("the delay", settings.max_delay, MAX_DELAY)?;
+        check("the MTU", settings.mtu, PACKET_BYTES)?;
+        code::warm_up();
+        Ok(Self {
+            settings,
+            stream,
+            began: now,
+            policy: Policy::fixed(1, 1),
+            policy_lapses: now,
+            history: History::default(),
+            budget: Budget::new(settings.overhead),
+            backoff: Backoff::default(),
+            block: Vec::new(),
+            block_opened: now,
+            waiting: Vec::new(),
+            ready: VecDeque::new(),
+            counts: SenderCounts::default(),
+        })
+    }
+
+    /// The datagram's packets are ready at once.
+    pub fn send(&mut self, datagram: &[u8], now: Instant) -> Result<(), Error> {
+        check("a datagram's length", datagram.len(), 0..=MAX_DATAGRAM_BYTES)?;
+        // Equal pieces, because parity is as long as the longest.
+        let count = datagram.len().div_ceil(self.settings.mtu - HEADER_BYTES).max(1);
+        let sent_at = self.clock(now) as u32;
+        for nth in 0..count {
+            let bytes = &datagram[datagram.len() * nth / count..datagram.len() * (nth + 1) / count];
+            self.send_piece(Piece { sent_at, first: nth == 0, last: nth + 1 == count, bytes: bytes.into() }, now);
+        }
+        Ok(())
+    }
+
+    /// Takes a packet from the receiver. Anything else is counted and dropped.
+    pub fn receive(&mut self, packet: &[u8], now: Instant) {
+        match Packet::read(packet) {
+            Some((stream, Packet::Feedback(feedback))) => {
+                if stream == self.stream && self.history.learn(&feedback, self.clock(now)) {
+                    self.backoff.observe(feedback.queueing_ms, now);
+                }
+            }
+            _ => self.counts.malformed += 1,
+        }
+    }
+
+    /// The next packet to put on the wire.
+    pub fn poll(&mut self, now: Instant) -> Option<Vec<u8>> {
+        if self.ready.is_empty() {
+            self.catch_up(now);
+        }
+        self.ready.pop_front()
+    }
+
+    /// When to call [`Self::poll`] if nothing else happens.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.waiting.iter().map(|parity| parity.latest).chain(self.block_closes()).min()
+    }
+
+    /// The body for `POST /v1/fec/policy`.
+    pub fn policy_request(&self) -> PolicyRequest {
+        let history = self.history.losses().map(|lost| if lost { '1' } else { '0' }).collect();
+        PolicyRequest { shape: self.fitting_shape(), overhead: self.settings.overhead, history }
+    }
+
+    /// Without one, and once it has lapsed, [`Policy::rule_of_thumb`] applies.
+    pub fn set_policy(&mut self, policy: Policy, now: Instant) -> Result<(), Error> {
+        policy.check()?;
+        self.policy_lapses = now + Duration::from_secs(policy.lifetime_s.into());
+        self.policy = policy;
+        Ok(())
+    }
+
+    pub fn counts(&self) -> SenderCounts {
+        self.counts
+    }
+
+    fn clock(&self, now: Instant) -> i64 {
+        (now - self.began).as_micros() as i64
+    }
+
+    fn usable_delay(&self) -> Duration {
+        self.settings.max_delay.mul_f32(USABLE_DELAY)
+    }
+
+    fn fitting_shape(&self) -> Shape {
+        let interval = self.history.mean_interval().unwrap_or(USUAL_INTERVAL);
+        let slots = self.usable_delay().div_duration_f32(interval).clamp(4.0, MOST_SLOTS);
+        let block = (slots * BLOCK_SHARE).round() as usize;
+        Shape { block, gap: (self.history.unsettled() + block / 2) / block, deadline: slots as usize - block }
+    }
+
+    fn block_closes(&self) -> Option<Instant> {
+        (!self.block.is_empty()).then(|| self.block_opened + self.usable_delay() / 2)
+    }
+
+    fn send_piece(&mut self, piece: Piece, now: Instant) {
+        self.catch_up(now);
+        if self.block.is_empty() {
+            self.block_opened = now;
+            if now >= self.policy_lapses {
+                self.set_policy(Policy::rule_of_thumb(self.fitting_shape()), now).expect("the shape is within limits");
+            }
+        }
+        let (sequence, max_delay_ms) = (self.history.next as u32, self.settings.max_delay.as_millis() as u16);
+        self.block.push(piece.clone());
+        let packet = Packet::Source { sequence, max_delay_ms, piece }.write(self.stream);
+        self.history.add(self.clock(now));
+        self.budget.earn(packet.len());
+        self.counts.source_packets += 1;
+        self.counts.source_bytes += packet.len() as u64;
+        self.ready.push_back(packet);
+        if self.block.len() >= self.policy.shape.block {
+            self.close_block(now);
+        }
+    }
+
+    fn catch_up(&mut self, now: Instant) {
+        if self.block_closes().is_some_and(|closes| closes <= now) {
+            self.close_block(now);
+        }
+        let sent = self.history.next;
+        for Waiting { packet, .. } in self.waiting.extract_if(.., |due| due.after_sequence <= sent || due.latest <= now)
+        {
+            self.counts.parity_packets += 1;
+            self.counts.parity_bytes += packet.len() as u64;
+            self.ready.push_back(packet);
+        }
+    }
+
+    fn close_block(&mut self, now: Instant) {
+        let pieces = std::mem::take(&mut self.block);
+        if self.backoff.holds(now) {
+            self.counts.congested_blocks += 1;
+            return;
+        }
+        let (shape, shard_bytes) = (self.policy.shape, code::shard_bytes(&pieces));
+        let plan = self.policy.parity(Situation::of(self.history.losses()), self.budget.price());
+        let wanted = (plan.len() * pieces.len()).div_ceil(shape.block).min(plan.len());
+        let count = self.budget.buy(wanted, Packet::parity_bytes(shard_bytes));
+        if count == 0 {
+            return;
+        }
+        let (sent, left) =
+            (self.history.next, (self.block_opened + self.usable_delay()).saturating_duration_since(now));
+        let (first, sources, parities) = ((sent - pieces.len() as i64) as u32, pieces.len() as u8, count as u8);
+        for ((shard, parity), index) in code::parity(&pieces, count).into_iter().zip(plan).zip(0..) {
+            self.waiting.push(Waiting {
+                after_sequence: sent + parity.0 as i64,
+                latest: now + left * parity.0 as u32 / shape.deadline as u32,
+                packet: Packet::Parity { first, sources, parities, index, shard }.write(self.stream),
+            });
+        }
+    }
+}

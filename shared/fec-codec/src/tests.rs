@@ -1,0 +1,232 @@
+//! Both ends, over a simulated path and a simulated clock.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+
+use crate::limits::{MAX_BLOCK, WINDOW};
+use crate::wire::{Packet, Piece};
+use crate::*;
+
+const MILLISECOND: Duration = Duration::from_millis(1);
+
+struct Run {
+    sender: Sender,
+    receiver: Receiver,
+    /// Each with when it was delivered.
+    delivered: Vec<(Duration, Vec<u8>)>,
+}
+
+/// Sends one datagram every `interval` milliseconds. `path` gives the delay of each copy of a packet that arrives.
+fn run(
+    settings: Settings,
+    policy: Option<Policy>,
+    interval: u32,
+    datagrams: &[Vec<u8>],
+    mut path: impl FnMut(Duration, &[u8]) -> Vec<Duration>,
+) -> Run {
+    let began = Instant::now();
+    let (mut sender, mut receiver) = (Sender::new(settings, 1, began).unwrap(), Receiver::default());
+    policy.into_iter().for_each(|policy| sender.set_policy(policy, began).unwrap());
+    let (mut in_flight, mut delivered) = (BTreeMap::<Duration, Vec<Vec<u8>>>::new(), Vec::new());
+    for tick in 0..interval * datagrams.len() as u32 + 2000 {
+        let (elapsed, now) = (MILLISECOND * tick, began + MILLISECOND * tick);
+        if let Some(datagram) = datagrams.get((tick / interval) as usize).filter(|_| tick % interval == 0) {
+            sender.send(datagram, now).unwrap();
+        }
+        while let Some(packet) = sender.poll(now) {
+            assert!(packet.len() <= settings.mtu);
+            let SenderCounts { source_bytes, parity_bytes, .. } = sender.counts();
+            assert!(parity_bytes as f64 <= source_bytes as f64 * f64::from(settings.overhead));
+            for delay in path(elapsed, &packet) {
+                in_flight.entry(elapsed + delay).or_default().push(packet.clone());
+            }
+        }
+        while let Some(due) = in_flight.first_entry().filter(|due| *due.key() <= elapsed) {
+            due.remove().iter().for_each(|packet| assert!(receiver.receive(packet, now)));
+        }
+        while let Some(output) = receiver.poll(now) {
+            match output {
+                Output::Datagram(datagram) => delivered.push((elapsed, datagram)),
+                Output::Feedback(packet) => sender.receive(&packet, now),
+            }
+        }
+        assert!(sender.deadline().into_iter().chain(receiver.deadline()).all(|deadline| deadline > now));
+    }
+    Run { sender, receiver, delivered }
+}
+
+/// Each begins with its number.
+fn numbered(count: u32, mut length: impl FnMut() -> usize) -> Vec<Vec<u8>> {
+    let mut random = Rng::with_seed(0);
+    (0..count).map(|nth| nth.to_be_bytes().into_iter().chain((0..length()).map(|_| random.u8(..))).collect()).collect()
+}
+
+fn number_of(datagram: &[u8]) -> u32 {
+    u32::from_be_bytes(*datagram.first_chunk().unwrap())
+}
+
+#[test]
+fn what_is_delivered_is_exact_in_order_once_and_on_time_whatever_the_path_does() {
+    for seed in 0..20 {
+        let mut random = Rng::with_seed(seed);
+        let max_delay = MILLISECOND * random.u32(60..400);
+        let settings = Settings { overhead: 0.3 + random.f32(), max_delay, mtu: random.usize(256..1500) };
+        let (interval, datagrams) = (random.u32(1..30), numbered(400, || random.usize(..3000)));
+        let Run { receiver, delivered, .. } = run(settings, None, interval, &datagrams, |_, _| {
+            let copies = [0, 2].get(random.usize(..20)).copied().unwrap_or(1);
+            (0..copies).map(|_| MILLISECOND * random.u32(10..20)).collect()
+        });
+        assert!(delivered.is_sorted_by(|(_, a), (_, b)| number_of(a) < number_of(b)), "seed {seed}");
+        for (at, datagram) in &delivered {
+            assert_eq!(*datagram, datagrams[number_of(datagram) as usize], "seed {seed}");
+            let waited = *at - MILLISECOND * interval * number_of(datagram);
+            assert!(waited <= max_delay + 20 * MILLISECOND, "seed {seed}: {waited:?}");
+        }
+        let counts = receiver.counts();
+        assert!(counts.recovered > 0 && counts.surplus > 0 && counts.malformed == 0, "{seed}: {counts:?}");
+    }
+}
+
+#[test]
+fn a_clean_path_adds_no_delay_and_a_gap_adds_at_most_the_limit() {
+    let (datagrams, settings) = (numbered(100, || 1000), Settings { overhead: 0.0, ..Settings::default() });
+    let Run { delivered, .. } =
+        run(
+            settings,
+            None,
+            10,
+            &datagrams,
+            |at, _| if at == 500 * MILLISECOND { vec![] } else { vec![Duration::ZERO] },
+        );
+    let waited = |(at, datagram): &(Duration, Vec<u8>)| *at - 10 * MILLISECOND * number_of(datagram);
+    assert!(delivered[..50].iter().all(|each| waited(each).is_zero()));
+    assert_eq!((delivered.len(), delivered.iter().map(waited).max()), (99, Some(settings.max_delay)));
+}
+
+#[test]
+fn a_partial_block_is_closed_in_time_to_recover_the_last_packet() {
+    let (datagrams, settings) = (numbered(3, || 100), Settings { overhead: 1.0, ..Settings::default() });
+    let Run { delivered, .. } = run(settings, Some(Policy::fixed(10, 2)), 10, &datagrams, |at, packet| {
+        if at == 20 * MILLISECOND && !is_parity(packet) { vec![] } else { vec![Duration::ZERO] }
+    });
+    assert!(delivered[2].1 == datagrams[2] && delivered[2].0 <= settings.max_delay);
+}
+
+#[test]
+fn feedback_gives_the_sender_the_true_history_even_in_the_midst_of_a_burst() {
+    let lost = |nth: u128| nth % 7 == 3 || nth >= 290;
+    let Run { sender, .. } = run(Settings::default(), None, 10, &numbered(300, || 100), |at, _| {
+        if lost(at.as_millis() / 10) { vec![] } else { vec![MILLISECOND] }
+    });
+    assert_eq!(
+        sender.policy_request().history,
+        (0..300).map(|nth| if lost(nth) { '1' } else { '0' }).collect::<String>()
+    );
+}
+
+#[test]
+fn behind_a_rate_limited_queue_parity_backs_off() {
+    // The source takes 95% of the link, and then 110%. A packet takes 1,024 bytes, and the queue holds 80 ms.
+    for microseconds_a_packet in [4750, 5500] {
+        let lost_with = |overhead| {
+            let (mut free_at, service) = (Duration::ZERO, Duration::from_micros(microseconds_a_packet));
+            let settings = Settings { overhead, ..Settings::default() };
+            let Run { sender, delivered, .. } = run(settings, None, 5, &numbered(6000, || 1000), |at, _| {
+                let queued = free_at.saturating_sub(at);
+                (queued < 80 * MILLISECOND)
+                    .then(|| (free_at = at + queued + service, queued + service).1)
+                    .into_iter()
+                    .collect()
+            });
+            (6000 - delivered.len(), sender.counts())
+        };
+        let ((without, _), (with, counts)) = (lost_with(0.0), lost_with(0.3));
+        assert!(with <= without + 15, "{with} lost with parity, and {without} without");
+        assert!(counts.congested_blocks > 0 && counts.parity_packets < 6000 / 15, "{counts:?}");
+    }
+}
+
+#[test]
+fn a_restarted_sender_is_followed_and_its_stragglers_are_not() {
+    let (now, mut receiver) = (Instant::now(), Receiver::default());
+    let mut senders =
+        [1, 2].map(|stream| Sender::new(Settings { overhead: 0.0, ..Settings::default() }, stream, now).unwrap());
+    for (sender, text) in [(0, "a"), (1, "b"), (0, "straggler"), (1, "")] {
+        senders[sender].send(text.as_bytes(), now).unwrap();
+        receiver.receive(&senders[sender].poll(now).unwrap(), now);
+    }
+    let outputs: Vec<_> = std::iter::from_fn(|| receiver.poll(now)).take(3).collect();
+    assert_eq!(outputs, ["a", "b", ""].map(|text| Output::Datagram(text.into())));
+}
+
+#[test]
+fn sequence_numbers_wrap() {
+    let (now, mut receiver) = (Instant::now(), Receiver::default());
+    for sequence in [u32::MAX - 1, 0, u32::MAX, 1] {
+        let piece = Piece { sent_at: 0, first: true, last: true, bytes: sequence.to_be_bytes().into() };
+        receiver.receive(&Packet::Source { sequence, max_delay_ms: 100, piece }.write(1), now);
+    }
+    let outputs: Vec<_> = std::iter::from_fn(|| receiver.poll(now)).take(4).collect();
+    assert_eq!(outputs, [u32::MAX - 1, u32::MAX, 0, 1].map(|sequence| Output::Datagram(sequence.to_be_bytes().into())));
+}
+
+#[test]
+fn damaged_packets_are_dropped_and_counted() {
+    let (now, mut random) = (Instant::now(), Rng::with_seed(1));
+    let (mut sender, mut receiver) = (Sender::new(Settings::default(), 1, now).unwrap(), Receiver::default());
+    for datagram in numbered(2000, || 50) {
+        sender.send(&datagram, now).unwrap();
+        let mut packet = sender.poll(now).unwrap();
+        let at = random.usize(..packet.len());
+        if random.bool() {
+            packet.truncate(at)
+        } else {
+            packet[at] ^= random.u8(1..)
+        }
+        assert!(!receiver.receive(&packet, now));
+        sender.receive(&packet, now);
+    }
+    assert_eq!((receiver.counts().malformed, sender.counts().malformed, receiver.poll(now)), (2000, 2000, None));
+}
+
+#[test]
+fn memory_is_bounded_whatever_well_formed_packets_say() {
+    for seed in 0..6 {
+        let (now, mut random, mut receiver) = (Instant::now(), Rng::with_seed(seed), Receiver::default());
+        let mut sender = Sender::new(Settings::default(), 1, now).unwrap();
+        let (spread, source_share, mut most) =
+            ([300, 20_000, u32::MAX][seed as usize % 3], [1, 7][seed as usize / 3], 0);
+        for _ in 0..40_000 {
+            let (number, bytes) = (random.u32(..spread), vec![random.u8(..4); 2 * random.usize(3..8)]);
+            let packet = if random.u8(..8) < source_share {
+                let piece = Piece { sent_at: random.u32(..), first: random.bool(), last: random.bool(), bytes };
+                Packet::Source { sequence: number, max_delay_ms: u16::MAX, piece }
+            } else {
+                let [sources, parities, index] = [140, 140, 20].map(|most| random.u8(..most));
+                Packet::Parity { first: number, sources, parities, index, shard: bytes }
+            };
+            receiver.receive(&packet.write(1), now);
+            while let Some(output) = receiver.poll(now) {
+                if let Output::Feedback(packet) = output {
+                    sender.receive(&packet, now);
+                    sender.send(b"x", now).unwrap();
+                }
+            }
+            most = most.max(receiver.held());
+        }
+        assert!((1..=2 * (WINDOW + MAX_BLOCK)).contains(&most), "seed {seed}: {most}");
+    }
+}
+
+#[test]
+fn wrong_settings_and_tables_are_refused_by_name() {
+    let now = Instant::now();
+    let refusal = |settings| Sender::new(settings, 1, now).err().unwrap().to_string();
+    assert_eq!(refusal(Settings { mtu: 20, ..Settings::default() }), "the MTU must be from 256 to 9000, not 20");
+    assert!(refusal(Settings { overhead: f32::NAN, ..Settings::default() }).contains("overhead"));
+    let (mut sender, mut late) = (Sender::new(Settings::default(), 1, now).unwrap(), Policy::fixed(6, 2));
+    late.rows[0].parity[0].0 = 3;
+    assert!(sender.set_policy(late, now).is_err() && sender.set_policy(Policy::fixed(0, 1), now).is_err());
+}
