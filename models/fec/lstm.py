@@ -20,7 +20,7 @@ class Forecaster(Network):
         super().__init__()
         self.span = len(settings["features"].split(","))
         self.lstm = nn.LSTM(self.span, HIDDEN, batch_first=True)
-        self.head = perceptron(HIDDEN + self.span, 64, 9 * CHAINS)
+        self.head = perceptron(HIDDEN + self.span + int(settings["width"]) // self.span, 64, 9 * CHAINS)
         # A chance follows a smooth curve through time, except that the first packet has one of its own.
         late = torch.arange(HORIZON) / (torch.arange(HORIZON) + 12)
         basis = torch.stack([torch.arange(HORIZON) == 0, (1 - late) ** 2, 2 * late * (1 - late), late**2], dim=1)
@@ -32,7 +32,8 @@ class Forecaster(Network):
 
     def logits(self, features: Tensor, length: int) -> tuple[Tensor, Tensor]:
         spans = features.reshape(-1, features.shape[1] // self.span, self.span)
-        raw = self.head(torch.cat([self.lstm(spans)[1][0][0], spans[:, -1]], dim=1)) + self.start
+        # The head also sees each span's loss rate, since an LSTM keeps poor track of just when a thing happened.
+        raw = self.head(torch.cat([self.lstm(spans)[1][0][0], spans[:, -1], spans[:, :, 1]], dim=1)) + self.start
         return raw[:, :CHAINS], self.basis[:length] @ raw[:, CHAINS:].reshape(-1, 4, 2 * CHAINS)
 
     def forward(self, features: Tensor) -> Tensor:

@@ -2,10 +2,10 @@
 
 use braidcast_fec_codec::limits::HISTORY;
 
-/// Oldest first.
-const SPANS: [usize; 36] = [
-    1536, 1024, 512, 256, 192, 128, 96, 64, 48, 32, 32, 24, 16, 16, 16, 16, 12, 12, 8, 8, 8, 8, 6, 4, 4, 4, 2, 2, 2, 2,
-    1, 1, 1, 1, 1, 1,
+/// Oldest first. They stay narrow for two seconds, because Wi-Fi's losses recur after about one.
+const SPANS: [usize; 44] = [
+    1536, 1024, 512, 256, 192, 128, 96, 64, 40, 24, 12, 12, 12, 12, 12, 12, 12, 12, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8,
+    6, 4, 4, 4, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1,
 ];
 
 /// Of each span. The `so far` figures cover it and all before it. `lead` is the same in each.

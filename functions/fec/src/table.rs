@@ -10,7 +10,7 @@ use crate::limits::POLICY_LIFETIME_SECONDS;
 use crate::{Outlook, plan};
 
 /// Each row is planned for this many ways of getting there.
-const CONTINUATIONS: usize = 4;
+const CONTINUATIONS: usize = 3;
 /// Packets that are worth less are left out, and so the price is never lower.
 const LEAST_WORTH: f32 = 0.002;
 
@@ -35,26 +35,34 @@ pub fn policy(model: &Model, history: &[bool], shape: Shape, overhead: f32) -> R
 
 /// Anywhere in the row of a table that begins at `start`.
 fn within(starts: &[usize], start: usize, random: &mut Rng) -> usize {
-    random.usize(start..starts.iter().copied().find(|next| *next > start).unwrap_or(start * 3 / 2))
+    random.usize(start..starts.iter().copied().find(|next| *next > start).unwrap_or(2 * start))
 }
 
 /// Packets that end in the row `from`, with bursts like the link's own.
 fn continuation(from: Situation, mean_burst: f32, random: &mut Rng) -> Vec<bool> {
     let quiet = within(&Situation::QUIET, from.quiet, random);
-    let (room, lost) = match Situation::RECENT.saturating_sub(quiet) {
-        0 => (Situation::RECENT, (mean_burst as usize).min(Situation::RECENT)),
-        room => (room, within(&Situation::LOST, from.lost, random).min(room)),
+    let [lost, earlier] = [from.lost, from.earlier].map(|start| within(&Situation::LOST, start, random));
+    let spans = match quiet / Situation::SPAN {
+        0 => vec![(Situation::SPAN, earlier), (Situation::SPAN - quiet, lost)],
+        1 => vec![(2 * Situation::SPAN - quiet, earlier)],
+        _ => vec![(Situation::SPAN, mean_burst.ceil() as usize)],
     };
-    let mut places: Vec<Vec<bool>> = vec![vec![false]; room - lost];
-    let mut burst = vec![true];
-    for _ in 1..lost {
-        if random.f32() * mean_burst < 1.0 {
-            places.push(std::mem::take(&mut burst));
+    let mut packets = Vec::new();
+    for (nth, (length, lost)) in spans.iter().enumerate() {
+        let mut runs: Vec<Vec<bool>> = vec![Vec::new()];
+        for placed in 0..*lost.min(length) {
+            if placed > 0 && random.f32() * mean_burst < 1.0 {
+                runs.push(Vec::new());
+            }
+            runs.last_mut().expect("there is one").push(true);
         }
-        burst.push(true);
+        // The calm begins with the end of a burst.
+        let last = runs.pop_if(|_| nth + 1 == spans.len());
+        runs.extend(vec![vec![false]; length.saturating_sub(*lost)]);
+        random.shuffle(&mut runs);
+        packets.extend(runs.into_iter().chain(last).flatten());
     }
-    random.shuffle(&mut places);
-    [places.concat(), burst, vec![false; quiet]].concat()
+    [packets, vec![false; quiet]].concat()
 }
 
 /// The lowest at which the table would have kept to `overhead` over the history.
@@ -76,10 +84,10 @@ mod tests {
         let (shape, mut random) = (Shape { block: 6, gap: 1, deadline: 14 }, Rng::with_seed(1));
         let rows = Situation::all().zip(1..).map(|(from, nth)| Row { from, parity: vec![Parity(nth, 1.0)] }).collect();
         let table = Policy { shape, lifetime_s: 1, price: 0.0, rows };
-        for row in table.rows.iter().filter(|row| row.from.lost < 36).cycle().take(2000) {
+        for row in table.rows.iter().cycle().take(2000) {
             let reached = Situation::of(continuation(row.from, 1.0 + random.f32() * 9.0, &mut random).into_iter());
             // There may be no room for so many losses before so long a calm.
-            if reached.quiet + reached.lost != Situation::RECENT || reached.lost == 0 {
+            if reached.lost >= row.from.lost && reached.earlier >= row.from.earlier {
                 assert_eq!(table.parity(reached, 0.0), row.parity, "{reached:?}");
             }
         }

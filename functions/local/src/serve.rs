@@ -11,6 +11,7 @@ use braidcast_fec::Fec;
 use braidcast_http::{Access, AccessSettings, Operator, service};
 use braidcast_recommend::Recommend;
 use braidcast_telemetry::{LogFormat, metrics};
+use braidcast_tracker::{Signalling, SignallingSettings, Tracker, TrackerSettings};
 use tokio::net::TcpListener;
 
 use crate::activity::{self, Activity};
@@ -38,6 +39,12 @@ pub struct Serve {
 
     #[command(flatten)]
     node: NodeSettings,
+
+    #[command(flatten)]
+    tracker: TrackerSettings,
+
+    #[command(flatten)]
+    signalling: SignallingSettings,
 }
 
 impl Serve {
@@ -68,7 +75,10 @@ impl Serve {
             .route("/v1/activity", get(activity::report).layer(Extension((front.clone(), activity))))
             .with_state(access.clone());
         let (blobs, records) = (node.blobs, node.records);
+        let tracker = Arc::new(Tracker::new(self.tracker, blobs.clone(), records.clone()));
+        let signalling = Signalling::routes(tracker.clone(), access.clone(), self.signalling);
         let functions = [
+            (braidcast_tracker::routes(tracker, access.clone()).merge(signalling), braidcast_tracker::api()),
             (own, activity::api()),
             (braidcast_fec::routes(Fec::new(access.clone(), blobs.clone(), records.clone())), braidcast_fec::api()),
             (
@@ -80,7 +90,7 @@ impl Serve {
             (braidcast_merge::routes(front).merge(console::routes()), braidcast_merge::api()),
             |(routes, api), function| (routes.merge(function.0), api.merge_from(function.1)),
         );
-        let service = service(routes, &access, api);
+        let service = service(routes, &access, api).into_make_service_with_connect_info::<SocketAddr>();
 
         println!("Braidcast is serving {} at http://{}/", self.library, listener.local_addr()?);
         let mut signals = Stop::listen()?;

@@ -1,6 +1,6 @@
 //! Writes trees and factor models as ONNX. The messages are those fields of `onnx.proto` that this needs.
 
-use braidcast_models::{FEATURES_PROPERTY, INPUT, OUTPUT};
+use braidcast_models::{FEATURES_PROPERTY, INPUT, OUTPUT, Schema};
 use prost::Message;
 
 use crate::trees::Tree;
@@ -133,6 +133,10 @@ fn value(name: &str, element: i32, columns: Option<usize>) -> Value {
     Value { name: name.into(), kind: Some(Kind { tensor: Some(Tensor { element, shape }) }) }
 }
 
+fn node(output: &str, operator: &str, inputs: [&str; 2]) -> Node {
+    Node { inputs: inputs.map(Into::into).into(), output: output.into(), operator: operator.into(), ..Node::default() }
+}
+
 fn model(graph: Graph) -> Vec<u8> {
     let operator_sets =
         [("", 17), (ML_DOMAIN, 3)].map(|(domain, version)| OperatorSet { domain: domain.into(), version });
@@ -145,12 +149,6 @@ pub fn factor_model(contexts: &[f32], targets: &[f32], dimensions: usize) -> Vec
     let table = |name: &str, values: &[f32]| {
         let shape = vec![(values.len() / dimensions) as i64, dimensions as i64];
         Constant { shape, element: FLOAT, values: values.into(), name: name.into() }
-    };
-    let node = |output: &str, operator: &str, inputs: [&str; 2]| Node {
-        inputs: inputs.map(Into::into).into(),
-        output: output.into(),
-        operator: operator.into(),
-        ..Node::default()
     };
     let transposed = Attribute { name: "transA".into(), int: Some(1), kind: 2, ..Attribute::default() };
     model(Graph {
@@ -165,6 +163,21 @@ pub fn factor_model(contexts: &[f32], targets: &[f32], dimensions: usize) -> Vec
         inputs: vec![value("history", INT64, None), value("weights", FLOAT, Some(2)), value("live", INT64, None)],
         output: Some(value(OUTPUT, FLOAT, Some(2))),
     })
+}
+
+/// A model whose every output is 0.
+pub fn indifferent_model(schema: &Schema) -> Vec<u8> {
+    let shape = vec![schema.width as i64, schema.outputs as i64];
+    let zeros =
+        Constant { shape, element: FLOAT, values: vec![0.0; schema.width * schema.outputs], name: "zeros".into() };
+    let graph = Graph {
+        name: "indifferent".into(),
+        nodes: vec![node(OUTPUT, "MatMul", [INPUT, "zeros"])],
+        constants: vec![zeros],
+        inputs: vec![value(INPUT, FLOAT, Some(schema.width))],
+        output: Some(value(OUTPUT, FLOAT, Some(schema.outputs))),
+    };
+    [model(graph), feature_names(schema.features)].concat()
 }
 
 /// One node of one tree.

@@ -21,7 +21,8 @@ macro_rules! source {
     };
 }
 
-pub const PROGRAM: &[(&str, &str)] = &[source!("fit.py"), source!("network.py"), source!("fec/lstm.py")];
+pub const PROGRAM: &[(&str, &str)] =
+    &[source!("fit.py"), source!("network.py"), source!("fec/lstm.py"), source!("tracker/gels.py")];
 
 /// Files by their paths.
 pub type Folder = BTreeMap<String, Bytes>;
@@ -68,6 +69,7 @@ impl Fitting {
         let settings = [
             ("network", self.network.into()),
             ("features", self.schema.features.join(",")),
+            ("width", self.schema.width.to_string()),
             ("steps", self.steps.to_string()),
             ("seed", self.seed.to_string()),
         ];

@@ -2,7 +2,7 @@
 const DEAREST: f64 = 0.5;
 const CHEAPEST: f64 = 0.003;
 /// Savings stop growing at the earnings of this many packets, and at this share of all earnings so far.
-const SAVED_PACKETS: f64 = 30_000.0;
+const SAVED_PACKETS: f64 = 100_000.0;
 const SAVED_SHARE: f64 = 0.5;
 
 /// Source earns credit and parity spends it, so parity never exceeds its share of all that was sent.

@@ -29,31 +29,38 @@ impl Shape {
 pub struct Situation {
     /// Packets since the last loss.
     pub quiet: usize,
-    /// Losses among the last [`Situation::RECENT`] packets.
+    /// Losses among the last [`Situation::SPAN`] packets, and among as many before those.
     pub lost: usize,
+    pub earlier: usize,
 }
 
 impl Situation {
-    pub const RECENT: usize = 64;
-    /// Where each row begins.
-    pub const QUIET: [usize; 9] = [0, 1, 4, 10, 28, Self::RECENT, 160, 400, 1000];
-    pub const LOST: [usize; 6] = [1, 2, 4, 8, 18, 36];
+    pub const SPAN: usize = 64;
+    /// Where rows begin.
+    pub const QUIET: [usize; 8] = [0, 1, 8, 28, Self::SPAN, 2 * Self::SPAN, 400, 1000];
+    pub const LOST: [usize; 4] = [0, 1, 5, 20];
 
     /// Of a history that is oldest first, and true where a packet was lost.
     pub fn of(history: impl DoubleEndedIterator<Item = bool> + Clone) -> Self {
         let longest = Self::QUIET[Self::QUIET.len() - 1];
-        Self {
-            quiet: history.clone().rev().take(longest).position(|lost| lost).unwrap_or(longest),
-            lost: history.rev().take(Self::RECENT).filter(|lost| *lost).count(),
-        }
+        let lost_after = |skipped| history.clone().rev().skip(skipped).take(Self::SPAN).filter(|lost| *lost).count();
+        let quiet = history.clone().rev().take(longest).position(|lost| lost).unwrap_or(longest);
+        Self { quiet, lost: lost_after(0), earlier: lost_after(Self::SPAN) }
     }
 
-    /// The start of every row, in a table's order.
+    /// The start of every row that can be reached, in a table's order.
     pub fn all() -> impl Iterator<Item = Self> {
-        Self::QUIET.into_iter().flat_map(|quiet| {
-            let lost: &[usize] = if quiet < Self::RECENT { &Self::LOST } else { &[0] };
-            lost.iter().map(move |&lost| Self { quiet, lost })
+        let rows =
+            Self::QUIET.map(|quiet| Self::LOST.map(|lost| Self::LOST.map(|earlier| Self { quiet, lost, earlier })));
+        rows.into_iter().flatten().flatten().filter(|row| match row.quiet / Self::SPAN {
+            0 => row.lost > 0,
+            1 => row.lost == 0 && row.earlier > 0,
+            _ => row.lost + row.earlier == 0,
         })
+    }
+
+    fn reaches(self, row: Self) -> bool {
+        self.quiet >= row.quiet && self.lost >= row.lost && self.earlier >= row.earlier
     }
 }
 
@@ -101,9 +108,9 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// The parity that is worth `price`, from the last row that `now` reaches in both of its numbers.
+    /// The parity that is worth `price`, from the last row that `now` reaches in all three numbers.
     pub fn parity(&self, now: Situation, price: f32) -> &[Parity] {
-        let row = self.rows.iter().rfind(|row| row.from.quiet <= now.quiet && row.from.lost <= now.lost);
+        let row = self.rows.iter().rfind(|row| now.reaches(row.from));
         row.map_or(&[], |row| &row.parity[..row.parity.iter().take_while(|parity| parity.1 >= price).count()])
     }
 
@@ -118,7 +125,8 @@ impl Policy {
     /// For when there is no model to ask: the later and denser the losses, the more parity, and as late as it may be.
     pub fn rule_of_thumb(shape: Shape) -> Self {
         let row = |from: Situation| {
-            let danger = 0.4 * from.lost as f32 / Situation::RECENT as f32 + 0.6 / (3.0 + from.quiet as f32).powf(0.7);
+            let danger = 0.3 * (from.lost + from.earlier) as f32 / Situation::SPAN as f32
+                + 0.6 / (3.0 + from.quiet as f32).powf(0.7);
             let worth =
                 |nth: usize| danger * if nth == 0 { 1.0 } else { 0.4 / (1 + nth / (shape.block + 1)).pow(2) as f32 };
             let count = shape.deadline.min(2 * shape.block);
@@ -130,7 +138,7 @@ impl Policy {
     /// Fixed Reed-Solomon: the same parity straight after every block, as far as the budget goes.
     pub fn fixed(block: usize, parities: usize) -> Self {
         let row = Row {
-            from: Situation { quiet: 0, lost: 0 },
+            from: Situation { quiet: 0, lost: 0, earlier: 0 },
             parity: (1..=parities).map(|after| Parity(after, 1.0)).collect(),
         };
         Self { shape: Shape { block, gap: 0, deadline: parities }, lifetime_s: u32::MAX, price: 0.0, rows: vec![row] }

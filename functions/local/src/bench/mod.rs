@@ -9,6 +9,7 @@ mod merge;
 mod plot;
 mod recommend;
 mod scheduling;
+mod tracker;
 mod transcode;
 
 use std::path::PathBuf;
@@ -65,6 +66,10 @@ enum What {
         #[arg(long, default_value = "1")]
         scale: f64,
     },
+    /// The time that a peer's report takes, among 500 peers and 50,000
+    Tracker,
+    /// 5,000 viewers joining one swarm at once
+    Crowd,
     /// A real stream through the FEC tunnel, over lossy and rate-limited links. Needs ffmpeg
     Tunnel {
         /// The losses [default: generated]
@@ -92,6 +97,8 @@ impl Bench {
             What::Decision => scheduling::decision().await?,
             What::Fec => fec::plans().await?,
             What::Recommend { scale } => recommend::run(scale).await?,
+            What::Tracker => tracker::decisions().await?,
+            What::Crowd => tracker::crowd().await?,
             What::Codec => fec::codec(self.runs)?,
             What::Tunnel { trace, seconds } => fec::tunnel(trace, seconds).await?,
         };

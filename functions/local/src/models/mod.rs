@@ -5,6 +5,7 @@ mod merge;
 mod progress;
 mod recommend;
 mod report;
+mod tracker;
 mod versions;
 
 use std::path::PathBuf;
@@ -28,6 +29,8 @@ pub enum ModelName {
     Fec,
     /// Which live channel a viewer will choose
     Recommend,
+    /// Which peers a viewer should connect to
+    Tracker,
 }
 
 impl ModelName {
@@ -36,17 +39,22 @@ impl ModelName {
             Self::Merge => &braidcast_merge::predictor::SCHEMA,
             Self::Fec => &braidcast_fec::SCHEMA,
             Self::Recommend => &braidcast_recommend::SCHEMA,
+            Self::Tracker => &braidcast_tracker::SCHEMA,
         }
     }
 }
 
 #[derive(clap::Args)]
 struct Data {
-    /// For `merge`, what `braidcast bench merge` wrote; for `fec`, loss traces or folders of them; for `recommend`, a log as CSV
+    /// For `merge`, what `braidcast bench merge` wrote; for `fec`, loss traces or folders of them; for `recommend`, a log as CSV; for
+    /// `tracker`, bandwidth traces to fit its simulator to
     #[arg(long = "data", env = "BRAIDCAST_DATA", value_name = "PATH", num_args = 1..)]
     paths: Vec<PathBuf>,
     #[arg(long, env = "BRAIDCAST_SEED", default_value = "1")]
     seed: u64,
+    /// For `tracker`: the events to simulate [default: 40 in each pass of `train`, and 12 in `eval`]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+    events: Option<u16>,
     #[command(flatten)]
     layout: Layout,
 }
@@ -69,6 +77,9 @@ struct Neural {
     /// Batches to fit
     #[arg(long, env = "BRAIDCAST_STEPS", default_value = "2000", value_parser = clap::value_parser!(u32).range(20..))]
     steps: u32,
+    /// For `tracker`: how often to play events and fit them
+    #[arg(long, default_value = "3", value_parser = clap::value_parser!(u8).range(1..60))]
+    passes: u8,
     /// Start from nothing, and not from the current version
     #[arg(long)]
     from_scratch: bool,
@@ -108,6 +119,7 @@ impl Train {
             ModelName::Merge => merge::train(&self.data)?,
             ModelName::Fec => fec::train(&self.data, &self.neural, &current().await?)?,
             ModelName::Recommend => recommend::train(&self.data, self.ranker_only)?,
+            ModelName::Tracker => tracker::train(&self.data, &self.neural, &current().await?)?,
         };
         registry.add(&manifest, &files).await?;
         registry.promote(&manifest.version).await?;
@@ -144,6 +156,7 @@ impl Eval {
             ModelName::Merge => merge::evaluate(&self.data)?,
             ModelName::Fec => fec::evaluate(&self.data, &files, &self.plot)?,
             ModelName::Recommend => recommend::evaluate(&self.data)?,
+            ModelName::Tracker => tracker::evaluate(&self.data, &files)?,
         };
         if self.json {
             println!("{:#}", report.to_json());

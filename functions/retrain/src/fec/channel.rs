@@ -1,5 +1,7 @@
 use fastrand::Rng;
 
+use crate::chance::log_uniform;
+
 /// A made-up link.
 #[derive(Debug, Clone)]
 pub enum Channel {
@@ -7,10 +9,6 @@ pub enum Channel {
     TwoStates { loss: [f64; 2], ends: [f64; 2] },
     /// Two links by turns, each for its own mean number of packets.
     Spells(Box<[(Channel, f64); 2]>),
-}
-
-pub fn log_uniform(random: &mut Rng, least: f64, most: f64) -> f64 {
-    least * (most / least).powf(random.f64())
 }
 
 impl Channel {

@@ -4,16 +4,16 @@ use braidcast_fec_codec::limits::HISTORY;
 use bytes::Bytes;
 use fastrand::Rng;
 
-use super::channel::log_uniform;
 use super::deeprs::{self, DEEP_RS};
 use super::{Channel, SHAPE, Trace};
+use crate::chance::log_uniform;
 use crate::torch::{Fitting, Tensor};
 
 pub const SHIPPED_WEIGHTS: &[u8] = include_bytes!("../../../../models/fec/weights.pt");
 
 const FUTURE: usize = 128;
 const EXAMPLES_PER_STEP: usize = 40;
-const MOST_EXAMPLES: usize = 300_000;
+const MOST_EXAMPLES: usize = 400_000;
 const EXAMPLES_PER_CHANNEL: usize = 25;
 /// Of the moments after a long calm, which are most and teach little, this share is kept.
 const CALM_KEPT: f64 = 0.2;

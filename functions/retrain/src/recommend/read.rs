@@ -1,18 +1,15 @@
 //! Viewing logs, as people export them.
 
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use braidcast_recommend::{LATEST_SECOND, parse_date};
-use csv::StringRecord;
 
 use super::{Log, LogBuilder};
+use crate::table::{Line, TOP_LINES, Table, places};
 
-const SEPARATORS: [u8; 4] = *b",;\t|";
-/// How far down the header, or the first row, is looked for.
-const TOP_LINES: usize = 20;
-const TOP_BYTES: u64 = 1 << 16;
+/// All but the last are needed.
+const COLUMNS: [&str; 4] = ["user", "channel", "start", "stop"];
 /// In 1973. Smaller numbers are ticks or days, and not Unix time.
 const EARLIEST_LIKELY_SECOND: f64 = 1e8;
 
@@ -25,28 +22,6 @@ pub struct Layout {
     /// The seconds in one unit of its times, if they are numbers [default: 1]
     #[arg(long, value_name = "SECONDS")]
     pub tick: Option<f64>,
-}
-
-#[derive(Clone, Copy)]
-struct Columns {
-    user: usize,
-    channel: usize,
-    start: usize,
-    stop: Option<usize>,
-}
-
-impl Columns {
-    fn named<'a>(names: impl Iterator<Item = &'a str> + Clone) -> Option<Self> {
-        let find = |wanted: &str| {
-            let mut found = names.clone().enumerate().filter(|(_, name)| name.trim().eq_ignore_ascii_case(wanted));
-            found.next().filter(|_| found.next().is_none()).map(|(place, _)| place)
-        };
-        Some(Self { user: find("user")?, channel: find("channel")?, start: find("start")?, stop: find("stop") })
-    }
-}
-
-fn records(text: impl Read, separator: u8) -> csv::Reader<impl Read> {
-    csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text)
 }
 
 impl Layout {
@@ -70,78 +45,41 @@ impl Layout {
         Ok(seconds.floor() as i64)
     }
 
-    /// The separator, the columns, and how many records come before the rows.
-    fn discover(&self, top: &[u8]) -> Result<(u8, Columns, usize)> {
-        let given = Columns::named(self.columns.iter().map(String::as_str));
-        ensure!(given.is_some() || self.columns.is_empty(), "--columns must name user, channel and start, once each");
-        let opening = |record: &StringRecord| match given {
-            // Titles and headers have no digit at the start of a time's place. A damaged first row must not pass for one.
-            Some(columns) => record
-                .get(columns.start)?
-                .trim()
-                .starts_with(|first: char| first.is_ascii_digit())
-                .then_some((columns, 0)),
-            None => Some((Columns::named(record.iter())?, 1)),
-        };
-        let first_with = |separator| {
-            let lines = records(top, separator).into_byte_records().take(TOP_LINES).map_while(Result::ok);
-            lines.map(StringRecord::from_byte_record_lossy).enumerate().find_map(|(nth, record)| {
-                opening(&record)
-                    .filter(|_| record.len() >= self.columns.len())
-                    .map(|(columns, header)| (separator, columns, nth + header))
-            })
-        };
-        match SEPARATORS.into_iter().filter_map(first_with).min_by_key(|(_, _, skipped)| *skipped) {
-            Some(found) => Ok(found),
-            None if given.is_some() => {
-                bail!("none of its first {TOP_LINES} lines has {} columns and a time in `start`", self.columns.len())
-            }
-            None => bail!(
-                "none of its first {TOP_LINES} lines names the columns user, channel and start, once each: \
-                 say which is which, as in --columns user,-,channel,start,stop"
-            ),
+    fn open(&self, path: &Path) -> Result<Table> {
+        if self.columns.is_empty() {
+            return Table::open(path, |line| places(line.iter(), &COLUMNS, 3).map(Line::Header))?.with_context(|| {
+                format!(
+                    "none of its first {TOP_LINES} lines names the columns user, channel and start, once each: \
+                     say which is which, as in --columns user,-,channel,start,stop"
+                )
+            });
         }
+        let given = places(self.columns.iter().map(String::as_str), &COLUMNS, 3);
+        let given = given.context("--columns must name user, channel and start, once each")?;
+        // A header has no digit at the start of a time's place. A damaged first row must not pass for one.
+        let begins_like_a_time = |cell: &str| cell.trim().starts_with(|first: char| first.is_ascii_digit());
+        let table =
+            Table::open(path, |line| begins_like_a_time(line.get(given[2]?)?).then(|| Line::FirstRow(given.clone())))?;
+        table.with_context(|| format!("none of its first {TOP_LINES} lines has a time where --columns puts `start`"))
     }
 
-    fn add(&self, record: &StringRecord, columns: Columns, log: &mut LogBuilder) -> Result<()> {
-        let cell = |place: usize| record.get(place).map(str::trim).filter(|text| !text.is_empty());
-        let needed = |name, place| cell(place).with_context(|| format!("it has no {name}"));
-        let (user, channel) = (needed("user", columns.user)?, needed("channel", columns.channel)?);
-        let start = self.time(needed("start", columns.start)?)?;
-        let stop = columns.stop.and_then(cell).map(|text| self.time(text)).transpose()?;
-        ensure!(stop.is_none_or(|stop| stop >= start), "it stops before it starts");
-        log.add(user, channel, start, stop);
-        Ok(())
+    fn read(&self, path: &Path) -> Result<Log> {
+        let mut log = LogBuilder::default();
+        self.open(path)?.each(|cells| {
+            if let Some(missing) = cells[..3].iter().position(|cell| cell.is_empty()) {
+                bail!("it has no {}", COLUMNS[missing]);
+            }
+            let (start, stop) =
+                (self.time(cells[2])?, (!cells[3].is_empty()).then(|| self.time(cells[3])).transpose()?);
+            ensure!(stop.is_none_or(|stop| stop >= start), "it stops before it starts");
+            log.add(cells[0], cells[1], start, stop);
+            Ok(())
+        })?;
+        Some(log.finish()).filter(|log| !log.rows.is_empty()).context("it has no rows")
     }
 }
 
 pub fn read(path: &Path, layout: &Layout) -> Result<Log> {
     ensure!(layout.tick.is_none_or(|tick| tick.is_normal() && tick > 0.0), "--tick must be above 0");
-    read_rows(path, layout).with_context(|| format!("cannot read {}", path.display()))
-}
-
-fn read_rows(path: &Path, layout: &Layout) -> Result<Log> {
-    let (mut text, mut top) = (crate::text::open(path)?, Vec::new());
-    text.by_ref().take(TOP_BYTES).read_to_end(&mut top)?;
-    let (separator, columns, skipped) = layout.discover(&top)?;
-    let (mut reader, mut record, mut log) =
-        (records(top.chain(text), separator), StringRecord::new(), LogBuilder::default());
-    let mut widest = layout.columns.len();
-    for line in reader.byte_records().take(skipped) {
-        widest = layout.columns.len().max(line?.len());
-    }
-    while reader.read_record(&mut record)? {
-        let (line, filled) = (record.position().map_or(0, csv::Position::line), |cell: &str| !cell.trim().is_empty());
-        if record.iter().any(filled) {
-            let is_too_wide = layout.columns.is_empty() && record.iter().skip(widest).any(filled);
-            ensure!(
-                !is_too_wide,
-                "line {line} has more cells than the header: a name that holds the separator needs quotes"
-            );
-            layout.add(&record, columns, &mut log).with_context(|| format!("line {line}"))?;
-        }
-    }
-    let log = log.finish();
-    ensure!(!log.rows.is_empty(), "it has no rows");
-    Ok(log)
+    layout.read(path).with_context(|| format!("cannot read {}", path.display()))
 }

@@ -1,0 +1,24 @@
+//! Connects viewers to the right peers: a graph network scores a few candidates for each report.
+
+mod choice;
+mod decision;
+pub mod features;
+pub mod limits;
+mod neighbourhood;
+mod overview;
+mod peer;
+mod report;
+mod rooms;
+mod routes;
+mod settings;
+mod signalling;
+mod swarm;
+mod tracker;
+
+pub use decision::Decision;
+pub use features::SCHEMA;
+pub use report::{Advice, Forecast, LABELS, Link, Report, label_of};
+pub use routes::{api, routes};
+pub use settings::{LambdaSettings, TrackerSettings};
+pub use signalling::{Signalling, SignallingSettings};
+pub use tracker::Tracker;

@@ -1,0 +1,34 @@
+//! `docs/limits.md` lists these.
+
+use std::time::Duration;
+
+/// A browser slows down with more connections than twice this.
+pub const MAX_SLOTS: usize = 16;
+
+/// Far more than a peer may hold. Only the fastest that fit its slots are kept.
+pub const MAX_REPORTED_LINKS: usize = 256;
+
+/// Half an hour of two-second segments.
+pub const MAX_QUALITIES: usize = 1000;
+
+/// A terabit.
+pub const MAX_MBPS: f32 = 1e6;
+
+pub const MAX_SWARM_BYTES: usize = 1024;
+
+pub const REPORT_SECONDS: u32 = 15;
+
+/// A peer that is this many reports behind is taken to have left.
+pub const ROUNDS_OF_SILENCE: u32 = 3;
+
+/// Then its record goes, and its name is free again.
+pub const RECORD_LIFETIME: Duration = Duration::from_secs(300);
+
+/// In the console's picture of a swarm.
+pub const MAX_SHOWN_PEERS: usize = 2000;
+
+/// Ten offers, each with many candidates.
+pub const MAX_MESSAGE_BYTES: usize = 256 << 10;
+
+/// A player is in one room for each quality and sound track that it has lately played.
+pub const MAX_ROOMS_PER_SOCKET: usize = 32;

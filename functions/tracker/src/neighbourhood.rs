@@ -1,0 +1,89 @@
+//! The few records that one decision rests on, however large the swarm.
+
+use std::collections::BTreeMap;
+
+use braidcast_storage::Result;
+use fastrand::Rng;
+
+use crate::features::CANDIDATES;
+use crate::limits::ROUNDS_OF_SILENCE;
+use crate::peer::{Key, Peer};
+use crate::settings::Role;
+use crate::swarm::Swarm;
+
+const AT_RANDOM: usize = 12;
+const WITH_THE_HINT: usize = 8;
+const THROUGH_LINKS: usize = 8;
+const FROM_THE_PAST: usize = 2;
+/// Of a peer's links, the fastest are looked through.
+const LINKS_FOLLOWED: usize = 3;
+
+pub struct Neighbourhood {
+    pub known: BTreeMap<Key, Peer>,
+    /// In the order of how promising their source is, since not all may fit.
+    found: Vec<Key>,
+}
+
+/// A swarm's round, by some of its peers. Those who left lag behind, so it is taken from near the top, but never from
+/// the very top, where one peer that reports in a hurry would be.
+pub fn round_of<'a>(peers: impl Iterator<Item = &'a Peer>) -> u32 {
+    let mut rounds: Vec<u32> = peers.map(|peer| peer.round).collect();
+    rounds.sort_unstable_by(|a, b| b.cmp(a));
+    rounds.get((rounds.len() / 4).max(1)).or(rounds.first()).copied().unwrap_or(0)
+}
+
+impl Neighbourhood {
+    pub async fn read(swarm: Swarm<'_>, own: &Peer, random: &mut Rng) -> Result<Self> {
+        let mut found: Vec<Key> = own.links.iter().map(|link| link.peer).collect();
+        let (mut for_sample, mut for_hint) = (random.fork(), random.fork());
+        let hinted = async {
+            let Some(hint) = own.hint else { return Ok(Vec::new()) };
+            swarm.with_hint(hint, WITH_THE_HINT, &mut for_hint).await
+        };
+        let sample = swarm.sample(AT_RANDOM.max(2 * own.slots), &mut for_sample);
+        let (linked, strangers, hinted) = futures::try_join!(swarm.get_many(&found), sample, hinted)?;
+        let stranger_keys: Vec<Key> = strangers.iter().map(|peer| peer.key).collect();
+        let mut known: BTreeMap<_, _> = linked.into_iter().chain(strangers).map(|peer| (peer.key, peer)).collect();
+
+        // A peer's word on others counts only as far as our own measurement of that peer.
+        let mut paths: Vec<(f32, Key)> = Vec::new();
+        for link in own.links.iter().take(LINKS_FOLLOWED) {
+            let onward = known
+                .get(&link.peer)
+                .into_iter()
+                .flat_map(Peer::contacts)
+                .filter(|next| own.contact(next.peer).is_none());
+            paths
+                .extend(onward.filter_map(|next| Some((link.mbps?.min(next.mbps?) * (1.0 + random.f32()), next.peer))));
+        }
+        paths.sort_by(|a, b| b.0.total_cmp(&a.0));
+        found.extend(
+            own.former.iter().filter(|contact| contact.is_fast()).take(FROM_THE_PAST).map(|contact| contact.peer),
+        );
+        found.extend(paths.into_iter().map(|(_, peer)| peer).filter(|peer| *peer != own.key).take(THROUGH_LINKS));
+        found.extend(hinted);
+        let unread: Vec<Key> =
+            found[own.links.len()..].iter().copied().filter(|peer| !known.contains_key(peer)).collect();
+        known.extend(swarm.get_many(&unread).await?.into_iter().map(|peer| (peer.key, peer)));
+        known.remove(&own.key);
+        found.extend(stranger_keys);
+        Ok(Self { known, found })
+    }
+
+    /// Those that `own` may be told to connect to.
+    pub fn candidates(&self, own: &Peer) -> Vec<&Peer> {
+        let is_present = |peer: &Peer| peer.round.saturating_add(ROUNDS_OF_SILENCE) >= own.round;
+        let may_link = |peer: &Peer| own.link(peer.key).is_some() || (!peer.is_full() && is_present(peer));
+        let mut candidates: Vec<&Peer> = Vec::new();
+        for peer in self.found.iter().filter_map(|key| self.known.get(key)).filter(|_| own.role != Role::Alone) {
+            if peer.role == Role::Shares && may_link(peer) && candidates.iter().all(|other| other.key != peer.key) {
+                candidates.push(peer);
+            }
+        }
+        // With very many slots, the slowest links make way for strangers.
+        let linked = candidates.iter().take_while(|peer| own.link(peer.key).is_some()).count();
+        candidates.drain(linked.min(CANDIDATES / 2)..linked);
+        candidates.truncate(CANDIDATES);
+        candidates
+    }
+}

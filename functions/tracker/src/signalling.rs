@@ -1,0 +1,228 @@
+//! WebTorrent's announce protocol, by which browsers exchange WebRTC offers and answers. It needs an open socket, so
+//! only a server offers it.
+
+use std::collections::{HashMap, HashSet};
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::extract::ws::rejection::WebSocketUpgradeRejection;
+use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use braidcast_http::{Access, Params, PathParams, Problem, check_range};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::mpsc::{Sender, channel};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use crate::limits::{MAX_MESSAGE_BYTES, MAX_ROOMS_PER_SOCKET, REPORT_SECONDS};
+use crate::peer::{Key, Peer, key_of};
+use crate::rooms::Room;
+use crate::routes::{Addresses, ViewerToken, swarm_before};
+use crate::{Report, Tracker};
+
+/// A browser wakes a tab in the background about once a minute.
+const SILENCE: Duration = Duration::from_secs(150);
+const SEND_PATIENCE: Duration = Duration::from_secs(10);
+/// Offers for a peer that does not read them are dropped past this.
+const OUTBOX: usize = 64;
+const ID_CHARACTERS: usize = 20;
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Peers")]
+pub struct SignallingSettings {
+    /// STUN and TURN servers for players, as JSON for WebRTC's `iceServers`. Without any, only peers on one network connect
+    #[arg(long, env = "BRAIDCAST_ICE_SERVERS", hide_env_values = true, default_value = "[]", value_name = "JSON", value_parser = ice_servers)]
+    ice_servers: Value,
+}
+
+fn ice_servers(text: &str) -> Result<Value, &'static str> {
+    let is_sound =
+        |servers: &Value| servers.as_array().is_some_and(|all| all.iter().all(|one| one.get("urls").is_some()));
+    serde_json::from_str(text).ok().filter(is_sound).ok_or(r#"it must be like [{"urls":"stun:stun.example.org"}]"#)
+}
+
+pub struct Signalling {
+    tracker: Arc<Tracker>,
+    access: Access,
+    settings: SignallingSettings,
+    /// By swarm and info hash.
+    rooms: Mutex<HashMap<(String, String), Room>>,
+}
+
+impl Signalling {
+    pub fn routes(tracker: Arc<Tracker>, access: Access, settings: SignallingSettings) -> Router {
+        let signalling = Arc::new(Self { tracker, access, settings, rooms: Mutex::default() });
+        Router::new().route("/v1/swarms/{*path}", get(open)).with_state(signalling)
+    }
+
+    fn rooms(&self) -> MutexGuard<'_, HashMap<(String, String), Room>> {
+        self.rooms.lock().expect("nothing panics while holding it")
+    }
+}
+
+/// A socket, or to a plain request the settings that a player needs with it.
+async fn open(
+    State(signalling): State<Arc<Signalling>>,
+    PathParams(path): PathParams<String>,
+    Params(query): Params<ViewerToken>,
+    Addresses(addresses): Addresses,
+    headers: HeaderMap,
+    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
+) -> Result<Response, Problem> {
+    let swarm = swarm_before(&path, "/announce")?.to_owned();
+    signalling.access.viewer(query.token.as_deref(), &headers, &swarm)?;
+    signalling.tracker.swarm(&swarm)?;
+    let Ok(upgrade) = upgrade else {
+        return Ok(Json(json!({ "ice_servers": signalling.settings.ice_servers })).into_response());
+    };
+    // The usual buffer, for thousands of sockets that are mostly idle, would be most of the server's memory.
+    let upgrade = upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES).read_buffer_size(4096);
+    Ok(upgrade.on_upgrade(async |socket| converse(signalling, swarm, addresses, socket).await))
+}
+
+#[derive(Deserialize)]
+struct Announcement {
+    action: String,
+    info_hash: String,
+    peer_id: String,
+    event: Option<String>,
+    #[serde(default)]
+    offers: Vec<Offer>,
+    answer: Option<Value>,
+    offer_id: Option<String>,
+    to_peer_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Offer {
+    offer: Value,
+    offer_id: String,
+}
+
+/// One socket.
+struct Session {
+    signalling: Arc<Signalling>,
+    swarm: String,
+    addresses: Vec<IpAddr>,
+    outbox: Sender<Value>,
+    /// Info hashes, each with the peer that it announced.
+    joined: HashSet<(String, Key)>,
+    /// Of the peers that make no reports, and for which this reports instead.
+    tokens: HashMap<Key, String>,
+}
+
+async fn converse(signalling: Arc<Signalling>, swarm: String, addresses: Vec<IpAddr>, mut socket: WebSocket) {
+    let ((outbox, mut inbox), mut heard) = (channel(OUTBOX), Instant::now());
+    let mut session = Session { signalling, swarm, addresses, outbox, joined: HashSet::new(), tokens: HashMap::new() };
+    loop {
+        let outgoing = tokio::select! {
+            Some(message) = inbox.recv() => Some(message),
+            incoming = timeout_at(heard + SILENCE, socket.recv()) => {
+                let Ok(Some(Ok(message))) = incoming else { break };
+                heard = Instant::now();
+                let Message::Text(text) = message else { continue };
+                session.answer(&text).await
+            }
+        };
+        if let Some(message) = outgoing
+            && !matches!(timeout(SEND_PATIENCE, socket.send(message.to_string().into())).await, Ok(Ok(())))
+        {
+            break;
+        }
+    }
+    for (info_hash, peer) in session.joined.clone() {
+        session.leave(info_hash, peer).await;
+    }
+}
+
+impl Session {
+    async fn answer(&mut self, text: &str) -> Option<Value> {
+        let (info_hash, result) = match serde_json::from_str::<Announcement>(text) {
+            Ok(announcement) => (Some(announcement.info_hash.clone()), self.act(announcement).await),
+            Err(error) => (None, Err(Problem::bad_request(error))),
+        };
+        let refusal = |problem: Problem| json!({ "action": "announce", "info_hash": info_hash, "failure reason": problem.detail });
+        result.unwrap_or_else(|problem| Some(refusal(problem)))
+    }
+
+    async fn act(&mut self, message: Announcement) -> Result<Option<Value>, Problem> {
+        let Announcement { action, info_hash, peer_id, .. } = &message;
+        if action != "announce" {
+            return Err(Problem::bad_request("the only action here is announce"));
+        }
+        if [info_hash, peer_id].iter().any(|id| id.chars().count() != ID_CHARACTERS) {
+            return Err(Problem::bad_request(format_args!(
+                "`info_hash` and `peer_id` have {ID_CHARACTERS} characters"
+            )));
+        }
+        let (room, key) = ((self.swarm.clone(), info_hash.clone()), key_of(peer_id));
+        let from_us = |kind: &str, content: &Value, offer_id: &str| json!({ "action": "announce", "info_hash": info_hash, "peer_id": peer_id, "offer_id": offer_id, kind: content });
+        if let (Some(answer), Some(offer_id), Some(to)) = (&message.answer, &message.offer_id, &message.to_peer_id) {
+            let mut rooms = self.signalling.rooms();
+            let room = rooms.get_mut(&room).filter(|_| self.joined.contains(&(info_hash.clone(), key)));
+            if let Some(offerer) = room.and_then(|room| room.answered(key, key_of(to))) {
+                offerer.outbox.try_send(from_us("answer", answer, offer_id)).ok();
+            }
+            return Ok(None);
+        }
+        if message.event.as_deref() == Some("stopped") {
+            self.leave(info_hash.clone(), key).await;
+        } else {
+            let others = self.joined.iter().filter(|(other, peer)| (other, *peer) != (info_hash, key)).count();
+            check_range("the number of info hashes on a socket", others + 1, 1..=MAX_ROOMS_PER_SOCKET)?;
+            let own = self.record_of(peer_id).await?;
+            let (reports_itself, mut rooms) = (!self.tokens.contains_key(&key), self.signalling.rooms());
+            let room = rooms.entry(room.clone()).or_default();
+            if room.member(key).is_some_and(|holder| !holder.outbox.same_channel(&self.outbox)) {
+                return Err(Problem::forbidden("another socket has announced this peer"));
+            }
+            room.enter(&own, reports_itself, &self.outbox);
+            self.joined.insert((info_hash.clone(), key));
+            for (to, Offer { offer, offer_id }) in
+                room.addressees(&own, reports_itself, message.offers.len()).into_iter().zip(&message.offers)
+            {
+                room.member(to).map(|member| member.outbox.try_send(from_us("offer", offer, offer_id)));
+            }
+        }
+        let listening = self.signalling.rooms().get(&room).map_or(0, Room::len);
+        Ok(Some(
+            json!({ "action": "announce", "info_hash": info_hash, "interval": REPORT_SECONDS, "complete": 0, "incomplete": listening }),
+        ))
+    }
+
+    /// A stock player makes no reports, so each of its announcements stands for one.
+    async fn record_of(&mut self, name: &str) -> Result<Peer, Problem> {
+        let (tracker, key) = (&self.signalling.tracker, key_of(name));
+        let report = Report { peer: name.into(), token: self.tokens.get(&key).cloned(), ..Report::default() };
+        match tracker.report(&self.swarm, &report, &self.addresses).await {
+            Ok(advice) => _ = self.tokens.insert(key, advice.token),
+            Err(problem) if problem.status == StatusCode::CONFLICT => {}
+            Err(problem) => return Err(problem),
+        }
+        let (own, _) = tracker
+            .swarm(&self.swarm)?
+            .get(key)
+            .await?
+            .ok_or_else(|| Problem::unavailable("the peer has just left"))?;
+        Ok(Peer { role: own.role.max(tracker.settings.role(None, &self.addresses)), ..own })
+    }
+
+    async fn leave(&mut self, info_hash: String, peer: Key) {
+        if self.joined.remove(&(info_hash.clone(), peer)) {
+            let (mut rooms, name) = (self.signalling.rooms(), (self.swarm.clone(), info_hash));
+            if rooms.get_mut(&name).is_some_and(|room| (room.leave(peer), room.len()).1 == 0) {
+                rooms.remove(&name);
+            }
+        }
+        let is_gone = self.joined.iter().all(|(_, other)| *other != peer) && self.tokens.remove(&peer).is_some();
+        if let Some(swarm) = self.signalling.tracker.swarm(&self.swarm).ok().filter(|_| is_gone) {
+            // Failing that, its record expires.
+            swarm.remove(peer).await.ok();
+        }
+    }
+}
