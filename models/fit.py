@@ -69,6 +69,9 @@ def main(source: Path, target: Path) -> None:
     tensors, settings = read_tensors(source / "tensors.safetensors")
     torch.manual_seed(int(settings["seed"]))
     torch.set_flush_denormal(True)
+    # The networks are too small to gain from more, and with one a seed gives the same weights every time.
+    torch.set_num_threads(1)
+    torch.backends.cudnn.allow_tf32 = False
     module, _, name = settings["network"].rpartition(".")
     network: Network = getattr(importlib.import_module(module), name)(settings)
     if (source / "initial.pt").exists():

@@ -12,7 +12,7 @@ from torch.nn import functional
 LINKS, CANDIDATES, LABELS, HIDDEN = 8, 32, 5, 32
 DISCOUNT = 0.5
 # The actor is drawn towards choosing each candidate in proportion to this power of its value.
-GREED = 5.0
+GREED = 8.0
 ABSENT = -1e4
 
 

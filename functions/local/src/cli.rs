@@ -31,7 +31,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Serve a library, with a console
-    Serve(serve::Serve),
+    Serve(Box<serve::Serve>),
     /// Print the path of a video's master playlist, with a token for it
     Sign {
         /// The video's path in the library
@@ -54,6 +54,8 @@ enum Command {
     Fec(tunnel::Tunnel),
     /// Fit a model to your own data, and make it current
     Train(models::Train),
+    /// Learn from the event log, and promote what is clearly better
+    Retrain(models::Retrain),
     /// Judge a model beside its baselines
     Eval(models::Eval),
     /// List, promote and roll back versions of the models
@@ -99,6 +101,7 @@ async fn run(command: Command, log_format: LogFormat) -> anyhow::Result<()> {
         Command::Prepare(prepare) => prepare.run(log_format).await,
         Command::Purge(purge) => purge.run().await,
         Command::Train(train) => train.run().await,
+        Command::Retrain(retrain) => retrain.run().await,
         Command::Eval(eval) => eval.run().await,
         Command::Fec(tunnel) => tunnel.run().await,
         Command::Models(models) => models.run().await,

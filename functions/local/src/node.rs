@@ -18,7 +18,7 @@ use tokio::process::Command;
 
 use crate::cache::Caretaker;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "State")]
 pub struct StateSettings {
     /// Where everything is written: a folder, or s3://BUCKET/PREFIX [default: ~/.local/state/braidcast]
@@ -45,11 +45,15 @@ impl StateSettings {
     }
 
     /// For commands that would otherwise take a mistyped state for an empty one.
-    pub async fn existing_registry(&self, schema: &'static Schema) -> anyhow::Result<Registry> {
+    pub async fn open_existing(&self) -> anyhow::Result<State> {
         if let Some(Location::Folder(path)) = &self.state {
             anyhow::ensure!(path.is_dir(), "there is no state at {}", path.display());
         }
-        self.registry(schema).await
+        self.open().await
+    }
+
+    pub fn own_program(&self, subcommand: &str) -> anyhow::Result<Command> {
+        Ok(own_program(subcommand, &self.location()?, self.table.as_deref()))
     }
 
     pub async fn registry(&self, schema: &'static Schema) -> anyhow::Result<Registry> {
@@ -61,7 +65,7 @@ impl StateSettings {
 #[derive(clap::Args)]
 pub struct NodeSettings {
     #[command(flatten)]
-    state: StateSettings,
+    pub state: StateSettings,
 
     /// Past this, the least recently used segments are dropped. A bucket has lifecycle rules instead
     #[arg(long, env = "BRAIDCAST_CACHE_SIZE", default_value = "10GB", value_name = "SIZE")]
@@ -148,16 +152,21 @@ impl NodeSettings {
     }
 }
 
-fn worker(stores: &StoreSettings, timing: &Timing, log_format: LogFormat) -> Command {
-    // This very program, even after an upgrade has replaced its file.
+/// This very program, even after an upgrade has replaced its file.
+fn own_program(subcommand: &str, state: &Location, table: Option<&str>) -> Command {
     let mut command = Command::new("/proc/self/exe");
-    command.arg0("braidcast").arg("worker").process_group(0);
-    // A worker parses strangers' files, and has no use for these.
+    command.arg0("braidcast").arg(subcommand).process_group(0);
+    // It works on strangers' data, and has no use for these.
     command.env_remove("BRAIDCAST_SECRET").env_remove("BRAIDCAST_PREVIOUS_SECRET");
-    command.env("BRAIDCAST_LIBRARY", stores.library.to_string()).env("BRAIDCAST_STATE", stores.state.to_string());
+    command.env("BRAIDCAST_STATE", state.to_string()).envs(table.map(|table| ("BRAIDCAST_TABLE", table)));
+    command
+}
+
+fn worker(stores: &StoreSettings, timing: &Timing, log_format: LogFormat) -> Command {
+    let mut command = own_program("worker", &stores.state, stores.table.as_deref());
+    command.env("BRAIDCAST_LIBRARY", stores.library.to_string());
     // SVT-AV1 would print its settings for every segment.
     command.env("SVT_LOG", "1");
-    command.envs(stores.table.iter().map(|table| ("BRAIDCAST_TABLE", table)));
     for (name, span) in [
         ("BRAIDCAST_START_DEADLINE", timing.start_deadline),
         ("BRAIDCAST_LEASE", timing.lease),

@@ -15,9 +15,9 @@ use braidcast_tracker::{Signalling, SignallingSettings, Tracker, TrackerSettings
 use tokio::net::TcpListener;
 
 use crate::activity::{self, Activity};
-use crate::console;
 use crate::node::NodeSettings;
 use crate::signals::Stop;
+use crate::{console, models};
 
 /// A shorter one can be guessed offline from any token.
 const SOUND_SECRET_BYTES: usize = 16;
@@ -45,6 +45,9 @@ pub struct Serve {
 
     #[command(flatten)]
     signalling: SignallingSettings,
+
+    #[command(flatten)]
+    schedule: models::Schedule,
 }
 
 impl Serve {
@@ -64,22 +67,25 @@ impl Serve {
         );
         let listener = TcpListener::bind(&addresses[..]).await.with_context(cannot_listen)?;
 
+        let state = self.node.state.clone();
         let activity = Arc::new(Activity::default());
         let (made, served) = (activity.clone(), activity.clone());
         let node =
             self.node.start(self.library.clone(), access.clone(), log_format, move |round| made.made(round)).await?;
         node.caretaker.map(|caretaker| tokio::spawn(caretaker.evict_for_ever()));
         let front = Arc::new(node.front.observed_by(move |segment| served.served(&segment)));
+        let (blobs, records) = (node.blobs, node.records);
         let own = Router::new()
+            .route("/v1/models", get(models::report).layer(Extension((blobs.clone(), records.clone()))))
             .route("/metrics", get(prometheus))
             .route("/v1/activity", get(activity::report).layer(Extension((front.clone(), activity))))
             .with_state(access.clone());
-        let (blobs, records) = (node.blobs, node.records);
+        tokio::spawn(self.schedule.keep(state, records.clone()));
         let tracker = Arc::new(Tracker::new(self.tracker, blobs.clone(), records.clone()));
         let signalling = Signalling::routes(tracker.clone(), access.clone(), self.signalling);
         let functions = [
             (braidcast_tracker::routes(tracker, access.clone()).merge(signalling), braidcast_tracker::api()),
-            (own, activity::api()),
+            (own, activity::api().merge_from(models::api())),
             (braidcast_fec::routes(Fec::new(access.clone(), blobs.clone(), records.clone())), braidcast_fec::api()),
             (
                 braidcast_recommend::routes(Recommend::new(access.clone(), blobs.clone(), records.clone())),

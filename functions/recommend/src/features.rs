@@ -4,13 +4,14 @@ use crate::candidates::Signals;
 use crate::habits::{Habit, off_by};
 use crate::{Candidates, DAY, Facts, HOUR};
 
-pub const FEATURES: [&str; 44] = [
+pub const FEATURES: [&str; 54] = [
     // The viewer.
     "viewings",
     "channels",
     "idle",
     "busy_lately",
     "novelty",
+    "stickiness",
     "own_channels_live",
     // The viewer and the channel.
     "repeats",
@@ -30,6 +31,13 @@ pub const FEATURES: [&str; 44] = [
     "same_time_share",
     "same_weekday",
     "followed_last",
+    "same_minute",
+    "earlier_in_day",
+    "later_in_day",
+    "quick_returns",
+    "overdue",
+    "pull",
+    "share_of_own_audience",
     // The channel now.
     "audience",
     "audience_of_biggest",
@@ -44,6 +52,8 @@ pub const FEATURES: [&str; 44] = [
     "usual_now",
     "usual_before",
     "expected_now",
+    "usual_after",
+    "ahead_of_usual",
     // Other viewers.
     "taste",
     "mood",
@@ -56,6 +66,9 @@ pub const FEATURES: [&str; 44] = [
     "follows",
 ];
 
+/// Below every real value. Trees are fitted and run much faster without missing values.
+const UNKNOWN: f32 = -1e9;
+
 /// The share of a channel's viewings that start in the hour around `time`.
 fn usual_at(facts: &Facts, time: i64) -> f32 {
     let from = (time - HOUR / 2).rem_euclid(DAY);
@@ -64,7 +77,7 @@ fn usual_at(facts: &Facts, time: i64) -> f32 {
 }
 
 impl Candidates<'_> {
-    /// A row for each of `places`, with NaN for what is not known.
+    /// A row for each of `places`.
     pub fn features(&self, places: &[usize]) -> Vec<f32> {
         let (habits, now) = (&self.habits, self.question.now);
         let descending = |values: &mut dyn Iterator<Item = f32>| {
@@ -81,6 +94,7 @@ impl Candidates<'_> {
             (descending(&mut new().map(|own| own.draw)), descending(&mut new().map(Signals::appeal)));
         let best_co_watched = new().map(|own| own.co_watched[0]).fold(f32::MIN_POSITIVE, f32::max);
         let biggest = self.signals.iter().map(|own| own.audience).fold(f32::MIN_POSITIVE, f32::max);
+        let own_audience: f32 = self.signals.iter().filter(|own| own.habit.is_some()).map(|own| own.audience).sum();
         let live = self.signals.len() as f32;
 
         let row = |place: &usize| -> [f32; FEATURES.len()] {
@@ -94,6 +108,7 @@ impl Candidates<'_> {
                 habits.channels.first().map_or(f32::NAN, |last| last.last_age),
                 habits.faded[0],
                 habits.novelty,
+                habits.stickiness,
                 own_live.len() as f32,
                 habit.map_or(0.0, |habit| habit.viewings),
                 of_habit(&|habit| habit.viewings / habits.viewings),
@@ -112,6 +127,13 @@ impl Candidates<'_> {
                 of_habit(&|habit| habit.same_time / habit.viewings),
                 of_habit(&|habit| habit.same_weekday),
                 of_habit(&|habit| habit.followed_last),
+                of_habit(&|habit| habit.same_minute),
+                of_habit(&|habit| habit.earlier_in_day / habit.viewings),
+                of_habit(&|habit| habit.later_in_day / habit.viewings),
+                of_habit(&|habit| habit.quick_returns / habit.viewings),
+                of_habit(&|habit| habit.last_age * (habit.viewings - 1.0) / (habit.first_age - habit.last_age)),
+                of_habit(&|habit| habit.faded[2] / (1.0 + habit.first_age.min(20.0 * DAY as f32) / DAY as f32)),
+                of_habit(&|_| own.audience / own_audience),
                 own.audience,
                 own.audience / biggest,
                 rank(&draws, own.draw),
@@ -124,6 +146,8 @@ impl Candidates<'_> {
                 of_facts(&|facts| usual_at(facts, now)),
                 of_facts(&|facts| usual_at(facts, now - 2 * HOUR)),
                 of_facts(&|facts| usual_at(facts, now) * facts.recent_popularity),
+                of_facts(&|facts| usual_at(facts, now + 2 * HOUR)),
+                of_facts(&|facts| own.audience / (usual_at(facts, now - HOUR / 2) * facts.recent_popularity + 1e-6)),
                 own.taste[0],
                 own.taste[1],
                 own.appeal(),
@@ -135,6 +159,6 @@ impl Candidates<'_> {
                 own.follows,
             ]
         };
-        places.iter().flat_map(row).collect()
+        places.iter().flat_map(row).map(|value| if value.is_finite() { value } else { UNKNOWN }).collect()
     }
 }

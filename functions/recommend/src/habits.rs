@@ -10,6 +10,7 @@ const HALF_LIVES: [i64; 3] = [6 * HOUR, 2 * DAY, 14 * DAY];
 const SAME_TIME: f32 = 1.5 * HOUR as f32;
 /// How much of its weight as a sign of the present mood a viewing keeps with each later one.
 const MOOD_KEPT: f32 = 0.6;
+const SITTING: i64 = 6 * HOUR;
 const LATELY: usize = 20;
 
 /// One viewer's with one channel. Ages are in seconds.
@@ -27,6 +28,12 @@ pub struct Habit {
     /// Its viewings at about this time of day, and at this time of the week.
     pub same_time: f32,
     pub same_weekday: f32,
+    /// Those within minutes of it, and those some hours earlier in the day or later.
+    pub same_minute: f32,
+    pub earlier_in_day: f32,
+    pub later_in_day: f32,
+    /// Those that came within a sitting of the one before.
+    pub quick_returns: f32,
     /// How often it came straight after the channel that was watched last.
     pub followed_last: f32,
 }
@@ -45,6 +52,8 @@ pub struct Habits {
     pub faded: [f32; 3],
     /// The share of the latest viewings that were of a channel new to the viewer.
     pub novelty: f32,
+    /// The share of viewings that were of the same channel as the one before.
+    pub stickiness: f32,
 }
 
 /// How far `age` is past a whole number of periods, or short of one.
@@ -66,6 +75,7 @@ impl Habits {
                 channels.len() - 1
             });
             let habit = &mut channels[place];
+            habit.quick_returns += f32::from(habit.viewings > 0.0 && age as f32 - habit.first_age < SITTING as f32);
             habit.viewings += 1.0;
             habit.first_age = age as f32;
             habit.second_last_age = habit.second_last_age.or((habit.viewings == 2.0).then_some(age as f32));
@@ -75,9 +85,12 @@ impl Habits {
                 (habit.faded[nth], faded[nth]) = (habit.faded[nth] + left, faded[nth] + left);
             }
             if age > DAY / 2 {
-                let alike = |period| (-(off_by(age, period) / SAME_TIME).powi(2).min(50.0)).exp2();
-                (habit.same_time, habit.same_weekday) =
-                    (habit.same_time + alike(DAY), habit.same_weekday + alike(7 * DAY));
+                let alike = |age, period, width: f32| (-(off_by(age, period) / width).powi(2).min(50.0)).exp2();
+                habit.same_time += alike(age, DAY, SAME_TIME);
+                habit.same_weekday += alike(age, 7 * DAY, SAME_TIME);
+                habit.same_minute += alike(age, DAY, SAME_TIME / 5.0);
+                habit.earlier_in_day += alike(age - 3 * HOUR, DAY, SAME_TIME);
+                habit.later_in_day += alike(age + 3 * HOUR, DAY, SAME_TIME);
             }
             let before = history.len().checked_sub(since + 2).map(|before| history[before].channel);
             habit.followed_last += f32::from(before == history.last().map(|last| last.channel));
@@ -86,6 +99,13 @@ impl Habits {
         let lately_age = lately.first().map_or(0, |viewing| question.now - viewing.start) as f32;
         let novelty =
             channels.iter().filter(|habit| habit.first_age <= lately_age).count() as f32 / lately.len() as f32;
-        Self { channels, viewings: history.len() as f32, faded, novelty }
+        let stuck = history.windows(2).filter(|pair| pair[0].channel == pair[1].channel).count();
+        Self {
+            channels,
+            viewings: history.len() as f32,
+            faded,
+            novelty,
+            stickiness: stuck as f32 / history.len() as f32,
+        }
     }
 }

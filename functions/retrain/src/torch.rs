@@ -11,7 +11,7 @@ use safetensors::tensor::{Dtype, TensorView};
 use serde::Deserialize;
 
 /// The extra file of a version from which PyTorch can go on fitting it.
-pub const WEIGHTS: &str = "weights";
+const WEIGHTS: &str = "weights";
 pub const ENTRY_POINT: &str = "fit.py";
 const TOLERANCE: f32 = 5e-3;
 
@@ -48,6 +48,11 @@ pub struct Fitted {
     pub files: Files,
     pub device: String,
     pub seconds: f64,
+}
+
+/// `shipped` are the weights of the version that is compiled in, which has no extra files.
+pub fn weights_of(version: &Files, shipped: &'static [u8]) -> Bytes {
+    version.extras.get(WEIGHTS).cloned().unwrap_or(shipped.into())
 }
 
 impl Fitting {

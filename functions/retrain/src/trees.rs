@@ -110,6 +110,8 @@ impl Trees {
         data.set_labels(&chosen)?;
         data.set_base_margin(&offsets)?;
         let mut booster = booster(&data, settings, seed, 2)?;
+        booster.set_param("max_bin", "128")?;
+        booster.set_param("lambda", "20")?;
         for round in 1..=settings.trees {
             booster.update_custom(&data, softmax_objective)?;
             on_round(round);

@@ -14,7 +14,7 @@ pub const CANDIDATES: usize = 32;
 
 pub const OF_VIEWER: usize = 22;
 pub const OF_LINK: usize = 7;
-pub const OF_CANDIDATE: usize = 24;
+pub const OF_CANDIDATE: usize = 25;
 
 const FEATURES: [&str; OF_VIEWER + OF_LINK + OF_CANDIDATE] = [
     "viewer.has_played",
@@ -60,6 +60,7 @@ const FEATURES: [&str; OF_VIEWER + OF_LINK + OF_CANDIDATE] = [
     "candidate.shared_fast_neighbours",
     "candidate.slow_for_our_fast",
     "candidate.load",
+    "candidate.commitments",
     "candidate.slots",
     "candidate.qoe",
     "candidate.qoe_apart",
@@ -216,6 +217,7 @@ fn candidate(own: &Peer, other: &Peer, nearby: &Neighbourhood) -> [f32; OF_CANDI
         few(shared_fast),
         few(slow_for_our_fast),
         load(other),
+        other.commitments() as f32 / (2 * other.slots.max(1)) as f32,
         few(other.slots),
         other.qoe(0).unwrap_or(0.0),
         apart(&|peer| peer.qoe(0)),

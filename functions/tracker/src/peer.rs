@@ -104,8 +104,13 @@ impl Peer {
         self.contacts().find(|contact| contact.peer == peer)
     }
 
+    /// The links that it can expect to hold next: those that it wants, and the fast ones, which the other end will.
+    pub fn commitments(&self) -> usize {
+        self.wants.len() + self.links.iter().filter(|link| link.is_fast() && !self.wants.contains(&link.peer)).count()
+    }
+
     pub fn is_full(&self) -> bool {
-        self.links.len() >= 2 * self.slots
+        self.commitments() >= 2 * self.slots
     }
 
     pub fn shares_hint(&self, other: &Self) -> bool {

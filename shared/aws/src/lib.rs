@@ -4,6 +4,7 @@ mod dynamodb;
 mod https;
 mod invoker;
 mod s3;
+mod sagemaker;
 mod stores;
 
 use std::time::Duration;
@@ -18,6 +19,7 @@ pub use dynamodb::DynamoDb;
 pub use https::https_client;
 pub use invoker::Invoker;
 pub use s3::{S3, S3Location};
+pub use sagemaker::{SageMaker, SageMakerSettings, TRAINING_PREFIX};
 pub use stores::{Location, State, StoreSettings, Stores};
 
 /// The SDK's usual settings, from the environment and the profile files, with timeouts that suit a waiting viewer.

@@ -93,7 +93,7 @@ impl Registry {
         Ok(manifests)
     }
 
-    async fn manifest(&self, version: &str) -> Result<Manifest> {
+    pub async fn manifest(&self, version: &str) -> Result<Manifest> {
         let missing = || format!("{} has no version {version:?}", self.schema.name);
         ensure!(version.bytes().all(|byte| byte.is_ascii_hexdigit()), missing());
         let bytes = self.blobs.get(&self.blob_key(&format!("{version}.json"))).await?.with_context(missing)?;
@@ -120,13 +120,25 @@ impl Registry {
         Ok(files)
     }
 
+    /// Of the latest version that loads, which is the one that a function would serve.
+    pub async fn serving_files(&self) -> Result<Files> {
+        for version in self.lineage().await? {
+            match self.check(&version).await {
+                Err(error) if !error.is::<StoreError>() => tracing::warn!("going back further: {error:#}"),
+                checked => return checked,
+            }
+        }
+        bail!("no version of {} loads", self.schema.name)
+    }
+
     pub async fn load<T: Servable>(&self, version: &str) -> Result<T> {
         T::open(self.schema, &self.files(version).await?).with_context(|| format!("version {version} does not fit"))
     }
 
-    async fn check(&self, version: &str) -> Result<()> {
+    async fn check(&self, version: &str) -> Result<Files> {
         let files = self.files(version).await?;
-        (self.schema.loads)(self.schema, &files).with_context(|| format!("version {version} does not fit"))
+        (self.schema.loads)(self.schema, &files).with_context(|| format!("version {version} does not fit"))?;
+        Ok(files)
     }
 
     async fn read_pointer(&self) -> Result<(Pointer, Option<Revision>)> {

@@ -79,7 +79,7 @@ impl EventLog {
 
     /// Returns how many events it removed.
     pub async fn erase<E: Event>(&self, user: &str, now: WallTime) -> Result<usize> {
-        let window = WallTime(now.0 - EVENT_RETENTION.as_millis() as i64)..WallTime(now.0 + DAY_MILLISECONDS);
+        let window = now - EVENT_RETENTION..WallTime(now.0 + DAY_MILLISECONDS);
         let mut erased = 0;
         for day in days(&window) {
             for (record, stored) in self.scan::<E>(partition::<E>(day, shard_of(user)), &window).await? {

@@ -22,6 +22,7 @@ pub enum Metric {
     DecodedFrames,
     SourceBytes,
     Recoveries,
+    Retrainings,
 }
 
 #[derive(Clone, Copy)]
@@ -39,7 +40,7 @@ pub struct Definition {
 }
 
 impl Metric {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Responses,
         Self::ResponseSeconds,
         Self::Segments,
@@ -48,6 +49,7 @@ impl Metric {
         Self::DecodedFrames,
         Self::SourceBytes,
         Self::Recoveries,
+        Self::Retrainings,
     ];
 
     pub fn definition(self) -> Definition {
@@ -60,6 +62,7 @@ impl Metric {
             Self::CpuSeconds => ("worker_cpu_seconds", "part", Total("Seconds"), "CPU time that workers spent"),
             Self::DecodedFrames => ("decoded_frames", "part", Total("Count"), "Source pictures decoded"),
             Self::SourceBytes => ("source_bytes", "part", Total("Bytes"), "Bytes read from the library"),
+            Self::Retrainings => ("retrainings", "outcome", Total("Count"), "Runs of retraining"),
             Self::Recoveries => {
                 ("recoveries", "cause", Total("Count"), "Jobs that started late, failed or were given up")
             }

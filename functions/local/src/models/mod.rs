@@ -5,44 +5,23 @@ mod merge;
 mod progress;
 mod recommend;
 mod report;
+mod retrain;
 mod tracker;
 mod versions;
 
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use braidcast_models::{Files, Manifest, Schema};
+use braidcast_models::{Files, Manifest, Registry};
+use braidcast_retrain::ModelName;
 use braidcast_retrain::recommend::Layout;
-use braidcast_retrain::torch::{Python, WEIGHTS};
+use braidcast_retrain::torch::{Python, weights_of};
 use bytes::Bytes;
-use clap::ValueEnum;
 use progress::Progress;
-pub use versions::Models;
+pub use retrain::{Retrain, Schedule};
+pub use versions::{Models, api, report};
 
 use crate::node::StateSettings;
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum ModelName {
-    /// What a transcoding job costs, and what merging saves
-    Merge,
-    /// Which packets a link will lose
-    Fec,
-    /// Which live channel a viewer will choose
-    Recommend,
-    /// Which peers a viewer should connect to
-    Tracker,
-}
-
-impl ModelName {
-    fn schema(self) -> &'static Schema {
-        match self {
-            Self::Merge => &braidcast_merge::predictor::SCHEMA,
-            Self::Fec => &braidcast_fec::SCHEMA,
-            Self::Recommend => &braidcast_recommend::SCHEMA,
-            Self::Tracker => &braidcast_tracker::SCHEMA,
-        }
-    }
-}
 
 #[derive(clap::Args)]
 struct Data {
@@ -92,7 +71,7 @@ struct Neural {
 
 impl Neural {
     fn initial(&self, current: &Files, shipped: &'static [u8]) -> Option<Bytes> {
-        (!self.from_scratch).then(|| current.extras.get(WEIGHTS).cloned().unwrap_or(shipped.into()))
+        (!self.from_scratch).then(|| weights_of(current, shipped))
     }
 }
 
@@ -102,7 +81,7 @@ pub struct Train {
     model: ModelName,
     #[command(flatten)]
     data: Data,
-    /// For `recommend`: learn nothing about the channels, as for the shipped ranker
+    /// For `recommend`: as for the shipped ranker, learn nothing of the channels, or from the rows that `eval` asks about
     #[arg(long)]
     ranker_only: bool,
     #[command(flatten)]
@@ -114,7 +93,7 @@ pub struct Train {
 impl Train {
     pub async fn run(self) -> Result<()> {
         let registry = self.state.registry(self.model.schema()).await?;
-        let current = async || registry.files(&registry.lineage().await?[0]).await;
+        let current = async || registry.serving_files().await;
         let (manifest, files): (Manifest, Files) = match self.model {
             ModelName::Merge => merge::train(&self.data)?,
             ModelName::Fec => fec::train(&self.data, &self.neural, &current().await?)?,
@@ -147,8 +126,8 @@ impl Eval {
     pub async fn run(self) -> Result<()> {
         let schema = self.model.schema();
         let files = if self.state.is_given() {
-            let registry = self.state.existing_registry(schema).await?;
-            registry.files(&registry.lineage().await?[0]).await?
+            let state = self.state.open_existing().await?;
+            Registry { schema, blobs: state.blobs, records: state.records }.serving_files().await?
         } else {
             Files::of(schema.shipped)
         };

@@ -21,7 +21,8 @@ fn describe(data: &Data, log: &Log) -> String {
 pub fn train(data: &Data, ranker_only: bool) -> Result<(Manifest, Files)> {
     let progress = Progress::start("reading the log");
     let log = recommend::read(data.only_path()?, &data.layout)?;
-    let files = recommend::train(&log, i64::MAX, !ranker_only, data.seed, &|step| progress.say(step))?;
+    let until = if ranker_only { log.time_at(recommend::PAST) } else { i64::MAX };
+    let files = recommend::train(&log, until, !ranker_only, data.seed, &|step| progress.say(step))?;
     let mut manifest = Manifest::new(&SCHEMA, &files, describe(data, &log), data.seed);
     let time = |row: Option<&_>| row.map(|row: &recommend::Row| WallTime(row.start * 1000));
     manifest.window = time(log.rows.first()).zip(time(log.rows.last()));

@@ -1,11 +1,21 @@
+//! What each model's versions are, and what became of its runs.
+
+use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
-use braidcast_models::{Manifest, version_of};
-use clap::ValueEnum;
+use axum::{Extension, Json};
+use braidcast_http::{Operator, Problem};
+use braidcast_models::{Manifest, Registry, version_of};
+use braidcast_retrain::ModelName;
+use braidcast_retrain::schedule::{Run, runs};
+use braidcast_storage::{Blobs, Records, WallTime};
+use serde::Serialize;
+use serde_json::{Value, json};
 
-use super::ModelName;
 use crate::node::StateSettings;
+
+const SHOWN_RUNS: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Models {
@@ -17,7 +27,7 @@ pub struct Models {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Every version of every model. A star marks the current one
+    /// Every version of every model, and the latest runs of retraining. A star marks the current version
     List,
     /// Make a version current. Running servers take it up within a minute
     Promote { model: ModelName, version: String },
@@ -27,39 +37,82 @@ enum Action {
 
 impl Models {
     pub async fn run(self) -> Result<()> {
+        let state = self.state.open_existing().await?;
+        let registry = |model: ModelName| Registry {
+            schema: model.schema(),
+            blobs: state.blobs.clone(),
+            records: state.records.clone(),
+        };
         let (model, version) = match self.action {
-            Action::List => return list(&self.state).await,
-            Action::Promote { model, version } => {
-                self.state.existing_registry(model.schema()).await?.promote(&version).await?;
-                (model, version)
+            Action::List => {
+                histories(state.blobs, state.records).await?.iter().for_each(History::print);
+                return Ok(());
             }
-            Action::Rollback { model } => {
-                (model, self.state.existing_registry(model.schema()).await?.rollback().await?)
-            }
+            Action::Promote { model, version } => (model, registry(model).promote(&version).await.map(|()| version)?),
+            Action::Rollback { model } => (model, registry(model).rollback().await?),
         };
         println!("{} {version} is now current", model.schema().name);
         Ok(())
     }
 }
 
-async fn list(state: &StateSettings) -> Result<()> {
-    for schema in ModelName::value_variants().iter().map(|model| model.schema()) {
-        let registry = state.existing_registry(schema).await?;
-        let current = registry.lineage().await?.remove(0);
+#[derive(Serialize)]
+struct History {
+    name: &'static str,
+    current: String,
+    shipped: String,
+    /// Oldest first.
+    versions: Vec<Manifest>,
+    /// Newest first.
+    runs: Vec<Run>,
+}
+
+async fn histories(blobs: Arc<dyn Blobs>, records: Arc<dyn Records>) -> Result<Vec<History>> {
+    let mut histories = Vec::new();
+    for model in ModelName::ALL {
+        let registry = Registry { schema: model.schema(), blobs: blobs.clone(), records: records.clone() };
+        histories.push(History {
+            name: registry.schema.name,
+            current: registry.lineage().await?.remove(0),
+            shipped: version_of(registry.schema.shipped),
+            versions: registry.versions().await?,
+            runs: runs(&*records, model, SHOWN_RUNS).await?,
+        });
+    }
+    Ok(histories)
+}
+
+impl History {
+    fn print(&self) {
+        let date = |at: WallTime| humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(at.0 as u64));
         let line = |version: &str, about: &str| {
-            println!("{} {} {version}  {about}", if version == current { '*' } else { ' ' }, schema.name)
+            println!("{} {} {version}  {about}", if version == self.current { '*' } else { ' ' }, self.name)
         };
-        line(&version_of(schema.shipped), "shipped");
-        for manifest in registry.versions().await? {
-            let created =
-                humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(manifest.created.0 as u64));
-            line(&manifest.version, &format!("{created}  {}", about(&manifest)));
+        line(&self.shipped, "shipped");
+        self.versions.iter().for_each(|own| line(&own.version, &format!("{}  {}", date(own.created), about(own))));
+        for Run { at, outcome, reason, version, .. } in self.runs.iter().rev() {
+            let version = version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
+            println!("    run at {}: {}{version}: {reason}", date(*at), outcome.name());
         }
     }
-    Ok(())
 }
 
 pub fn about(manifest: &Manifest) -> String {
     let scores = manifest.scores.iter().map(|(name, score)| format!(", {name} {score:.3}"));
     format!("{}; seed {}{}", manifest.data, manifest.seed, scores.collect::<String>())
+}
+
+pub type Stores = (Arc<dyn Blobs>, Arc<dyn Records>);
+
+/// Every model's versions, and its latest runs of retraining
+#[utoipa::path(get, path = "/v1/models", responses((status = 200, body = Object)))]
+pub async fn report(_: Operator, Extension((blobs, records)): Extension<Stores>) -> Result<Json<Value>, Problem> {
+    Ok(Json(json!({ "models": histories(blobs, records).await.map_err(Problem::unavailable)? })))
+}
+
+pub fn api() -> utoipa::openapi::OpenApi {
+    #[derive(utoipa::OpenApi)]
+    #[openapi(paths(report))]
+    struct Api;
+    <Api as utoipa::OpenApi>::openapi()
 }

@@ -3,6 +3,7 @@
 mod channel;
 mod curve;
 mod deeprs;
+mod lesson;
 mod lossy_parity;
 mod paper;
 mod traces;
@@ -11,6 +12,7 @@ mod train;
 pub use channel::Channel;
 pub use curve::Curve;
 pub use deeprs::DEEP_RS;
+pub(crate) use lesson::Links;
 pub use lossy_parity::{OVERHEADS, SHAPE, baseline_curves, fixed_curve, model_curve, sender_with_tables};
 pub use paper::{PaperResult, paper_experiment};
 pub use traces::{Trace, read};

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 /// Shorter ones hold no block with a history before it and parity after it.
-const LEAST_PACKETS: usize = 200;
+pub const LEAST_PACKETS: usize = 200;
 
 pub struct Trace {
     /// True where a packet was lost.

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::operations::output_of;
 
+#[derive(Clone)]
 pub struct Measurement {
     pub video: String,
     pub footage: Footage,

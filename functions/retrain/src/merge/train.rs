@@ -15,17 +15,25 @@ const HALF_BELIEVED_AT: f32 = 100.0;
 
 /// The trees for the saving, and those for the time.
 pub fn fit(measurements: &[&Measurement], seed: u64) -> Result<[Trees; 2]> {
+    Ok([fit_saving(measurements, seed)?, fit_time(measurements, seed)?])
+}
+
+pub(super) fn fit_saving(measurements: &[&Measurement], seed: u64) -> Result<Trees> {
     // A job of one output saves nothing, and says nothing about saving.
     let merged: Vec<_> = measurements.iter().copied().filter(|job| job.outputs.len() > 1).collect();
     ensure!(!merged.is_empty(), "the data holds no merged job");
-    let fit = |jobs: &[&Measurement], output: usize| {
-        let rows: Vec<_> = jobs.iter().map(|job| features(&job.footage, &job.outputs)).collect();
-        let target = |job: &&Measurement| {
-            Estimate::of(&job.footage, &job.outputs).correction(job.saving, job.cpu_seconds)[output]
-        };
-        Trees::fit(&rows, &without_quirks(jobs, jobs.iter().map(target).collect()), SETTINGS, seed)
-    };
-    Ok([fit(&merged, 0)?, fit(measurements, 1)?])
+    fit_output(&merged, 0, seed)
+}
+
+pub(super) fn fit_time(measurements: &[&Measurement], seed: u64) -> Result<Trees> {
+    fit_output(measurements, 1, seed)
+}
+
+fn fit_output(jobs: &[&Measurement], output: usize, seed: u64) -> Result<Trees> {
+    let rows: Vec<_> = jobs.iter().map(|job| features(&job.footage, &job.outputs)).collect();
+    let target =
+        |job: &&Measurement| Estimate::of(&job.footage, &job.outputs).correction(job.saving, job.cpu_seconds)[output];
+    Trees::fit(&rows, &without_quirks(jobs, jobs.iter().map(target).collect()), SETTINGS, seed)
 }
 
 /// Draws each video's mean towards the common one. Any of several features tells the videos apart, so trees would

@@ -11,25 +11,41 @@ use super::log::Row;
 use super::write_up::{Factorised, Transition};
 use super::{Airtime, Log, train};
 
-const PAST: f64 = 0.85;
+/// The share of a log that models are fitted to.
+pub const PAST: f64 = 0.85;
 const MOST_QUESTIONS: usize = 10_000;
 
-/// For each question: whether its answer was a repeat, and the answer's rank from 1 if it was listed at all.
-pub struct Ranks(Vec<(bool, Option<usize>)>);
+#[derive(Clone, Copy)]
+struct Answer {
+    user: u32,
+    is_repeat: bool,
+    /// From 1, if it was listed at all.
+    rank: Option<usize>,
+}
+
+/// Where a model put the channel that was chosen, for each question.
+pub struct Ranks(Vec<Answer>);
+
+fn mean_reciprocal(answers: &[Answer]) -> f64 {
+    answers.iter().filter_map(|answer| Some(1.0 / answer.rank? as f64)).sum::<f64>() / answers.len().max(1) as f64
+}
 
 impl Ranks {
-    pub fn reciprocals(&self) -> impl Iterator<Item = f64> {
-        self.0.iter().map(|(_, rank)| rank.map_or(0.0, |rank| 1.0 / rank as f64))
+    /// Each viewer's mean reciprocal rank.
+    pub fn by_viewer(mut self) -> Vec<f64> {
+        self.0.sort_by_key(|answer| answer.user);
+        self.0.chunk_by(|a, b| a.user == b.user).map(mean_reciprocal).collect()
     }
 
     /// The questions, the hit rates at 1, 6 and 10, and the mean reciprocal rank: of repeats, new channels or all.
     pub fn summary(&self, repeats: Option<bool>) -> [f64; 5] {
-        let own =
-            Self(self.0.iter().copied().filter(|(repeat, _)| repeats.is_none_or(|wanted| wanted == *repeat)).collect());
-        let count = own.0.len().max(1) as f64;
-        let hits =
-            |limit| own.0.iter().filter(|(_, rank)| rank.is_some_and(|rank| rank <= limit)).count() as f64 / count;
-        [own.0.len() as f64, hits(1), hits(6), hits(10), own.reciprocals().sum::<f64>() / count]
+        let own: Vec<_> =
+            self.0.iter().copied().filter(|answer| repeats.is_none_or(|wanted| wanted == answer.is_repeat)).collect();
+        let hits = |limit| {
+            own.iter().filter(|answer| answer.rank.is_some_and(|rank| rank <= limit)).count() as f64
+                / own.len().max(1) as f64
+        };
+        [own.len() as f64, hits(1), hits(6), hits(10), mean_reciprocal(&own)]
     }
 }
 
@@ -43,12 +59,9 @@ pub struct Test<'a> {
 }
 
 impl<'a> Test<'a> {
-    pub fn new(log: &'a Log, seed: u64) -> Result<Self> {
-        let cut = log.time_at(PAST);
-        let past = log.before(cut).len();
-        ensure!(past > 0, "the log is too short to split by time");
-        let questions = Rng::with_seed(seed).choose_multiple(&log.rows[past..], MOST_QUESTIONS);
-        Ok(Self { log, airtime: Airtime::of(&log.rows), questions, cut })
+    pub fn new(log: &'a Log, cut: i64, seed: u64) -> Self {
+        let questions = Rng::with_seed(seed).choose_multiple(&log.rows[log.before(cut).len()..], MOST_QUESTIONS);
+        Self { log, airtime: Airtime::of(&log.rows), questions, cut }
     }
 
     /// With `discover`, only the questions about new channels, and without the viewer's own among the answers.
@@ -57,7 +70,8 @@ impl<'a> Test<'a> {
             let history = self.log.history(row.user, row.start);
             let is_repeat = has_watched(history, row.channel);
             let question = |live: &[Live]| rank(row, Question { history, live, now: row.start });
-            (!discover || !is_repeat).then(|| Ok((is_repeat, question(&self.airtime.live(row.start))?)))
+            (!discover || !is_repeat)
+                .then(|| Ok(Answer { user: row.user, is_repeat, rank: question(&self.airtime.live(row.start))? }))
         });
         each.collect::<Result<_>>().map(Ranks)
     }
@@ -84,6 +98,13 @@ impl<'a> Test<'a> {
             history.iter().for_each(|viewing| *own.entry(viewing.channel).or_default() += 1);
             move |live: &Live| (own.get(&live.channel).copied(), live.viewers)
         })
+    }
+
+    /// The most watched channels of the past, for everyone alike.
+    pub fn popularity(&self) -> Result<Ranks> {
+        let mut viewings = vec![0u32; self.log.channels.len()];
+        self.log.before(self.cut).iter().for_each(|row| viewings[row.channel as usize] += 1);
+        self.by_score(false, |_, _| |live: &Live| viewings[live.channel as usize])
     }
 
     fn factorised(&self, model: &Factorised, discover: bool) -> Result<Ranks> {
@@ -135,7 +156,8 @@ pub struct Evaluation {
 }
 
 pub fn evaluate(log: &Log, seed: u64, progress: &(dyn Fn(&str) + Sync)) -> Result<Vec<Evaluation>> {
-    let (test, mut evaluations) = (Test::new(log, seed)?, Vec::new());
+    let (test, mut evaluations) = (Test::new(log, log.time_at(PAST), seed), Vec::new());
+    ensure!(!log.before(test.cut).is_empty(), "the log is too short to split by time");
     let mut judge = |model, ranks: &dyn Fn(bool) -> Result<Ranks>| {
         progress(&format!("judging {model}"));
         evaluations.push(Evaluation { model, plain: ranks(false)?, discover: ranks(true)? });

@@ -5,14 +5,16 @@ mod catalogue;
 mod evaluate;
 mod factors;
 mod generated;
+mod lesson;
 mod log;
 mod read;
 mod train;
 mod write_up;
 
 pub use airtime::Airtime;
-pub use evaluate::{Evaluation, Ranks, Test, evaluate};
+pub use evaluate::{Evaluation, PAST, Ranks, Test, evaluate};
 pub use generated::Site;
+pub(crate) use lesson::Watches;
 pub use log::{Log, LogBuilder, Row};
 pub use read::{Layout, read};
 pub use train::train;

@@ -12,7 +12,7 @@ use crate::trees::Choices;
 use crate::{Settings, Trees};
 
 const SETTINGS: Settings =
-    Settings { trees: 200, rate: 0.07, depth: 6, least_per_leaf: 10, sampled_rows: 1.0, sampled_features: 0.5 };
+    Settings { trees: 250, rate: 0.06, depth: 6, least_per_leaf: 10, sampled_rows: 1.0, sampled_features: 0.4 };
 /// With fewer the shipped ranker does better than one of the site's own.
 const LEAST_QUESTIONS: usize = 1000;
 const MOST_QUESTIONS: usize = 40_000;

@@ -2,6 +2,7 @@
 
 mod evaluate;
 mod event;
+mod lesson;
 mod network;
 mod player;
 mod rates;
@@ -11,6 +12,7 @@ mod train;
 
 pub use evaluate::{Experience, ForecastScores, evaluate};
 pub use event::{Event, Policy};
+pub(crate) use lesson::Decisions;
 pub use network::Network;
 pub use rates::Rates;
 pub use replay::{Transition, fitting, transitions};

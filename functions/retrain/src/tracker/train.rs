@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use super::event::Observation;
 use super::{Event, Network, Policy, Rates, fitting, transitions};
-use crate::torch::{Fitted, Python, WEIGHTS};
+use crate::torch::{Fitted, Python, weights_of};
 
 pub const SHIPPED_WEIGHTS: &[u8] = include_bytes!("../../../../models/tracker/weights.pt");
 /// The same model, fitted to one event alone.
@@ -82,7 +82,7 @@ impl Training<'_> {
             let mut latest =
                 self.python.fit(fitting(&transitions(&decisions), self.steps, random.u64(..1 << 62), weights))?;
             latest.seconds += fitted.map_or(0.0, |earlier| earlier.seconds);
-            (onnx, weights) = (latest.files.onnx.clone(), latest.files.extras.get(WEIGHTS).cloned());
+            (onnx, weights) = (latest.files.onnx.clone(), Some(weights_of(&latest.files, SHIPPED_WEIGHTS)));
             fitted = Some(latest);
         }
         Ok(fitted.expect("there is at least one pass"))

@@ -1,0 +1,86 @@
+//! Retraining outside Lambda: once, or on a server's schedule.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use braidcast_retrain::ModelName;
+use braidcast_retrain::schedule::{Fitter, Outcome, RetrainSettings, Retrainer, runs};
+use braidcast_retrain::torch::Python;
+use braidcast_storage::{Records, WallTime};
+
+use crate::node::StateSettings;
+
+/// Behind the server and its workers.
+const NICENESS: i32 = 15;
+
+#[derive(clap::Args)]
+pub struct Retrain {
+    /// Which [default: all]
+    models: Vec<ModelName>,
+    #[command(flatten)]
+    settings: RetrainSettings,
+    #[command(flatten)]
+    python: Python,
+    #[command(flatten)]
+    state: StateSettings,
+}
+
+impl Retrain {
+    pub async fn run(self) -> Result<()> {
+        rustix::process::nice(NICENESS).ok();
+        let state = self.state.open_existing().await?;
+        let retrainer = Retrainer {
+            blobs: state.blobs,
+            records: state.records,
+            fitter: Fitter::Here(self.python),
+            settings: self.settings,
+        };
+        let mut has_failed = false;
+        for model in if self.models.is_empty() { ModelName::ALL.into() } else { self.models } {
+            let run = retrainer.run(model).await?;
+            println!("{} {}: {}", model.schema().name, run.outcome.name(), run.reason);
+            has_failed |= run.outcome == Outcome::Failed;
+        }
+        anyhow::ensure!(!has_failed, "a run failed, and its model is as it was");
+        Ok(())
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Retraining")]
+pub struct Schedule {
+    /// Retrain every model from this server's traffic so often, as in 1day
+    #[arg(long, env = "BRAIDCAST_RETRAIN_EVERY", value_parser = humantime::parse_duration, value_name = "TIME")]
+    retrain_every: Option<Duration>,
+    #[command(flatten)]
+    settings: RetrainSettings,
+    #[command(flatten)]
+    python: Python,
+}
+
+impl Schedule {
+    /// Each run is a process, so that its memory goes back, and a crash costs no viewer anything.
+    pub async fn keep(self, state: StateSettings, records: Arc<dyn Records>) -> Result<()> {
+        let Some(every) = self.retrain_every else { return Ok(()) };
+        // A restart does not put the next run off.
+        let mut last = runs(&*records, ModelName::Merge, 1)
+            .await
+            .unwrap_or_default()
+            .first()
+            .map_or_else(WallTime::now, |run| run.at);
+        loop {
+            tokio::time::sleep(Duration::from_millis(((last + every).0 - WallTime::now().0).max(0) as u64)).await;
+            last = WallTime::now();
+            let mut command = state.own_program("retrain")?;
+            command
+                .env("BRAIDCAST_RETRAIN_WINDOW", humantime::format_duration(self.settings.retrain_window).to_string());
+            command.env("BRAIDCAST_RETRAIN_STEPS", self.settings.retrain_steps.to_string());
+            command.envs(self.python.python.iter().map(|python| ("BRAIDCAST_PYTHON", python)));
+            match command.stdout(std::process::Stdio::null()).kill_on_drop(true).status().await {
+                Ok(status) if status.success() => {}
+                ended => tracing::warn!("retraining ended badly: {ended:?}"),
+            }
+        }
+    }
+}

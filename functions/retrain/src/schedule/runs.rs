@@ -1,0 +1,66 @@
+//! What became of each run.
+
+use std::time::Duration;
+
+use braidcast_storage::{RecordKey, Records, Result, WallTime};
+use braidcast_telemetry::metrics::Metric;
+use serde::{Deserialize, Serialize};
+
+use crate::ModelName;
+
+const FORMAT: u32 = 1;
+const KEPT: Duration = Duration::from_secs(90 * 86_400);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Promoted,
+    Refused,
+    Skipped,
+    /// To a GPU. Its end is another run.
+    Submitted,
+    Failed,
+}
+
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        ["promoted", "refused", "skipped", "submitted", "failed"][self as usize]
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Run {
+    format: u32,
+    pub at: WallTime,
+    pub outcome: Outcome,
+    pub reason: String,
+    /// The version that was promoted.
+    pub version: Option<String>,
+}
+
+fn partition(model: ModelName) -> String {
+    format!("runs/{}", model.schema().name)
+}
+
+impl Run {
+    pub(super) fn new(outcome: Outcome, reason: impl std::fmt::Display) -> Self {
+        Self { format: FORMAT, at: WallTime::now(), outcome, reason: format!("{reason:#}"), version: None }
+    }
+
+    pub(super) async fn record(self, records: &dyn Records, model: ModelName) -> Result<Self> {
+        tracing::info!(model = model.schema().name, outcome = self.outcome.name(), reason = self.reason, "retraining");
+        Metric::Retrainings.record(self.outcome.name(), 1.0);
+        let key = RecordKey {
+            partition: partition(model),
+            name: format!("{:019}-{:08x}", i64::MAX - self.at.0, fastrand::u32(..)),
+        };
+        records.put(&key, serde_json::to_vec(&self).expect("plain data serializes"), Some(self.at + KEPT)).await?;
+        Ok(self)
+    }
+}
+
+/// The latest first.
+pub async fn runs(records: &dyn Records, model: ModelName, limit: usize) -> Result<Vec<Run>> {
+    let found = records.query_up_to(&partition(model), limit).await?;
+    Ok(found.iter().filter_map(|record| serde_json::from_slice(&record.value).ok()).collect())
+}

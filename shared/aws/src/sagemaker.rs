@@ -1,0 +1,100 @@
+//! SageMaker's training jobs. Its SDK is the largest of all and this needs one call, so that is signed and sent here.
+
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, ensure};
+use aws_config::SdkConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_credential_types::provider::ProvideCredentials;
+use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
+use aws_sigv4::sign::v4::SigningParams;
+use serde_json::{Value, json};
+
+use crate::{S3, S3Location};
+
+/// Of the state: where jobs find their input and leave their output.
+pub const TRAINING_PREFIX: &str = "training/";
+const PATIENCE: Duration = Duration::from_secs(120);
+/// A fitting takes minutes. This bounds the bill for one that hangs.
+const MOST_RUNNING_SECONDS: u32 = 3600;
+
+#[derive(Clone, clap::Args)]
+pub struct SageMakerSettings {
+    /// The role that training jobs take. Without one, the neural models are not retrained
+    #[arg(long, env = "BRAIDCAST_TRAINING_ROLE", default_value = "")]
+    training_role: String,
+    #[arg(long, env = "BRAIDCAST_TRAINING_IMAGE", default_value = "")]
+    training_image: String,
+    #[arg(long, env = "BRAIDCAST_TRAINING_INSTANCE", default_value = "ml.g4dn.xlarge")]
+    training_instance: String,
+    /// What the names of this deployment's jobs begin with
+    #[arg(long, env = "BRAIDCAST_TRAINING_NAME", default_value = "braidcast")]
+    training_name: String,
+    #[arg(long, env = "AWS_ENDPOINT_URL_SAGEMAKER")]
+    sagemaker_endpoint: Option<String>,
+}
+
+pub struct SageMaker {
+    settings: SageMakerSettings,
+    config: SdkConfig,
+    url: String,
+    /// The state's `training/`, with time for large uploads.
+    pub files: S3,
+}
+
+impl SageMaker {
+    /// `None` if it is turned off.
+    pub fn new(settings: SageMakerSettings, config: &SdkConfig, state: &S3Location) -> Option<Self> {
+        let patient =
+            config.to_builder().timeout_config(TimeoutConfig::builder().operation_timeout(PATIENCE).build()).build();
+        let at = S3Location { bucket: state.bucket.clone(), prefix: format!("{}{TRAINING_PREFIX}", state.prefix) };
+        let (url, files) = (format!("s3://{}/{}", at.bucket, at.prefix), S3::new(&patient, at));
+        (!settings.training_role.is_empty()).then(|| Self { settings, config: config.clone(), url, files })
+    }
+
+    pub fn job_name(&self, model: &str) -> String {
+        format!("{}-{model}-{:08x}", self.settings.training_name, fastrand::u32(..))
+    }
+
+    /// The job runs `entry_point` from `JOB/program.tar.gz` on `JOB/input/`, and leaves `JOB/output/model.tar.gz`.
+    pub async fn start(&self, job: &str, entry_point: &str) -> Result<()> {
+        let (SageMakerSettings { training_role, training_image, training_instance, .. }, url) =
+            (&self.settings, &self.url);
+        let input = json!({ "S3DataType": "S3Prefix", "S3Uri": format!("{url}{job}/input/") });
+        let request = json!({
+            "TrainingJobName": job,
+            "RoleArn": training_role,
+            "AlgorithmSpecification": { "TrainingImage": training_image, "TrainingInputMode": "File" },
+            // The image reads each value as JSON.
+            "HyperParameters": {
+                "sagemaker_program": json!(entry_point).to_string(),
+                "sagemaker_submit_directory": json!(format!("{url}{job}/program.tar.gz")).to_string(),
+            },
+            "InputDataConfig": [{ "ChannelName": "training", "DataSource": { "S3DataSource": input } }],
+            "OutputDataConfig": { "S3OutputPath": url.trim_end_matches('/') },
+            "ResourceConfig": { "InstanceType": training_instance, "InstanceCount": 1, "VolumeSizeInGB": 10 },
+            "StoppingCondition": { "MaxRuntimeInSeconds": MOST_RUNNING_SECONDS },
+        });
+        self.call("SageMaker.CreateTrainingJob", &request).await
+    }
+
+    async fn call(&self, target: &str, request: &Value) -> Result<()> {
+        let (region, body) = (self.config.region().context("there is no region")?.as_ref(), request.to_string());
+        let usual = || format!("https://api.sagemaker.{region}.amazonaws.com/");
+        let url = self.settings.sagemaker_endpoint.clone().unwrap_or_else(usual);
+        let provider = self.config.credentials_provider().context("there are no credentials")?;
+        let identity = provider.provide_credentials().await?.into();
+        let signing =
+            SigningParams::builder().identity(&identity).region(region).name("sagemaker").time(SystemTime::now());
+        let headers = [("content-type", "application/x-amz-json-1.1"), ("x-amz-target", target)];
+        let signable = SignableRequest::new("POST", &url, headers.into_iter(), SignableBody::Bytes(body.as_bytes()))?;
+        let (signed, _) = sign(signable, &signing.settings(SigningSettings::default()).build()?.into())?.into_parts();
+        let post = crate::https_client().timeout(PATIENCE).build()?.post(&url).body(body.clone());
+        let post =
+            headers.into_iter().chain(signed.headers()).fold(post, |post, (name, value)| post.header(name, value));
+        let answer = post.send().await.context("cannot reach SageMaker")?;
+        let (status, text) = (answer.status(), answer.text().await?);
+        ensure!(status.is_success(), "SageMaker answered {status}: {text}");
+        Ok(())
+    }
+}
