@@ -24,6 +24,24 @@
  * @typedef {{name: string, cells: Cell[]}} Row
  */
 
+/**
+ * @typedef {{peer: string, label: string | null, links: {peer: string, mbps: number | null}[]}} Peer
+ * @typedef {{round: number, labels: number[]}} Round How many viewers had each label, from bad to excellent.
+ * @typedef {{peers: Peer[], rounds: Round[], peer_bytes: number, origin_bytes: number}} Swarm
+ */
+
+/**
+ * @typedef {{channel: string, viewers?: number | null}} Channel
+ * @typedef {{channel: string, reason: string}} Item
+ * @typedef {{user: string, channel: string, start: number, stop?: number}} Viewing Times are Unix seconds.
+ */
+
+/**
+ * @typedef {{version: string, created: number, data: string, seed: number, scores: Record<string, number>}} Version
+ * @typedef {{at: number, outcome: string, reason: string, version: string | null}} Run
+ * @typedef {{name: string, current: string, shipped: string, versions: Version[], runs: Run[]}} Model
+ */
+
 const API_KEY = "braidcast.api-key";
 
 /** Fires "refused" when the server wants an API key, or another one. */
@@ -60,14 +78,28 @@ export const purge = (key, signal) => call(`v1/videos/${encodeKey(key)}/purge`, 
 
 /** @type {(key: string, signal: AbortSignal) => Promise<string>} */
 export async function getPlaybackUrl(key, signal) {
-  const { url } = await call("v1/tokens", {
-    method: "POST",
-    headers: { "Content-Type": "application/json" },
-    body: JSON.stringify({ video: key }),
-    signal,
-  });
+  const { url } = await post("v1/tokens", { video: key }, { signal });
   return url;
 }
+
+/** @type {(key: string, signal: AbortSignal) => Promise<Swarm>} */
+export const getSwarm = (key, signal) => call(`v1/swarm?name=${encodeURIComponent(key)}`, { signal });
+
+/** @type {(signal: AbortSignal) => Promise<{on_air: Channel[]}>} */
+export const listChannels = (signal) => call("v1/channels", { signal });
+
+/**
+ * @param {{user: string, live: Channel[], discover: boolean, limit: number}} question
+ * @param {AbortSignal} signal
+ * @returns {Promise<{items: Item[]}>}
+ */
+export const recommend = (question, signal) => post("v1/recommend", question, { signal });
+
+/** @param {Viewing} viewing It is sent even if the tab is closing. */
+export const recordViewing = (viewing) => post("v1/watches", { events: [viewing] }, { keepalive: true });
+
+/** @type {(signal: AbortSignal) => Promise<{models: Model[]}>} */
+export const listModels = (signal) => call("v1/models", { signal });
 
 /**
  * The `detail` of a problem document, or else the status: a proxy's error page has no `detail`.
@@ -83,6 +115,10 @@ export function problemDetail(status, body) {
     return fallback;
   }
 }
+
+/** @type {(path: string, body: object, options: RequestInit) => Promise<any>} */
+const post = (path, body, options) =>
+  call(path, { ...options, method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
 
 /**
  * @param {string} path

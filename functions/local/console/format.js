@@ -17,6 +17,16 @@ export const decimal = (value, maximumFractionDigits = 0) => value.toLocaleStrin
 /** @type {(count: number, noun: string) => string} */
 export const plural = (count, noun) => `${decimal(count)} ${noun}${count === 1 ? "" : "s"}`;
 
+/** @type {(part: number, whole: number) => string} */
+export const percent = (part, whole) => (whole > 0 ? `${decimal((100 * part) / whole)}%` : "–");
+
+/** @param {number} value */
+export const score = (value) => value.toLocaleString("en", { maximumSignificantDigits: 4 });
+
+/** @param {number} milliseconds Since 1970. */
+export const moment = (milliseconds) =>
+  new Date(milliseconds).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
+
 /** @param {import("./api.js").Video} source */
 export function facts({ duration, size_bytes, video, audio }) {
   return [
@@ -29,7 +39,7 @@ export function facts({ duration, size_bytes, video, audio }) {
 }
 
 /** @param {number} bytes */
-function fileSize(bytes) {
+export function fileSize(bytes) {
   if (bytes >= 1e9) return `${decimal(bytes / 1e9, 1)} GB`;
   return bytes >= 1e6 ? `${decimal(bytes / 1e6, 1)} MB` : `${decimal(bytes / 1e3)} kB`;
 }

@@ -1,7 +1,8 @@
 // The list of videos: one page at a time, read again now and then so that new files appear.
 
-import { encodeKey, listVideos } from "./api.js";
+import { listVideos } from "./api.js";
 import { byId, element, setText } from "./dom.js";
+import { currentPlace, videoLink } from "./places.js";
 import { poll } from "./poll.js";
 
 const PAGE_SIZE = 50;
@@ -12,16 +13,6 @@ const note = byId("library-note");
 const prefix = byId("prefix", HTMLInputElement);
 const previous = byId("previous-page", HTMLButtonElement);
 const next = byId("next-page", HTMLButtonElement);
-
-/** The key of the video in the URL's hash, or "". */
-export function chosenKey() {
-  const hash = location.hash.slice(1);
-  try {
-    return decodeURIComponent(hash);
-  } catch {
-    return hash; // Typed by hand, with a bare "%".
-  }
-}
 
 /** @param {AbortSignal} session */
 export function showLibrary(session) {
@@ -92,11 +83,11 @@ function showKeys(keys) {
 function entry(key) {
   const nameAt = key.lastIndexOf("/") + 1;
   const link = element("a", "", element("small", "quiet", key.slice(0, nameAt)), key.slice(nameAt));
-  link.href = `#${encodeKey(key)}`;
+  link.href = videoLink(key);
   return element("li", "", link);
 }
 
 function markChosen() {
-  const key = chosenKey();
+  const { key } = currentPlace();
   for (const link of list.querySelectorAll("a")) link.ariaCurrent = link.textContent === key ? "page" : null;
 }

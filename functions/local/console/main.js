@@ -1,14 +1,19 @@
-// Signing in and out, and following the URL's hash to a video.
+// Signing in and out, and following the URL's hash to a page.
 
 import { access, forgetApiKey, hasApiKey, keepApiKey, listVideos } from "./api.js";
 import { byId } from "./dom.js";
-import { chosenKey, showLibrary } from "./library.js";
+import { showLibrary } from "./library.js";
+import { showModels } from "./models.js";
+import { currentPlace } from "./places.js";
+import { showShelves } from "./shelves.js";
+import { showSwarm } from "./swarm.js";
 import { watch } from "./watch.js";
 
 const form = byId("sign-in");
 const apiKey = byId("api-key", HTMLInputElement);
 const signInError = byId("sign-in-error");
 const signOut = byId("sign-out");
+const pages = byId("pages");
 
 let session = new AbortController();
 let viewing = new AbortController();
@@ -19,7 +24,7 @@ function enter() {
   session.abort();
   session = new AbortController();
   form.hidden = true;
-  byId("console").hidden = false;
+  byId("console").hidden = pages.hidden = false;
   signOut.hidden = !hasApiKey();
   showLibrary(session.signal);
   addEventListener("hashchange", openChosen, { signal: session.signal });
@@ -30,7 +35,7 @@ function leave() {
   session.abort();
   viewing.abort();
   forgetApiKey();
-  byId("console").hidden = signOut.hidden = true;
+  byId("console").hidden = pages.hidden = signOut.hidden = true;
   form.hidden = false;
   document.title = "Braidcast";
   apiKey.select();
@@ -40,10 +45,14 @@ function leave() {
 function openChosen() {
   viewing.abort();
   viewing = new AbortController();
-  const key = chosenKey();
-  document.title = key ? `${key} · Braidcast` : "Braidcast";
-  byId("welcome").hidden = key !== "";
-  if (key) watch(key, viewing.signal);
+  const [{ page, key }, { signal }] = [currentPlace(), viewing];
+  const title = { home: "", video: key, swarm: `Swarm of ${key}`, models: "Models" }[page];
+  document.title = title ? `${title} · Braidcast` : "Braidcast";
+  for (const link of pages.querySelectorAll("a")) link.ariaCurrent = link.dataset.page === page ? "page" : null;
+  if (page === "home") showShelves(signal);
+  if (page === "video") watch(key, signal);
+  if (page === "swarm") showSwarm(key, signal);
+  if (page === "models") showModels(signal);
 }
 
 form.addEventListener("submit", (event) => {

@@ -1,12 +1,15 @@
-// Playback and the quality menu: hls.js where there is MSE, the browser's own HLS elsewhere.
+// Playback and the quality menu: hls.js and peers where there is MSE, the browser's own HLS elsewhere.
 
 import { problemDetail } from "./api.js";
 import { byId } from "./dom.js";
+import { HlsJsP2PEngine } from "./p2p-media-loader-hlsjs.js";
+import { createPlayer } from "./peers.js";
 
 /** @import { default as HlsPlayer, ErrorData, HlsConfig, LoadPolicy } from "hls.js" */
 
 /**
  * @typedef {object} Playback
+ * @property {string} key It names the swarm.
  * @property {string} url
  * @property {import("./api.js").Quality[]} qualities
  * @property {import("./timeline.js").Timeline} timeline
@@ -29,9 +32,6 @@ const PATIENT = {
 
 /** @type {Partial<HlsConfig>} */
 const CONFIG = {
-  // Whatever is buffered is encoded, watched or not; left alone, hls.js fetches minutes ahead.
-  maxBufferLength: 10,
-  maxMaxBufferLength: 10,
   backBufferLength: 60,
   manifestLoadPolicy: PATIENT,
   playlistLoadPolicy: PATIENT,
@@ -61,8 +61,8 @@ function resetMenu() {
 resetMenu();
 
 /** @type {(video: HTMLVideoElement, playback: Playback) => void} */
-function attachHls(video, { url, qualities, timeline, signal, failed }) {
-  const hls = new Hls(CONFIG);
+function attachHls(video, { key, url, qualities, timeline, signal, failed }) {
+  const hls = createPlayer({ Hls, HlsJsP2PEngine, url, swarm: key, config: CONFIG });
   signal.addEventListener("abort", () => hls.destroy());
 
   /** @param {number} level */
@@ -86,19 +86,22 @@ function attachHls(video, { url, qualities, timeline, signal, failed }) {
     menu.addEventListener("change", switchQuality, { signal });
   }
   hls.on(Hls.Events.LEVEL_LOADED, (_, { details }) => timeline.cutAt(details.fragments.map(({ start }) => start)));
-  hls.on(Hls.Events.ERROR, (_, error) => {
+  hls.on(Hls.Events.ERROR, async (_, error) => {
     if (!error.fatal) return;
     video.pause();
-    failed(explain(error));
+    failed(await explain(error, signal));
   });
   video.addEventListener("error", () => failed(whyUndecodable(video)), { signal });
   hls.attachMedia(video);
   hls.loadSource(new URL(url, document.baseURI).href);
 }
 
-/** @param {ErrorData} failure */
-function explain({ networkDetails: request, error }) {
-  if (!(request instanceof XMLHttpRequest) || request.status < 400) return `Playback failed: ${error.message}`;
+/** @type {(failure: ErrorData, signal: AbortSignal) => Promise<string>} */
+async function explain({ details, frag, networkDetails: request, error }, signal) {
+  if (!(request instanceof XMLHttpRequest) || request.status < 400) {
+    const refusal = frag && details === Hls.ErrorDetails.FRAG_LOAD_ERROR ? await refusalOf(frag.url, signal) : null;
+    return refusal ?? `Playback failed: ${error.message}`;
+  }
   // Segments are fetched as bytes, and so are their errors.
   const body = request.response instanceof ArrayBuffer ? new TextDecoder().decode(request.response) : request.response;
   return problemDetail(request.status, body);
@@ -106,17 +109,22 @@ function explain({ networkDetails: request, error }) {
 
 /** @type {(video: HTMLVideoElement, playback: Playback) => void} */
 function attachNative(video, { url, signal, failed }) {
-  async function explainNative() {
-    // The element hides what the server said, so ask again.
-    const response = await fetch(url, { signal }).catch(() => null);
-    failed(response?.ok === false ? problemDetail(response.status, await response.text()) : whyUndecodable(video));
-  }
+  const explainNative = async () => failed((await refusalOf(url, signal)) ?? whyUndecodable(video));
   video.addEventListener("error", explainNative, { signal });
   signal.addEventListener("abort", () => {
     video.removeAttribute("src");
     video.load();
   });
   video.src = url;
+}
+
+/**
+ * The video element and the peers' loader both hide what the server said, so this asks again.
+ * @type {(url: string, signal: AbortSignal) => Promise<string | null>}
+ */
+async function refusalOf(url, signal) {
+  const response = await fetch(url, { signal }).catch(() => null);
+  return response?.ok === false ? problemDetail(response.status, await response.text()) : null;
 }
 
 /** @param {HTMLVideoElement} video */

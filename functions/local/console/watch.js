@@ -1,4 +1,4 @@
-// One chosen video: wait for its index, play it, and keep its picture of segments up to date.
+// One chosen video: wait for its index, play it, and keep its picture of segments and its swarm up to date.
 
 import { getActivity, getInfo, getPlaybackUrl, purge } from "./api.js";
 import { showLegend } from "./cells.js";
@@ -7,7 +7,9 @@ import { cpuTime, facts, plural } from "./format.js";
 import { Picture } from "./picture.js";
 import { play } from "./player.js";
 import { poll, sleep } from "./poll.js";
+import { showSwarm } from "./swarm.js";
 import { Timeline } from "./timeline.js";
+import { recordViewings } from "./viewer.js";
 
 /** @import { Video } from "./api.js" */
 
@@ -42,7 +44,9 @@ export async function watch(key, signal) {
     byId("segments").hidden = false;
     const picture = new Picture(video, timeline, signal);
     followActivity(key, source, picture, signal);
-    play(video, { url, qualities: source.qualities, timeline, signal, failed });
+    showSwarm(key, signal);
+    recordViewings(video, key, signal);
+    play(video, { key, url, qualities: source.qualities, timeline, signal, failed });
   } catch (error) {
     failed(/** @type {Error} */ (error).message);
   }

@@ -1,9 +1,12 @@
 //! The console's files, compiled in so that it needs no internet. They hold no data, so they need no key.
 
+use std::sync::LazyLock;
+
 use axum::Router;
 use axum::http::header;
 use axum::routing::get;
 
+/// To a browser, `'self'` also covers the tracker's socket.
 const POLICY: &str =
     "default-src 'self'; media-src 'self' blob:; worker-src blob:; img-src 'self' data:; frame-ancestors 'none'";
 
@@ -16,22 +19,42 @@ macro_rules! asset {
 const FILES: &[(&str, &str)] = &[
     ("/", include_str!("../console/index.html")),
     ("/console/hls.min.js", include_str!("../../../node_modules/hls.js/dist/hls.min.js")),
+    (
+        "/console/p2p-media-loader-core.js",
+        include_str!("../../../node_modules/p2p-media-loader-core/dist/p2p-media-loader-core.es.min.js"),
+    ),
     asset!("api.js"),
     asset!("cells.js"),
     asset!("console.css"),
     asset!("dom.js"),
     asset!("format.js"),
+    asset!("groups.js"),
     asset!("library.js"),
     asset!("main.js"),
+    asset!("models.js"),
+    asset!("peers.js"),
     asset!("picture.js"),
+    asset!("places.js"),
     asset!("player.js"),
     asset!("poll.js"),
+    asset!("shelves.js"),
+    asset!("swarm-map.js"),
+    asset!("swarm.css"),
+    asset!("swarm.js"),
     asset!("timeline.js"),
+    asset!("viewer.js"),
     asset!("watch.js"),
 ];
 
+/// It imports the core by its package's name, which would take an import map, and that is an inline script.
+static P2P_ENGINE: LazyLock<String> = LazyLock::new(|| {
+    let bundle = include_str!("../../../node_modules/p2p-media-loader-hlsjs/dist/p2p-media-loader-hlsjs.es.min.js");
+    bundle.replace(r#""p2p-media-loader-core""#, r#""./p2p-media-loader-core.js""#)
+});
+
 pub fn routes() -> Router {
-    FILES.iter().fold(Router::new(), |routes, &(path, text)| {
+    let engine = ("/console/p2p-media-loader-hlsjs.js", P2P_ENGINE.as_str());
+    FILES.iter().copied().chain([engine]).fold(Router::new(), |routes, (path, text)| {
         let kind = match path.rsplit_once('.') {
             Some((_, "js")) => "text/javascript; charset=utf-8",
             Some((_, "css")) => "text/css; charset=utf-8",

@@ -1,0 +1,76 @@
+// The home page's shelves: what the recommender picks from the library and the channels on air.
+
+import { listChannels, listVideos, recommend } from "./api.js";
+import { byId, element, setText } from "./dom.js";
+import { plural } from "./format.js";
+import { videoLink } from "./places.js";
+import { poll } from "./poll.js";
+import { currentUser, keepUser } from "./viewer.js";
+
+/** @import { Channel, Item } from "./api.js" */
+
+const SHELF_SIZE = 8;
+/** Of a larger library, the first videos are offered. */
+const OFFERED_VIDEOS = 1000;
+const REFRESH_MS = 10_000;
+
+const user = byId("user", HTMLInputElement);
+const note = byId("shelves-note");
+
+/** @param {AbortSignal} visit */
+export function showShelves(visit) {
+  let reading = new AbortController();
+
+  function read() {
+    reading.abort();
+    reading = new AbortController();
+    const { signal } = reading;
+    user.value = currentUser();
+    poll({ everyMs: REFRESH_MS, signal, refresh: () => refresh(signal), failed: (why) => setText(note, why) });
+  }
+
+  function rename() {
+    if (user.value.trim()) keepUser(user.value.trim());
+    read();
+  }
+
+  byId("home").hidden = false;
+  visit.addEventListener("abort", () => {
+    reading.abort();
+    byId("home").hidden = true;
+  });
+  user.addEventListener("change", rename, { signal: visit });
+  read();
+}
+
+/** @param {AbortSignal} signal */
+async function refresh(signal) {
+  const [{ videos }, { on_air }] = await Promise.all([
+    listVideos({ prefix: "", after: null, limit: OFFERED_VIDEOS }, signal),
+    listChannels(signal),
+  ]);
+  const live = [...on_air, ...videos.map(({ key }) => ({ channel: key }))];
+  const ask = (/** @type {boolean} */ discover) =>
+    recommend({ user: currentUser(), live, discover, limit: SHELF_SIZE }, signal);
+  const [yours, discover] = await Promise.all([ask(false), ask(true)]);
+  fill(byId("your-channels"), yours.items, on_air);
+  fill(byId("discover"), discover.items, on_air);
+  setText(note, "");
+}
+
+/** @type {(shelf: HTMLElement, items: Item[], onAir: Channel[]) => void} */
+function fill(shelf, items, onAir) {
+  const tiles = items.map((item) => tile(item, onAir.find(({ channel }) => channel === item.channel)));
+  // Rebuilding an unchanged shelf would drop the keyboard's focus.
+  const isSame = tiles.length === shelf.children.length && tiles.every((made, at) => made.isEqualNode(shelf.children[at]));
+  if (!isSame) shelf.replaceChildren(...tiles);
+}
+
+/** @type {(item: Item, onAir?: Channel) => HTMLElement} */
+function tile({ channel, reason }, onAir) {
+  const audience = typeof onAir?.viewers === "number" ? ` · ${plural(onAir.viewers, "viewer")}` : "";
+  const kind = onAir ? element("small", "on-air", `On air${audience}`) : element("small", "quiet", "Library");
+  const link = element("a", "tile", kind, element("b", "", channel), element("span", "quiet", reason));
+  link.href = videoLink(channel);
+  return element("li", "", link);
+}
