@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := build
 .DELETE_ON_ERROR:
-.PHONY: setup build run test lint bench bench-lambda package deploy watch
+.PHONY: setup build run test lint bench bench-lambda models package deploy watch
 include infra/toolchain/toolchain.mk
 
 DEMO := target/demo
@@ -33,7 +33,8 @@ lint: $(TEST_TOOLS)
 	tsc -p .
 	ruff check --no-cache .
 	mypy --strict --cache-dir $(CACHE)/mypy infra
-	shellcheck .ci/run infra/*.sh
+	MYPYPATH=models mypy --strict --cache-dir $(CACHE)/mypy-torch --python-executable $(TORCH)/bin/python --explicit-package-bases models
+	shellcheck .ci/run infra/*.sh models/*.sh
 	$(OFFLINE) cfn-lint infra/template.yaml
 
 test: lint
@@ -47,8 +48,12 @@ bench: build $(CHECKS)/.installed
 bench-lambda: package $(TEST_TOOLS)
 	$(OFFLINE) cargo run --release --locked --example bench_lambda
 
+# make models DATA=DIR, and MODELS='fec tracker' for only some.
+models: $(BUILD_TOOLS) torch
+	models/rebuild.sh '$(DATA)' $(MODELS)
+
 package: $(BUILD_TOOLS)
-	cargo build --release --locked --bin braidcast-merge --bin braidcast-transcode
+	cargo build --release --locked --bins
 	infra/package.sh $(NATIVE)
 
 deploy: package

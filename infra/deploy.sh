@@ -41,7 +41,7 @@ done
 for tool in aws sam; do
   command -v $tool > /dev/null || fail "\`$tool\` is not installed: see docs/deploying.md"
 done
-for zip in target/lambda/braidcast-{merge,transcode}.zip; do
+for zip in target/lambda/braidcast-{merge,transcode,fec,recommend,tracker,retrain}.zip; do
   [[ -f $zip ]] || fail "$zip is missing: run \`make package\`"
 done
 

@@ -5,9 +5,9 @@ set -euo pipefail
 shopt -s inherit_errexit nullglob
 export LC_ALL=C
 
-FUNCTIONS=(braidcast-merge braidcast-transcode)
-# What a function opens at run time, so that its headers do not name it.
-declare -A OPENED=([braidcast-merge]=libonnxruntime.so.1)
+FUNCTIONS=(braidcast-{merge,transcode,fec,recommend,tracker,retrain})
+# What every function but the worker opens at run time, so that its headers do not name it.
+OPENED=libonnxruntime.so.1
 MAX_UNZIPPED_BYTES=$((250 * 1024 * 1024))
 # That of provided.al2023.
 RUNTIME_GLIBC=2.34
@@ -50,7 +50,7 @@ gather() {
     file=${files[index]}
     check_glibc "$file"
     needs=$(patchelf --print-needed "$file")
-    ((index > 0)) || needs+=" ${OPENED[${program##*/}]:-}"
+    ((index > 0)) || [[ $program == *-transcode ]] || needs+=" $OPENED"
     for needed in $needs; do
       [[ $needed =~ $GLIBC_LIBRARY ]] && continue
       [[ -f $prefix/lib/$needed ]] || fail "$file needs $needed, which is neither part of glibc nor in $prefix/lib"

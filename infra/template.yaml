@@ -60,6 +60,30 @@ Parameters:
     Type: String
     Description: The nearest region that has Origin Shield, if this one has not.
     Default: ''
+  NoPeering:
+    Type: String
+    Description: Subnets, with commas between, whose viewers get no peers.
+    Default: ''
+  ReceiveOnly:
+    Type: String
+    Description: Subnets whose viewers get peers but do not upload.
+    Default: ''
+  RetrainSchedule:
+    Type: String
+    Description: When the models are retrained, as an EventBridge expression.
+    Default: rate(1 day)
+  TrainingInstance:
+    Type: String
+    Description: The SageMaker instance that fits the two neural models, such as ml.g4dn.xlarge. Empty leaves them as they are.
+    Default: ''
+  TrainingImage:
+    Type: String
+    Description: One of AWS's Deep Learning Containers, with PyTorch 2.6 or later.
+    Default: pytorch-training:2.8.0-gpu-py312-cu129-ubuntu22.04-sagemaker
+  TrainingImageAccount:
+    Type: String
+    Description: The account that publishes those containers in this region.
+    Default: '763104351884'
   AlarmEmail:
     Type: String
     Description: An address to send alarms to. Empty leaves the topic without subscribers.
@@ -80,6 +104,7 @@ Conditions:
   CapsFront: !Not [!Equals [!Ref FrontConcurrency, '0']]
   CapsWorker: !Not [!Equals [!Ref WorkerConcurrency, '0']]
   ShieldsHere: !Equals [!Ref OriginShieldRegion, '']
+  HasGpu: !Not [!Equals [!Ref TrainingInstance, '']]
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, '']]
 
 Resources:
@@ -99,6 +124,10 @@ Resources:
             Status: Enabled
             Prefix: cache/
             ExpirationInDays: !Ref CacheDays
+          - Id: ExpireTraining
+            Status: Enabled
+            Prefix: training/
+            ExpirationInDays: 3
       # Large outputs are answered with a presigned URL, which a page on any site may fetch.
       CorsConfiguration:
         CorsRules:
@@ -287,6 +316,243 @@ Resources:
                 Effect: Allow
                 Action: ['logs:CreateLogStream', 'logs:PutLogEvents']
                 Resource: !GetAtt WorkerLogs.Arn
+
+  # The siblings. Those that compute for a whole request get one full vCPU.
+
+  Fec:
+    Type: AWS::Serverless::Function
+    Properties:
+      Description: Braidcast's function that sizes forward error correction
+      CodeUri: ../target/lambda/braidcast-fec.zip
+      Handler: bootstrap
+      Runtime: provided.al2023
+      Architectures: [x86_64]
+      Role: !GetAtt SiblingRole.Arn
+      MemorySize: 1769
+      Timeout: 29
+      LoggingConfig: { LogGroup: !Ref SiblingLogs, LogFormat: Text }
+      Environment:
+        Variables:
+          BRAIDCAST_STATE: !Sub s3://${StateBucket}
+          BRAIDCAST_TABLE: !Ref Table
+          BRAIDCAST_SECRET: !Sub '{{resolve:secretsmanager:${AWS::StackName}/api-key:SecretString:::${SecretVersion}}}'
+      Events:
+        PostPlan: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: POST, Path: /v1/fec/plan } }
+        PostPolicy: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: POST, Path: /v1/fec/policy } }
+
+  Recommend:
+    Type: AWS::Serverless::Function
+    Properties:
+      Description: Braidcast's recommender of live channels
+      CodeUri: ../target/lambda/braidcast-recommend.zip
+      Handler: bootstrap
+      Runtime: provided.al2023
+      Architectures: [x86_64]
+      Role: !GetAtt SiblingRole.Arn
+      MemorySize: 1769
+      Timeout: 29
+      LoggingConfig: { LogGroup: !Ref SiblingLogs, LogFormat: Text }
+      Environment:
+        Variables:
+          BRAIDCAST_STATE: !Sub s3://${StateBucket}
+          BRAIDCAST_TABLE: !Ref Table
+          BRAIDCAST_SECRET: !Sub '{{resolve:secretsmanager:${AWS::StackName}/api-key:SecretString:::${SecretVersion}}}'
+          BRAIDCAST_PREVIOUS_SECRET: !If
+            - HasPreviousSecret
+            - !Sub '{{resolve:secretsmanager:${AWS::StackName}/api-key:SecretString:::${PreviousSecretVersion}}}'
+            - ''
+      Events:
+        PostRecommend: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: POST, Path: /v1/recommend } }
+        PostWatches: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: POST, Path: /v1/watches } }
+        GetChannels: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: GET, Path: /v1/channels } }
+        HeadChannels: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: HEAD, Path: /v1/channels } }
+        PostChannels: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: POST, Path: /v1/channels } }
+        DeleteUser: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: DELETE, Path: '/v1/users/{path+}' } }
+
+  Tracker:
+    Type: AWS::Serverless::Function
+    Properties:
+      Description: Braidcast's tracker, which connects viewers to each other
+      CodeUri: ../target/lambda/braidcast-tracker.zip
+      Handler: bootstrap
+      Runtime: provided.al2023
+      Architectures: [x86_64]
+      Role: !GetAtt SiblingRole.Arn
+      MemorySize: 512
+      Timeout: 29
+      LoggingConfig: { LogGroup: !Ref SiblingLogs, LogFormat: Text }
+      Environment:
+        Variables:
+          BRAIDCAST_STATE: !Sub s3://${StateBucket}
+          BRAIDCAST_TABLE: !Ref Table
+          BRAIDCAST_SECRET: !Sub '{{resolve:secretsmanager:${AWS::StackName}/api-key:SecretString:::${SecretVersion}}}'
+          BRAIDCAST_PREVIOUS_SECRET: !If
+            - HasPreviousSecret
+            - !Sub '{{resolve:secretsmanager:${AWS::StackName}/api-key:SecretString:::${PreviousSecretVersion}}}'
+            - ''
+          BRAIDCAST_PUBLIC_PLAYBACK: !Ref PublicPlayback
+          BRAIDCAST_NO_PEERING: !Ref NoPeering
+          BRAIDCAST_RECEIVE_ONLY: !Ref ReceiveOnly
+      Events:
+        PostReport: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: POST, Path: '/v1/swarms/{path+}' } }
+        GetSwarm: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: GET, Path: /v1/swarm } }
+        HeadSwarm: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: HEAD, Path: /v1/swarm } }
+
+  SiblingLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      RetentionInDays: !Ref LogDays
+
+  SiblingRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: '2012-10-17'
+        Statement:
+          - { Effect: Allow, Principal: { Service: lambda.amazonaws.com }, Action: 'sts:AssumeRole' }
+      Policies:
+        - PolicyName: sibling
+          PolicyDocument:
+            Version: '2012-10-17'
+            Statement:
+              - Sid: StateList
+                Effect: Allow
+                Action: ['s3:ListBucket']
+                Resource: !GetAtt StateBucket.Arn
+              - Sid: StateModels
+                Effect: Allow
+                Action: ['s3:GetObject']
+                Resource: !Sub ${StateBucket.Arn}/models/*
+              - Sid: TableItems
+                Effect: Allow
+                Action: ['dynamodb:GetItem', 'dynamodb:PutItem', 'dynamodb:DeleteItem', 'dynamodb:Query']
+                Resource: !GetAtt Table.Arn
+              - Sid: LogsWrite
+                Effect: Allow
+                Action: ['logs:CreateLogStream', 'logs:PutLogEvents']
+                Resource: !GetAtt SiblingLogs.Arn
+
+  # Retraining
+
+  Retrain:
+    Type: AWS::Serverless::Function
+    Properties:
+      Description: Braidcast's scheduled retraining, and its gate
+      CodeUri: ../target/lambda/braidcast-retrain.zip
+      Handler: bootstrap
+      Runtime: provided.al2023
+      Architectures: [x86_64]
+      Role: !GetAtt RetrainRole.Arn
+      # The most that a new account is allowed.
+      MemorySize: 3008
+      Timeout: 900
+      EventInvokeConfig: { MaximumRetryAttempts: 1, MaximumEventAgeInSeconds: 3600 }
+      LoggingConfig: { LogGroup: !Ref RetrainLogs, LogFormat: Text }
+      Environment:
+        Variables:
+          BRAIDCAST_STATE: !Sub s3://${StateBucket}
+          BRAIDCAST_TABLE: !Ref Table
+          BRAIDCAST_TRAINING_ROLE: !If [HasGpu, !GetAtt TrainingRole.Arn, '']
+          BRAIDCAST_TRAINING_IMAGE: !Sub ${TrainingImageAccount}.dkr.ecr.${AWS::Region}.${AWS::URLSuffix}/${TrainingImage}
+          BRAIDCAST_TRAINING_INSTANCE: !Ref TrainingInstance
+          BRAIDCAST_TRAINING_NAME: !Ref AWS::StackName
+      Events:
+        Scheduled: { Type: Schedule, Properties: { Schedule: !Ref RetrainSchedule } }
+        JobEnded:
+          Type: EventBridgeRule
+          Properties:
+            Pattern:
+              source: [aws.sagemaker]
+              detail-type: [SageMaker Training Job State Change]
+              detail:
+                TrainingJobName: [{ prefix: !Sub '${AWS::StackName}-' }]
+                TrainingJobStatus: [Completed, Failed, Stopped]
+
+  RetrainLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      RetentionInDays: !Ref LogDays
+
+  RetrainRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: '2012-10-17'
+        Statement:
+          - { Effect: Allow, Principal: { Service: lambda.amazonaws.com }, Action: 'sts:AssumeRole' }
+      Policies:
+        - PolicyName: retrain
+          PolicyDocument:
+            Version: '2012-10-17'
+            Statement:
+              - Sid: StateList
+                Effect: Allow
+                Action: ['s3:ListBucket']
+                Resource: !GetAtt StateBucket.Arn
+              - Sid: StateObjects
+                Effect: Allow
+                Action: ['s3:GetObject', 's3:PutObject']
+                Resource: [!Sub '${StateBucket.Arn}/models/*', !Sub '${StateBucket.Arn}/training/*']
+              - Sid: TableItems
+                Effect: Allow
+                Action: ['dynamodb:GetItem', 'dynamodb:PutItem', 'dynamodb:DeleteItem', 'dynamodb:Query']
+                Resource: !GetAtt Table.Arn
+              - Sid: LogsWrite
+                Effect: Allow
+                Action: ['logs:CreateLogStream', 'logs:PutLogEvents']
+                Resource: !GetAtt RetrainLogs.Arn
+
+  StartTrainingPolicy:
+    Type: AWS::IAM::RolePolicy
+    Condition: HasGpu
+    Properties:
+      RoleName: !Ref RetrainRole
+      PolicyName: start-training
+      PolicyDocument:
+        Version: '2012-10-17'
+        Statement:
+          - Effect: Allow
+            Action: ['sagemaker:CreateTrainingJob']
+            Resource: !Sub arn:${AWS::Partition}:sagemaker:${AWS::Region}:${AWS::AccountId}:training-job/*
+          - Effect: Allow
+            Action: ['iam:PassRole']
+            Resource: !GetAtt TrainingRole.Arn
+            Condition: { StringEquals: { 'iam:PassedToService': sagemaker.amazonaws.com } }
+
+  # A job cannot touch the models: only the gate can.
+  TrainingRole:
+    Type: AWS::IAM::Role
+    Condition: HasGpu
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: '2012-10-17'
+        Statement:
+          - { Effect: Allow, Principal: { Service: sagemaker.amazonaws.com }, Action: 'sts:AssumeRole' }
+      Policies:
+        - PolicyName: training
+          PolicyDocument:
+            Version: '2012-10-17'
+            Statement:
+              - Sid: StateList
+                Effect: Allow
+                Action: ['s3:ListBucket']
+                Resource: !GetAtt StateBucket.Arn
+              - Sid: StateTraining
+                Effect: Allow
+                Action: ['s3:GetObject', 's3:PutObject']
+                Resource: !Sub ${StateBucket.Arn}/training/*
+              - Sid: ImageLogin
+                Effect: Allow
+                Action: ['ecr:GetAuthorizationToken']
+                Resource: '*'
+              - Sid: ImagePull
+                Effect: Allow
+                Action: ['ecr:BatchCheckLayerAvailability', 'ecr:BatchGetImage', 'ecr:GetDownloadUrlForLayer']
+                Resource: !Sub arn:${AWS::Partition}:ecr:${AWS::Region}:${TrainingImageAccount}:repository/*
+              - Sid: LogsWrite
+                Effect: Allow
+                Action: ['logs:CreateLogGroup', 'logs:CreateLogStream', 'logs:DescribeLogStreams', 'logs:PutLogEvents']
+                Resource: !Sub arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:/aws/sagemaker/TrainingJobs*
 
   # The CDN
 
@@ -494,6 +760,36 @@ Resources:
       Dimensions: [{ Name: cause, Value: given_up }]
       Statistic: Sum
       Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  RetrainErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Retraining crashed, or ran out of memory or time. The models are as they were.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{ Name: FunctionName, Value: !Ref Retrain }]
+      Statistic: Sum
+      Period: 3600
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  FailedRetrainingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A run of retraining failed. `braidcast models list` says why.
+      Namespace: Braidcast
+      MetricName: retrainings
+      Dimensions: [{ Name: outcome, Value: failed }]
+      Statistic: Sum
+      Period: 3600
       EvaluationPeriods: 1
       ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 1

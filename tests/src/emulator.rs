@@ -55,7 +55,7 @@ impl Emulator {
         command.envs([("AWS_LAMBDA_FUNCTION_NAME", function), ("AWS_LAMBDA_RUNTIME_API", &self.runtime_api(function))]);
         command.envs([("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "3538"), ("AWS_LAMBDA_FUNCTION_VERSION", "1")]);
         command.envs(crate::aws::OFFLINE);
-        if function == FRONT {
+        if function != WORKER {
             command.envs([
                 ("BRAIDCAST_SECRET", SECRET),
                 ("BRAIDCAST_WORKER_FUNCTION", WORKER),
@@ -70,6 +70,10 @@ impl Emulator {
     }
 
     pub fn invocations_url(&self, function: &str) -> String {
-        format!("{}/2015-03-31/functions/{function}/invocations", self.url)
+        invocations_url(&self.url, function)
     }
+}
+
+pub fn invocations_url(service: &str, function: &str) -> String {
+    format!("{service}/2015-03-31/functions/{function}/invocations")
 }

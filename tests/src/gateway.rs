@@ -10,20 +10,21 @@ use braidcast::drive::Viewer;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use crate::emulator::{Emulator, FRONT};
+use crate::emulator::{Emulator, invocations_url};
 use crate::process::serve;
 use crate::template::Template;
 use crate::{SECRET, root};
 
 const MAX_ANSWER_BYTES: usize = 6 << 20;
 
-/// A viewer, with the API key, whose requests reach the front as events.
+/// A viewer, with the API key, whose requests reach the functions as events.
 pub async fn viewer(emulator: &Emulator) -> Viewer {
-    let (invocations, http) = (emulator.invocations_url(FRONT), braidcast::drive::loopback_client());
+    let (service, http) = (emulator.url.clone(), braidcast::drive::loopback_client());
     Template::read();
     let gateway = Router::new().fallback(async move |request: Request| {
-        let Some(event) = event(request).await else { return StatusCode::NOT_FOUND.into_response() };
-        let answer = http.post(invocations).json(&event).send().await.unwrap().bytes().await.unwrap();
+        let Some((function, event)) = event(request).await else { return StatusCode::NOT_FOUND.into_response() };
+        let answer =
+            http.post(invocations_url(&service, function)).json(&event).send().await.unwrap().bytes().await.unwrap();
         assert!(answer.len() <= MAX_ANSWER_BYTES, "Lambda would refuse an answer of {} bytes", answer.len());
         response(&serde_json::from_slice(&answer).unwrap())
     });
@@ -36,11 +37,11 @@ pub fn sample_event(name: &str) -> Value {
     serde_json::from_slice(&std::fs::read(root().join(format!("infra/events/{name}.json"))).unwrap()).unwrap()
 }
 
-async fn event(request: Request) -> Option<Value> {
+async fn event(request: Request) -> Option<(&'static str, Value)> {
     let (head, body) = request.into_parts();
     // As API Gateway is reported to, this undoes the path's escapes before the function sees it.
     let path = percent_decode_str(head.uri.path()).decode_utf8_lossy();
-    let (route, rest) = Template::read().route(head.method.as_str(), &path)?;
+    let (function, route, rest) = Template::read().route(head.method.as_str(), &path)?;
     let mut event = sample_event("transcode");
     let query = head.uri.query().unwrap_or_default();
     event["rawPath"] = json!(path);
@@ -54,7 +55,7 @@ async fn event(request: Request) -> Option<Value> {
     event["requestContext"]["routeKey"] = json!(route);
     event["requestContext"]["http"]["method"] = json!(head.method.as_str());
     event["requestContext"]["http"]["path"] = json!(path);
-    Some(event)
+    Some((function, event))
 }
 
 fn response(answer: &Value) -> Response {

@@ -1,6 +1,7 @@
 //! What the tests and the Lambda benchmark stand on. Everything listens on loopback and ends with its owner.
 
 pub mod aws;
+pub mod drift;
 pub mod emulator;
 pub mod gateway;
 pub mod library;
@@ -12,7 +13,7 @@ pub mod template;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use braidcast::drive::Server;
+use braidcast::drive::{Server, Viewer};
 use braidcast_jobs::Timing;
 use futures::future::join_all;
 
@@ -68,6 +69,22 @@ pub async fn problem(request: reqwest::RequestBuilder) -> (u16, String) {
     assert_eq!(response.headers()["content-type"], "application/problem+json", "{url} answered {status}");
     assert_eq!(response.headers()["cache-control"], "no-store");
     (status, response.json::<serde_json::Value>().await.unwrap()["detail"].as_str().unwrap().into())
+}
+
+pub async fn post(viewer: &Viewer, route: &str, body: serde_json::Value) -> serde_json::Value {
+    json(viewer.request(reqwest::Method::POST, route).json(&body)).await
+}
+
+pub async fn refusal(viewer: &Viewer, route: &str, body: serde_json::Value) -> (u16, String) {
+    problem(viewer.request(reqwest::Method::POST, route).json(&body)).await
+}
+
+/// Runs `braidcast` in `folder`, with `words` split at spaces. Gives what it printed, or else its error.
+pub fn braidcast(folder: &Path, words: &str) -> Result<String, String> {
+    let output =
+        std::process::Command::new(program("braidcast")).current_dir(folder).args(words.split(' ')).output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
 }
 
 pub async fn json(request: reqwest::RequestBuilder) -> serde_json::Value {

@@ -26,17 +26,33 @@ impl Template {
         self.0["Resources"].as_object().unwrap().values()
     }
 
-    /// The front's, each as its method and path.
-    pub fn routes(&self) -> Vec<(&str, &str)> {
-        let events = self.properties("Front")["Events"].as_object().unwrap().values().map(|event| &event["Properties"]);
-        events.map(|route| (route["Method"].as_str().unwrap(), route["Path"].as_str().unwrap())).collect()
+    /// Each function's program, and its properties.
+    pub fn functions(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.resources().filter_map(|resource| {
+            let zip = resource["Properties"]["CodeUri"].as_str()?;
+            Some((zip.rsplit('/').next()?.strip_suffix(".zip")?, &resource["Properties"]))
+        })
     }
 
-    /// The route that API Gateway would choose, and its `{path+}` if it has one.
-    pub fn route<'a>(&self, method: &str, path: &'a str) -> Option<(String, Option<&'a str>)> {
-        self.routes().into_iter().filter(|(own, _)| *own == method).find_map(|(_, pattern)| {
+    /// Each as its function's program, its method and its path.
+    pub fn routes(&self) -> Vec<(&str, &str, &str)> {
+        let events = self.functions().flat_map(|(program, function)| {
+            function["Events"]
+                .as_object()
+                .into_iter()
+                .flat_map(|all| all.values())
+                .map(move |event| (program, &event["Properties"]))
+        });
+        events
+            .filter_map(|(program, route)| Some((program, route["Method"].as_str()?, route["Path"].as_str()?)))
+            .collect()
+    }
+
+    /// The function and the route that API Gateway would choose, and the route's `{path+}` if it has one.
+    pub fn route<'a>(&self, method: &str, path: &'a str) -> Option<(&str, String, Option<&'a str>)> {
+        self.routes().into_iter().filter(|(_, own, _)| *own == method).find_map(|(program, _, pattern)| {
             let rest = pattern.strip_suffix("{path+}").and_then(|start| path.strip_prefix(start));
-            (rest.is_some() || pattern == path).then(|| (format!("{method} {pattern}"), rest))
+            (rest.is_some() || pattern == path).then(|| (program, format!("{method} {pattern}"), rest))
         })
     }
 

@@ -22,4 +22,16 @@ fn functions_do_not_depend_on_each_other_or_on_native_libraries_that_they_do_not
     assert!(!has(&front, "ffmpeg-sys-next") && !has(&front, "braidcast-transcode"));
     assert!(has(&front, "ort") && !has(&worker, "ort") && !has(&front, "xgb") && !has(&worker, "xgb"));
     assert!(!has(&dependencies("braidcast-retrain"), "ffmpeg-sys-next"));
+    let serving = ["merge", "transcode", "fec", "recommend", "tracker"].map(|name| format!("braidcast-{name}"));
+    for sibling in serving[2..].iter().map(|name| dependencies(name)) {
+        assert!(
+            !serving.iter().any(|other| has(&sibling, other))
+                && !has(&sibling, "ffmpeg-sys-next")
+                && !has(&sibling, "xgb")
+        );
+    }
+    let codec = dependencies("braidcast-fec-codec");
+    assert!(
+        !codec.iter().any(|name| name.starts_with("braidcast") || ["tokio", "ort", "utoipa"].contains(&name.as_str()))
+    );
 }

@@ -3,22 +3,34 @@
 use std::collections::BTreeSet;
 
 use braidcast_telemetry::metrics::{CLOUDWATCH_NAMESPACE, Metric};
+use braidcast_tests::emulator::FRONT;
 use braidcast_tests::template::Template;
 use clap::CommandFactory;
 
 #[test]
-fn its_routes_are_the_fronts() {
-    let (template, api) = (Template::read(), serde_json::to_value(braidcast_merge::api()).unwrap());
-    let described = api["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
-        methods.as_object().unwrap().keys().map(move |method| (method.to_uppercase(), path.as_str()))
-    });
-    let mut needed = BTreeSet::new();
-    for (method, path) in described.chain(["/healthz", "/openapi.json"].map(|path| ("GET".into(), path))) {
-        for method in [method.as_str(), "OPTIONS"].into_iter().chain((method == "GET").then_some("HEAD")) {
-            needed.insert(template.route(method, path).unwrap_or_else(|| panic!("no route for {method} {path}")).0);
+fn its_routes_are_those_of_each_function() {
+    let (template, mut needed) = (Template::read(), BTreeSet::new());
+    for (program, api) in [
+        (FRONT, braidcast_merge::api()),
+        ("braidcast-fec", braidcast_fec::api()),
+        ("braidcast-recommend", braidcast_recommend::api()),
+        ("braidcast-tracker", braidcast_tracker::api()),
+    ] {
+        let api = serde_json::to_value(api).unwrap();
+        let described = api["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
+            methods.as_object().unwrap().keys().map(move |method| (method.to_uppercase(), path.as_str()))
+        });
+        let common = ["/healthz", "/openapi.json"].map(|path| ("GET".into(), path));
+        for (method, path) in described.chain(common.into_iter().filter(|_| program == FRONT)) {
+            for method in [method.as_str(), "OPTIONS"].into_iter().chain((method == "GET").then_some("HEAD")) {
+                let (taker, route, _) =
+                    template.route(method, path).unwrap_or_else(|| panic!("no route for {method} {path}"));
+                assert_eq!(taker, if method == "OPTIONS" { FRONT } else { program }, "{route}");
+                needed.insert(route);
+            }
         }
     }
-    assert_eq!(needed, template.routes().iter().map(|(method, path)| format!("{method} {path}")).collect());
+    assert_eq!(needed, template.routes().iter().map(|(_, method, path)| format!("{method} {path}")).collect());
 }
 
 #[test]
@@ -26,6 +38,10 @@ fn its_variables_are_those_that_each_function_reads() {
     for (function, settings) in [
         ("Front", braidcast_merge::LambdaSettings::command()),
         ("Worker", braidcast_transcode::WorkerSettings::command()),
+        ("Fec", braidcast_gateway::FunctionSettings::command()),
+        ("Recommend", braidcast_gateway::FunctionSettings::command()),
+        ("Tracker", braidcast_tracker::LambdaSettings::command()),
+        ("Retrain", braidcast_retrain::schedule::LambdaSettings::command()),
     ] {
         let set: BTreeSet<&str> = Template::read().properties(function)["Environment"]["Variables"]
             .as_object()
@@ -63,6 +79,10 @@ fn its_secrets_are_references_and_its_waits_fit_its_timeouts() {
     assert_eq!(
         template.properties("StateBucket")["LifecycleConfiguration"]["Rules"][0]["Prefix"],
         braidcast_jobs::CACHE_PREFIX
+    );
+    assert_eq!(
+        template.properties("StateBucket")["LifecycleConfiguration"]["Rules"][1]["Prefix"],
+        braidcast_aws::TRAINING_PREFIX
     );
 }
 

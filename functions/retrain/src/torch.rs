@@ -114,7 +114,7 @@ pub struct Python {
 }
 
 impl Python {
-    fn program(&self) -> PathBuf {
+    pub fn program(&self) -> PathBuf {
         let installed = || Some(dirs::cache_dir()?.join("braidcast/torch/bin/python")).filter(|path| path.exists());
         self.python.clone().or_else(installed).unwrap_or_else(|| "python3".into())
     }

@@ -32,6 +32,7 @@ pub enum Link {
     },
 }
 
+#[derive(Debug)]
 pub struct Outcome {
     pub overhead: f64,
     pub recovered: u64,

@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use braidcast_fec::SCHEMA;
 use braidcast_models::{Files, Manifest, Model};
 use braidcast_retrain::fec::{self, Channel, Curve, OVERHEADS, Trace};
+use braidcast_retrain::torch::weights_of;
 use fastrand::Rng;
 use plotters::prelude::*;
 
@@ -14,7 +15,7 @@ use crate::bench::Figures;
 const GENERATED_PACKETS: usize = 120_000;
 const PLOTTED_OVERHEAD: f64 = 0.4;
 
-pub fn train(data: &Data, neural: &Neural, current: &Files) -> Result<(Manifest, Files)> {
+pub fn train(data: &Data, neural: &Neural, start: Option<Files>) -> Result<(Manifest, Files)> {
     let (traces, steps) = (fec::read(&data.paths)?, neural.steps as usize);
     neural.python.check()?;
     let packets: usize = traces.iter().map(|trace| trace.lost.len()).sum();
@@ -22,8 +23,12 @@ pub fn train(data: &Data, neural: &Neural, current: &Files) -> Result<(Manifest,
     if let Some(path) = &neural.baseline {
         std::fs::write(path, neural.python.fit(fec::paper_fitting(&earlier, steps / 4, data.seed))?.files.onnx)?;
     }
-    let fitted =
-        neural.python.fit(fec::fitting(&earlier, steps, data.seed, neural.initial(current, fec::SHIPPED_WEIGHTS)))?;
+    let fitted = neural.python.fit(fec::fitting(
+        &earlier,
+        steps,
+        data.seed,
+        start.map(|files| weights_of(&files, fec::SHIPPED_WEIGHTS)),
+    ))?;
     let about = format!("{}: {packets} packets, fitted on {} in {:.0} s", data.name(), fitted.device, fitted.seconds);
     let mut manifest = Manifest::new(&SCHEMA, &fitted.files, about, data.seed);
     // The end of a trace may hold no loss, and then there is no score.

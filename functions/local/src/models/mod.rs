@@ -15,8 +15,8 @@ use anyhow::{Result, bail};
 use braidcast_models::{Files, Manifest, Registry};
 use braidcast_retrain::ModelName;
 use braidcast_retrain::recommend::Layout;
-use braidcast_retrain::torch::{Python, weights_of};
-use bytes::Bytes;
+use braidcast_retrain::torch::Python;
+
 use progress::Progress;
 pub use retrain::{Retrain, Schedule};
 pub use versions::{Models, api, report};
@@ -69,12 +69,6 @@ struct Neural {
     python: Python,
 }
 
-impl Neural {
-    fn initial(&self, current: &Files, shipped: &'static [u8]) -> Option<Bytes> {
-        (!self.from_scratch).then(|| weights_of(current, shipped))
-    }
-}
-
 #[derive(clap::Args)]
 #[command(mut_arg("paths", |data| data.required(true)))]
 pub struct Train {
@@ -93,12 +87,15 @@ pub struct Train {
 impl Train {
     pub async fn run(self) -> Result<()> {
         let registry = self.state.registry(self.model.schema()).await?;
-        let current = async || registry.serving_files().await;
+        let start = async || match self.neural.from_scratch {
+            true => Ok(None),
+            false => registry.serving_files().await.map(Some),
+        };
         let (manifest, files): (Manifest, Files) = match self.model {
             ModelName::Merge => merge::train(&self.data)?,
-            ModelName::Fec => fec::train(&self.data, &self.neural, &current().await?)?,
+            ModelName::Fec => fec::train(&self.data, &self.neural, start().await?)?,
             ModelName::Recommend => recommend::train(&self.data, self.ranker_only)?,
-            ModelName::Tracker => tracker::train(&self.data, &self.neural, &current().await?)?,
+            ModelName::Tracker => tracker::train(&self.data, &self.neural, start().await?)?,
         };
         registry.add(&manifest, &files).await?;
         registry.promote(&manifest.version).await?;

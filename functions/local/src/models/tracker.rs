@@ -1,6 +1,6 @@
 use anyhow::Result;
 use braidcast_models::{Files, Manifest};
-use braidcast_retrain::tracker::{self, Rates, SHIPPED_WEIGHTS, Training};
+use braidcast_retrain::tracker::{self, Rates, Training};
 use braidcast_tracker::SCHEMA;
 
 use super::report::Report;
@@ -18,7 +18,7 @@ fn rates(data: &Data) -> Result<(Rates, String)> {
     ))
 }
 
-pub fn train(data: &Data, neural: &Neural, current: &Files) -> Result<(Manifest, Files)> {
+pub fn train(data: &Data, neural: &Neural, start: Option<Files>) -> Result<(Manifest, Files)> {
     let ((rates, about_rates), events, passes) =
         (rates(data)?, data.events.map_or(40, usize::from), neural.passes.into());
     neural.python.check()?;
@@ -30,7 +30,7 @@ pub fn train(data: &Data, neural: &Neural, current: &Files) -> Result<(Manifest,
             Training { events: 1, steps: steps / 2, ..training }.run(None, &|step| progress.say(step))?.files.onnx,
         )?;
     }
-    let start = neural.initial(current, SHIPPED_WEIGHTS).map(|weights| (current.onnx.clone(), weights));
+
     let fitted = training.run(start, &|step| progress.say(step))?;
     let about = format!(
         "{} simulated events, {about_rates}, fitted on {} in {:.0} s",

@@ -2,10 +2,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use braidcast_models::Model;
+use braidcast_models::{Files, Model};
 use braidcast_storage::{EventLog, Memory, WallTime};
 use braidcast_tracker::{Decision, SCHEMA, Tracker, TrackerSettings};
-use bytes::Bytes;
 use fastrand::Rng;
 use rayon::prelude::*;
 
@@ -58,12 +57,10 @@ pub struct Training<'a> {
 }
 
 impl Training<'_> {
-    /// `start` is a model and its weights. Without one, the first pass is played by a model that knows nothing.
-    pub fn run(&self, start: Option<(Bytes, Bytes)>, progress: &(dyn Fn(&str) + Sync)) -> Result<Fitted> {
-        let (mut onnx, mut weights) = match start {
-            Some((onnx, weights)) => (onnx, Some(weights)),
-            None => (crate::onnx::indifferent_model(&SCHEMA).into(), None),
-        };
+    /// Without a `start`, the first pass is played by a model that knows nothing.
+    pub fn run(&self, start: Option<Files>, progress: &(dyn Fn(&str) + Sync)) -> Result<Fitted> {
+        let mut weights = start.as_ref().map(|files| weights_of(files, SHIPPED_WEIGHTS));
+        let mut onnx = start.map_or_else(|| crate::onnx::indifferent_model(&SCHEMA).into(), |files| files.onnx);
         let (mut random, mut decisions, mut fitted) = (Rng::with_seed(self.seed), Vec::new(), None::<Fitted>);
         for pass in 1..=self.passes {
             let seeds: Vec<u64> = (0..self.events).map(|_| random.u64(..)).collect();

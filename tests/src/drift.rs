@@ -1,0 +1,132 @@
+//! Traffic that the shipped models were not made for, and how well a running service copes with more of it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use braidcast::drive::Viewer;
+use braidcast_fec::LinkEvent;
+use braidcast_jobs::JobEvent;
+use braidcast_retrain::merge;
+use braidcast_retrain::recommend::Site;
+use braidcast_storage::{Event, EventLog, WallTime};
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use crate::post;
+
+/// One a second, up to now.
+pub async fn log<E: Event>(log: &EventLog, events: Vec<E>) {
+    let first = WallTime::now() - Duration::from_secs(events.len() as u64 + 1);
+    for (event, nth) in events.into_iter().zip(0..) {
+        log.append(first + Duration::from_secs(nth), event).await.unwrap();
+    }
+}
+
+pub const SLOWDOWN: f32 = 3.0;
+
+/// As a worker on a much slower machine would log them.
+pub fn slow_jobs(seed: u64) -> Vec<JobEvent> {
+    let event = |job: merge::Measurement| JobEvent {
+        video: job.video,
+        footage: job.footage,
+        outputs: job.outputs,
+        forecast: None,
+        cpu_seconds: (job.cpu_seconds * SLOWDOWN).into(),
+        seconds: 1.0,
+        decoded_frames: job.footage.frames.into(),
+    };
+    merge::generate(15, seed).into_iter().map(event).collect()
+}
+
+/// A radio that loses 16 packets in every 48.
+pub fn bursty_link(packets: usize, phase: usize) -> Vec<bool> {
+    (phase..phase + packets).map(|packet| packet % 48 < 16).collect()
+}
+
+pub fn bursty_links() -> Vec<LinkEvent> {
+    (0..150).map(|nth| LinkEvent::of(&bursty_link(900, nth * 7))).collect()
+}
+
+pub fn text_of(history: &[bool]) -> String {
+    history.iter().map(|lost| if *lost { '1' } else { '0' }).collect()
+}
+
+/// How near the expected losses of a block come to the real ones, as a share of the block.
+pub async fn loss_accuracy(viewer: &Viewer) -> f64 {
+    let links: Vec<_> = (0..48).map(|phase| bursty_link(612, phase)).collect();
+    let histories: Vec<_> = links.iter().map(|link| text_of(&link[..600])).collect();
+    let answer = post(
+        viewer,
+        "v1/fec/plan",
+        json!({ "block": 6, "gap": 1, "deadline": 14, "price": 0.1, "histories": histories }),
+    )
+    .await;
+    let misses = links.iter().zip(answer["plans"].as_array().unwrap()).map(|(link, plan)| {
+        (plan["expected_lost"].as_f64().unwrap() - link[606..].iter().filter(|lost| **lost).count() as f64).abs()
+    });
+    1.0 - misses.sum::<f64>() / (48.0 * 6.0)
+}
+
+/// A site whose channels no model has heard of: its viewings, oldest first, with a last stretch held back.
+pub struct Favourites {
+    pub recorded: Vec<Value>,
+    held_back: Vec<Value>,
+}
+
+impl Favourites {
+    pub fn new(seed: u64) -> Self {
+        let (start, mut recorded) = (WallTime::now().0 / 1000 - 11 * 86_400, Vec::new());
+        let site = Site { viewers: 700, channels: 240, rows: 5300, start, days: 10, seed };
+        site.play(|user, channel, start| recorded.push(json!({ "user": user, "channel": channel, "start": start })));
+        Self { held_back: recorded.split_off(5000), recorded }
+    }
+
+    pub async fn record(&self, viewer: &Viewer) {
+        for events in self.recorded.chunks(1000) {
+            post(viewer, "v1/watches", json!({ "events": events })).await;
+        }
+    }
+
+    /// How often a later viewing is among ten recommendations.
+    pub async fn hit_rate(&self, viewer: &Viewer) -> f64 {
+        let live: Vec<_> = (0..240).map(|nth| json!({ "channel": format!("channel{nth}") })).collect();
+        let mut hits = 0.0;
+        for viewing in &self.held_back {
+            let answer =
+                post(viewer, "v1/recommend", json!({ "user": viewing["user"], "live": live, "now": viewing["start"] }))
+                    .await;
+            hits +=
+                f64::from(answer["items"].as_array().unwrap().iter().any(|item| item["channel"] == viewing["channel"]));
+        }
+        hits / self.held_back.len() as f64
+    }
+}
+
+/// An event on a network where offices mean nothing, and only the one peer in five that asks for two links is fast.
+/// Returns the share of the newcomers' first links that went to such peers.
+pub async fn odd_network(viewer: &Viewer, swarm: &str, peers: usize, rounds: usize) -> f64 {
+    let (mut random, mut reports) = (Rng::with_seed(1), BTreeMap::<usize, Value>::new());
+    let (is_fast, mut first_links) = (|peer: usize| peer.is_multiple_of(5), Vec::new());
+    for round in 0..rounds {
+        for own in 0..peers {
+            let joining = || json!({ "peer": own.to_string(), "slots": if is_fast(own) { 2 } else { 5 } });
+            let report = reports.entry(own).or_insert_with(joining);
+            let advice = post(viewer, &format!("v1/swarms/{swarm}/reports"), report.clone()).await;
+            let links: Vec<usize> = advice["connect"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|name| name.as_str().unwrap().parse().unwrap())
+                .collect();
+            first_links.extend(links.iter().filter(|_| round == 0).map(|other| f64::from(is_fast(*other))));
+            let mbps = |other: usize| if is_fast(other) { 8.0 } else { 0.5 };
+            report["links"] = links
+                .iter()
+                .map(|other| json!({ "peer": other.to_string(), "mbps": mbps(*other) * (0.5 + random.f64()) }))
+                .collect();
+            report["qualities"] = json!([if links.iter().any(|other| is_fast(*other)) { 0.9 } else { 0.2 }]);
+            report["token"] = advice["token"].clone();
+        }
+    }
+    first_links.iter().sum::<f64>() / first_links.len() as f64
+}
