@@ -117,8 +117,10 @@ export function problemDetail(status, body) {
 }
 
 /** @type {(path: string, body: object, options: RequestInit) => Promise<any>} */
-const post = (path, body, options) =>
-  call(path, { ...options, method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
+function post(path, body, options) {
+  const headers = { "Content-Type": "application/json" };
+  return call(path, { ...options, method: "POST", headers, body: JSON.stringify(body) });
+}
 
 /**
  * @param {string} path

@@ -67,7 +67,8 @@ export function createPlayer({ Hls, HlsJsP2PEngine, url, swarm, tracker, slots =
 
   const buffer = { maxBufferLength: URGENT_SECONDS, maxMaxBufferLength: URGENT_SECONDS };
   const loaders = /** @type {Partial<HlsConfig>} */ (engine.getConfigForHlsJs());
-  const hls = new Hls({ ...buffer, ...config, ...loaders });
+  // A worker takes over the bytes that it is handed, which leaves the loader with empty segments to share.
+  const hls = new Hls({ ...buffer, ...config, ...loaders, enableWorker: false });
   engine.bindHls(hls);
 
   const leaving = new AbortController();
@@ -220,9 +221,10 @@ class Links {
       if (!this.#peers().includes(peerId)) this.#meters.delete(peerId);
     });
     engine.addEventListener("onSegmentStart", ({ peerId }) => this.#meters.get(peerId)?.advance(1));
-    for (const end of /** @type {const} */ (["onSegmentLoaded", "onSegmentAbort", "onSegmentError"])) {
-      engine.addEventListener(end, (/** @type {{peerId?: string}} */ { peerId }) => this.#meters.get(peerId)?.advance(-1));
-    }
+    const ended = (/** @type {{peerId?: string}} */ { peerId }) => this.#meters.get(peerId)?.advance(-1);
+    engine.addEventListener("onSegmentLoaded", ended);
+    engine.addEventListener("onSegmentAbort", ended);
+    engine.addEventListener("onSegmentError", ended);
     engine.addEventListener("onChunkDownloaded", (bytes, _, peerId) => {
       const meter = this.#meters.get(peerId);
       if (meter) meter.bytes += bytes;
@@ -264,10 +266,14 @@ const connectionsOf = (engine) => trackerClientsOf(engine).flatMap((client) => [
 
 /** @param {Engine} engine By itself it waits from some minutes to an hour. */
 function reopenSockets(engine) {
-  for (const socket of trackerClientsOf(engine).flatMap(({ client }) => client._trackers)) {
-    if (!socket.destroyed) continue;
+  for (const { client } of trackerClientsOf(engine)) {
+    const [socket] = client._trackers;
+    if (!socket?.reconnecting) continue;
     clearTimeout(socket.reconnectTimer);
-    socket._openSocket();
+    // Of the clients that share a socket, only the one that opens it would announce by itself.
+    socket.reconnecting = false;
+    if (socket.destroyed) socket._openSocket();
+    client.update();
   }
 }
 

@@ -62,7 +62,8 @@ async function refresh(signal) {
 function fill(shelf, items, onAir) {
   const tiles = items.map((item) => tile(item, onAir.find(({ channel }) => channel === item.channel)));
   // Rebuilding an unchanged shelf would drop the keyboard's focus.
-  const isSame = tiles.length === shelf.children.length && tiles.every((made, at) => made.isEqualNode(shelf.children[at]));
+  const shown = shelf.children;
+  const isSame = tiles.length === shown.length && tiles.every((made, at) => made.isEqualNode(shown[at]));
   if (!isSame) shelf.replaceChildren(...tiles);
 }
 

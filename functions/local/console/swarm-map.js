@@ -8,7 +8,8 @@ import { FAST_MBPS, layOut } from "./groups.js";
 /** @import { Point } from "./groups.js" */
 
 const POINTER_REACH_PX = 14;
-const HINT = "A disc holds peers with fast links among them; a dashed one, those with none. Point at a peer for its links.";
+const HINT =
+  "A disc holds peers with fast links among them; a dashed one, those with none. Point at a peer for its links.";
 
 /** Each is also a colour in swarm.css. They are drawn in this order. */
 const SPEEDS = { idle: { width: 1, dash: [3, 4] }, slow: { width: 1, dash: [] }, fast: { width: 2, dash: [] } };
@@ -37,7 +38,8 @@ export class SwarmMap {
     const resizing = new ResizeObserver(() => this.show(this.#peers));
     resizing.observe(canvas);
     signal.addEventListener("abort", () => resizing.disconnect());
-    canvas.addEventListener("pointermove", ({ offsetX: x, offsetY: y }) => this.#point(this.#near({ x, y })), { signal });
+    const follow = (/** @type {PointerEvent} */ { offsetX: x, offsetY: y }) => this.#point(this.#near({ x, y }));
+    canvas.addEventListener("pointermove", follow, { signal });
     canvas.addEventListener("pointerleave", () => this.#point(undefined), { signal });
   }
 

@@ -12,8 +12,8 @@ import { SwarmMap } from "./swarm-map.js";
 const REFRESH_MS = 5000;
 /** As many as the tracker remembers of a peer. */
 const ROUNDS = 40;
-/** Of a larger swarm the tracker gives a sample. */
-const MAX_PEERS = 2000;
+/** The tracker gives at most 2,000 peers, and begins to leave some out a little before that. */
+const SAMPLED_FROM = 1500;
 /** In the tracker's order. Each is also a colour in swarm.css. */
 const LABELS = ["bad", "poor", "fair", "good", "excellent"];
 
@@ -28,7 +28,8 @@ export function showSwarm(key, signal) {
 
   /** @param {Swarm} swarm */
   function show(swarm) {
-    setText(note, swarm.peers.length > 0 ? "" : "Nobody is in this swarm.");
+    const sampled = swarm.peers.length >= SAMPLED_FROM ? "Of so large a swarm, this may be a sample." : "";
+    setText(note, swarm.peers.length > 0 ? sampled : "Nobody is in this swarm.");
     byId("swarm-body").hidden = swarm.peers.length === 0;
     showFigures(swarm);
     showLegend(swarm.peers);
@@ -48,7 +49,7 @@ export function showSwarm(key, signal) {
 function showFigures({ peers, peer_bytes, origin_bytes }) {
   const labelled = peers.filter(({ label }) => label !== null);
   const content = labelled.filter(({ label }) => label === "good" || label === "excellent");
-  setText(byId("peer-count"), `${decimal(peers.length)}${peers.length >= MAX_PEERS ? "+" : ""}`);
+  setText(byId("peer-count"), decimal(peers.length));
   setText(byId("content-share"), percent(content.length, labelled.length));
   setText(byId("peer-share"), percent(peer_bytes, peer_bytes + origin_bytes));
   setText(byId("byte-counts"), `${fileSize(peer_bytes)} from peers, ${fileSize(origin_bytes)} from the origin`);
@@ -78,7 +79,8 @@ function showRounds(rounds) {
     return bar;
   });
   byId("rounds").replaceChildren(...bars);
-  setText(byId("rounds-span"), rounds.length > 0 ? `Reports ${rounds[0].round} to ${rounds.at(-1)?.round}` : "None yet");
+  const span = rounds.length > 1 ? `Reports ${rounds[0].round} to ${rounds.at(-1)?.round}` : "A bar for each report";
+  setText(byId("rounds-span"), span);
 }
 
 /** @param {string} label */

@@ -7,8 +7,7 @@ use axum::http::header;
 use axum::routing::get;
 
 /// To a browser, `'self'` also covers the tracker's socket.
-const POLICY: &str =
-    "default-src 'self'; media-src 'self' blob:; worker-src blob:; img-src 'self' data:; frame-ancestors 'none'";
+const POLICY: &str = "default-src 'self'; media-src 'self' blob:; img-src 'self' data:; frame-ancestors 'none'";
 
 macro_rules! asset {
     ($name:literal) => {
