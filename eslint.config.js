@@ -17,8 +17,8 @@ export default [
     },
   },
   { files: ["tests/**"], languageOptions: { globals: globals.node } },
-  // This one is injected into the page.
-  { files: ["tests/browser/witness.js"], languageOptions: { sourceType: "script", globals: globals.browser } },
+  // These are injected into the page.
+  { files: ["tests/browser/*witness.js"], languageOptions: { sourceType: "script", globals: globals.browser } },
   // CloudFront calls `handler` by name, and refuses a function that exports it.
   { files: ["infra/edge/*.js"], rules: { "no-unused-vars": ["error", { varsIgnorePattern: "^handler$" }] } },
 ];
