@@ -102,14 +102,15 @@ impl Favourites {
     }
 }
 
-/// An event on a network where offices mean nothing, and only the one peer in five that asks for two links is fast.
+/// An event on a network with no offices, where only the one peer in five that gives a hint is fast.
 /// Returns the share of the newcomers' first links that went to such peers.
 pub async fn odd_network(viewer: &Viewer, swarm: &str, peers: usize, rounds: usize) -> f64 {
     let (mut random, mut reports) = (Rng::with_seed(1), BTreeMap::<usize, Value>::new());
     let (is_fast, mut first_links) = (|peer: usize| peer.is_multiple_of(5), Vec::new());
     for round in 0..rounds {
         for own in 0..peers {
-            let joining = || json!({ "peer": own.to_string(), "slots": if is_fast(own) { 2 } else { 5 } });
+            let joining =
+                || json!({ "peer": own.to_string(), "network": is_fast(own).then(|| format!("server room {own}")) });
             let report = reports.entry(own).or_insert_with(joining);
             let advice = post(viewer, &format!("v1/swarms/{swarm}/reports"), report.clone()).await;
             let links: Vec<usize> = advice["connect"]

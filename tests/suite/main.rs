@@ -13,6 +13,7 @@ mod lambda;
 mod library;
 mod merging;
 mod models;
+mod peers;
 mod ports;
 mod recommend;
 mod retraining;

@@ -72,8 +72,8 @@ async fn when_traffic_drifts_a_running_server_gets_better_at_all_four() {
     let (before, (seconds_before, _)) = (scores("before").await, forecast(500).await);
     drift::log(&log, drift::slow_jobs(1)).await;
     drift::log(&log, drift::bursty_links()).await;
-    for swarm in ["a", "b", "c", "d", "e"] {
-        drift::odd_network(viewer, swarm, 200, 3).await;
+    for swarm in 0..8 {
+        drift::odd_network(viewer, &swarm.to_string(), 200, 2).await;
     }
 
     // Another server keeps the schedule, so that all the traffic is there when it first fires.

@@ -134,7 +134,7 @@ async fn a_scheduled_event_retrains_in_place_or_on_a_gpu_job_whose_end_meets_the
         aws.bucket(folder.unwrap()).create(&format!("{job}/output/model.tar.gz"), packed.into()).await.unwrap();
         event["detail"] =
             json!({ "TrainingJobName": job, "TrainingJobStatus": status, "FailureReason": "no capacity" });
-        invoke(event).await[0].take()
+        invoke(event).await[0].clone()
     };
 
     // The weights lie in the middle of the file, and all ones is NaN wherever a float begins.

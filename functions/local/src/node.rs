@@ -52,8 +52,8 @@ impl StateSettings {
         self.open().await
     }
 
-    pub fn own_program(&self, subcommand: &str) -> anyhow::Result<Command> {
-        Ok(own_program(subcommand, &self.location()?, self.table.as_deref()))
+    pub fn own_program(&self, subcommand: &str, log_format: LogFormat) -> anyhow::Result<Command> {
+        Ok(own_program(subcommand, &self.location()?, self.table.as_deref(), log_format))
     }
 
     pub async fn registry(&self, schema: &'static Schema) -> anyhow::Result<Registry> {
@@ -153,17 +153,18 @@ impl NodeSettings {
 }
 
 /// This very program, even after an upgrade has replaced its file.
-fn own_program(subcommand: &str, state: &Location, table: Option<&str>) -> Command {
+fn own_program(subcommand: &str, state: &Location, table: Option<&str>, log_format: LogFormat) -> Command {
     let mut command = Command::new("/proc/self/exe");
     command.arg0("braidcast").arg(subcommand).process_group(0);
     // It works on strangers' data, and has no use for these.
     command.env_remove("BRAIDCAST_SECRET").env_remove("BRAIDCAST_PREVIOUS_SECRET");
     command.env("BRAIDCAST_STATE", state.to_string()).envs(table.map(|table| ("BRAIDCAST_TABLE", table)));
+    command.envs(log_format.to_possible_value().map(|format| ("BRAIDCAST_LOG_FORMAT", format.get_name().to_owned())));
     command
 }
 
 fn worker(stores: &StoreSettings, timing: &Timing, log_format: LogFormat) -> Command {
-    let mut command = own_program("worker", &stores.state, stores.table.as_deref());
+    let mut command = own_program("worker", &stores.state, stores.table.as_deref(), log_format);
     command.env("BRAIDCAST_LIBRARY", stores.library.to_string());
     // SVT-AV1 would print its settings for every segment.
     command.env("SVT_LOG", "1");
@@ -174,6 +175,6 @@ fn worker(stores: &StoreSettings, timing: &Timing, log_format: LogFormat) -> Com
     ] {
         command.env(name, humantime::format_duration(span).to_string());
     }
-    command.envs(log_format.to_possible_value().map(|format| ("BRAIDCAST_LOG_FORMAT", format.get_name().to_owned())));
+
     command
 }

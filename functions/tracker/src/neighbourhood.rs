@@ -11,7 +11,8 @@ use crate::peer::{Key, Peer};
 use crate::settings::Role;
 use crate::swarm::Swarm;
 
-const AT_RANDOM: usize = 12;
+/// Without a hint there is room for more, and more need of them.
+const AT_RANDOM: usize = 14;
 const WITH_THE_HINT: usize = 8;
 const THROUGH_LINKS: usize = 8;
 const FROM_THE_PAST: usize = 2;
@@ -40,7 +41,8 @@ impl Neighbourhood {
             let Some(hint) = own.hint else { return Ok(Vec::new()) };
             swarm.with_hint(hint, WITH_THE_HINT, &mut for_hint).await
         };
-        let sample = swarm.sample(AT_RANDOM.max(2 * own.slots), &mut for_sample);
+        let sample =
+            swarm.sample((AT_RANDOM + own.hint.map_or(WITH_THE_HINT, |_| 0)).max(2 * own.slots), &mut for_sample);
         let (linked, strangers, hinted) = futures::try_join!(swarm.get_many(&found), sample, hinted)?;
         let stranger_keys: Vec<Key> = strangers.iter().map(|peer| peer.key).collect();
         let mut known: BTreeMap<_, _> = linked.into_iter().chain(strangers).map(|peer| (peer.key, peer)).collect();

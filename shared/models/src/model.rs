@@ -120,6 +120,6 @@ impl Model {
 
 impl Servable for Model {
     fn open(schema: &'static Schema, files: &Files) -> Result<Self> {
-        Self::load(schema, &files.onnx)
+        Ok(Self { version: files.version(), ..Self::load(schema, &files.onnx)? })
     }
 }

@@ -55,7 +55,13 @@ pub fn evaluate(data: &Data, files: &Files, plot: &Path) -> Result<Report> {
         format!("The share of lost packets recovered on {}, where parity is lost like any packet.", data.name());
     report.table("recovery", caption, &recovery);
     draw(&curves, plot).with_context(|| format!("cannot write {}", plot.display()))?;
-    report.say(format!("{} draws recovery against overhead.", plot.display()));
+    let [always, warned] = fec::ceilings(&traces)?;
+    report.fact("ceiling", always);
+    report.say(format!(
+        "No plan can recover more than {always:.3}, which takes an overhead of 233%, or more than {warned:.3} if it sends \
+         nothing after 12 s without a loss. {} draws recovery against overhead.",
+        plot.display()
+    ));
 
     let mut senders = Figures::new(&["overhead spent", "recovery", "share of the model's"]);
     for (name, points) in [("rule of thumb", with_rule), ("policy table", with_table)] {

@@ -8,6 +8,7 @@ use braidcast_retrain::ModelName;
 use braidcast_retrain::schedule::{Fitter, Outcome, RetrainSettings, Retrainer, runs};
 use braidcast_retrain::torch::Python;
 use braidcast_storage::{Records, WallTime};
+use braidcast_telemetry::LogFormat;
 
 use crate::node::StateSettings;
 
@@ -61,7 +62,7 @@ pub struct Schedule {
 
 impl Schedule {
     /// Each run is a process, so that its memory goes back, and a crash costs no viewer anything.
-    pub async fn keep(self, state: StateSettings, records: Arc<dyn Records>) -> Result<()> {
+    pub async fn keep(self, state: StateSettings, records: Arc<dyn Records>, log_format: LogFormat) -> Result<()> {
         let Some(every) = self.retrain_every else { return Ok(()) };
         // A restart does not put the next run off.
         let mut last = runs(&*records, ModelName::Merge, 1)
@@ -72,7 +73,7 @@ impl Schedule {
         loop {
             tokio::time::sleep(Duration::from_millis(((last + every).0 - WallTime::now().0).max(0) as u64)).await;
             last = WallTime::now();
-            let mut command = state.own_program("retrain")?;
+            let mut command = state.own_program("retrain", log_format)?;
             command
                 .env("BRAIDCAST_RETRAIN_WINDOW", humantime::format_duration(self.settings.retrain_window).to_string());
             command.env("BRAIDCAST_RETRAIN_STEPS", self.settings.retrain_steps.to_string());

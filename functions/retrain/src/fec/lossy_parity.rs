@@ -133,6 +133,16 @@ pub fn sender_with_tables(model: Option<&Model>, traces: &[Trace]) -> Result<(Cu
     Ok((Curve::new(at_prices.into_iter().map(|(_, sum)| point(sum))), in_budget.map(|(_, sum)| point(sum))))
 }
 
+/// The most that any plan can recover: with every slot filled after every block, and after only those that follow a
+/// loss within the longest window.
+pub fn ceilings(traces: &[Trace]) -> Result<[f64; 2]> {
+    let blocks = blocks(traces)?;
+    let filled = |block: &Block, is_sent: bool| block.outcome((1..=SHAPE.deadline).filter(|_| is_sent));
+    let is_warned = |block: &Block| block.history.iter().rev().take(WINDOWS[WINDOWS.len() - 1]).any(|lost| *lost);
+    Ok([true, false]
+        .map(|always| point(&blocks, blocks.iter().map(|block| filled(block, always || is_warned(block)))).1))
+}
+
 pub fn fixed_curve(traces: &[Trace]) -> Result<Curve> {
     let blocks = blocks(traces)?;
     Ok(Curve::new((1..=SHAPE.block).map(|count| point(&blocks, blocks.iter().map(|block| block.outcome(1..=count))))))
