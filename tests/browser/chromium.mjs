@@ -1,4 +1,4 @@
-// Starts the system's Chromium, muted and with its own network traffic off.
+// Starts the system's Chromium, muted, with its own network traffic off, and with WebRTC allowed on loopback.
 
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
@@ -13,6 +13,9 @@ export function launchChromium() {
   return chromium.launch({
     executablePath,
     args: [
+      "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+      "--allow-loopback-in-peer-connection",
+      "--disable-features=WebRtcHideLocalIpsWithMdns",
       "--disable-background-networking",
       "--disable-component-update",
       "--disable-sync",

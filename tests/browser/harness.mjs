@@ -1,11 +1,10 @@
 // What the tests of peers and of the console's pages share: arguments, the API, watched pages, and steps.
 
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
-import { chromium } from "playwright-core";
+import { launchChromium } from "./chromium.mjs";
 
 /** Only there to end a run that hangs: nothing here is a test of speed. */
 const PATIENCE_MS = 90_000;
@@ -66,7 +65,7 @@ export async function run(...steps) {
 
 /** A page with storage of its own. It is a problem if it throws, or turns to any host but the server and `site`. */
 export async function newPage(site = base) {
-  launching ??= launchForPeers();
+  launching ??= launchChromium();
   // Only to a page that may use the microphone does WebRTC show every address, loopback too, and not by multicast DNS.
   const page = await (await launching).newPage({ viewport: { width: 1280, height: 860 }, permissions: ["microphone"] });
   page.setDefaultTimeout(PATIENCE_MS);
@@ -94,21 +93,4 @@ export async function openConsole(hash = "") {
   await page.getByRole("button", { name: "Sign in" }).click();
   await page.getByRole("navigation").waitFor();
   return page;
-}
-
-/** A Chromium that can look up no name, and lets WebRTC use loopback. */
-function launchForPeers() {
-  const folders = (process.env.PATH ?? "").split(delimiter);
-  const names = ["chromium", "chromium-browser", "google-chrome"];
-  const executablePath = names.flatMap((name) => folders.map((folder) => join(folder, name))).find(existsSync);
-  assert(executablePath, `none of ${names.join(", ")} is on PATH`);
-  return chromium.launch({
-    executablePath,
-    args: [
-      "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-      "--allow-loopback-in-peer-connection",
-      "--autoplay-policy=no-user-gesture-required",
-      "--mute-audio",
-    ],
-  });
 }
