@@ -1,10 +1,11 @@
 .DEFAULT_GOAL := build
 .DELETE_ON_ERROR:
-.PHONY: setup build run test lint bench bench-lambda models package deploy watch
+.PHONY: setup build run test lint bench bench-lambda models dist install package deploy watch
 include infra/toolchain/toolchain.mk
 
 DEMO := target/demo
 LIBRARY ?= $(DEMO)
+PREFIX ?= $(HOME)/.local
 # The shell leaves the tilde of `LIBRARY=~/Videos` alone in some cases, and quoting would in all.
 library = $(if $(filter ~%,$(firstword $(LIBRARY))),"$$HOME")'$(subst ','\'',$(patsubst ~%,%,$(LIBRARY)))'
 demo_if_needed = $(if $(filter $(DEMO),$(LIBRARY)),$(DEMO)/demo.mp4)
@@ -34,7 +35,7 @@ lint: $(TEST_TOOLS)
 	ruff check --no-cache .
 	mypy --strict --cache-dir $(CACHE)/mypy infra
 	MYPYPATH=models mypy --strict --cache-dir $(CACHE)/mypy-torch --python-executable $(TORCH)/bin/python --explicit-package-bases models
-	shellcheck .ci/run infra/*.sh models/*.sh
+	shellcheck --external-sources .ci/run infra/*.sh models/*.sh
 	$(OFFLINE) cfn-lint infra/template.yaml
 
 test: lint
@@ -42,7 +43,8 @@ test: lint
 	$(OFFLINE) cargo test --release --locked --lib --test suite -- $(ARGS)
 
 # make bench ARGS='transcode clip.mp4', with the toolchain's ffmpeg and nginx on PATH.
-bench: build $(CHECKS)/.installed
+bench: $(BUILD_TOOLS) $(CHECKS)/.installed
+	cargo build --release --locked --bins
 	target/release/braidcast bench $(ARGS)
 
 bench-lambda: package $(TEST_TOOLS)
@@ -51,6 +53,17 @@ bench-lambda: package $(TEST_TOOLS)
 # make models DATA=DIR, and MODELS='fec tracker' for only some.
 models: $(BUILD_TOOLS) torch
 	models/rebuild.sh '$(DATA)' $(MODELS)
+
+dist: build
+	infra/dist.sh $(NATIVE)
+
+# The folder is replaced whole, so that no library of an earlier version stays.
+install: dist
+	mkdir -p $(PREFIX)/bin $(PREFIX)/lib/braidcast.new
+	tar -xzf target/dist/braidcast-*.tar.gz --strip-components 1 -C $(PREFIX)/lib/braidcast.new
+	rm -rf $(PREFIX)/lib/braidcast
+	mv $(PREFIX)/lib/braidcast.new $(PREFIX)/lib/braidcast
+	ln -sfn ../lib/braidcast/bin/braidcast $(PREFIX)/bin/braidcast
 
 package: $(BUILD_TOOLS)
 	cargo build --release --locked --bins

@@ -12,7 +12,7 @@ from torch.nn import functional
 LINKS, CANDIDATES, LABELS, HIDDEN = 8, 32, 5, 32
 DISCOUNT = 0.5
 # The actor is drawn towards choosing each candidate in proportion to this power of its value.
-GREED = 8.0
+GREED = 5.0
 ABSENT = -1e4
 
 
@@ -59,7 +59,7 @@ class Gels(Network):
         chosen, rewards, places = tensors["chosen"][rows], tensors["rewards"][rows], tensors["places"][rows].long()
         state, pairs, absent = self.encode(tensors["features"][before.long()])
 
-        # A link's value is a discounted mean of its QoE, so it lies between 0 and 1. It ends with the link.
+        # A link's value is a discounted mean of its rewards, so it lies between 0 and 1. It ends with the link.
         with torch.no_grad():
             later = self.critic(self.encode(tensors["features"][after.long()])[1])[..., 0].sigmoid()
             target = (1 - DISCOUNT) * rewards + DISCOUNT * later.gather(1, places.clamp(min=0)) * (places >= 0)

@@ -7,6 +7,7 @@ mod browser;
 mod cache;
 mod clips;
 mod cluster;
+mod faults;
 mod fec;
 mod kinds;
 mod lambda;

@@ -3,6 +3,7 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
+use braidcast::bench::write_log;
 use braidcast::drive::Viewer;
 use braidcast_channels::OnAir;
 use braidcast_recommend::WatchEvent;
@@ -23,12 +24,6 @@ async fn channels(viewer: &Viewer, body: Value) -> Vec<String> {
     assert!(items.is_sorted_by(|a, b| a["score"].as_f64() >= b["score"].as_f64()), "{answer}");
     assert!(items.iter().all(|item| !item["reason"].as_str().unwrap().is_empty()));
     items.iter().map(|item| item["channel"].as_str().unwrap().into()).collect()
-}
-
-fn write_log(folder: &Library, site: Site) {
-    let mut text = "user,channel,start\n".to_owned();
-    site.play(|user, channel, start| text += &format!("{user},{channel},{start}\n"));
-    std::fs::write(folder.file("log.csv"), text).unwrap();
 }
 
 #[tokio::test]
@@ -65,7 +60,7 @@ async fn before_any_training_habits_come_first_and_then_the_biggest() {
 #[tokio::test]
 async fn a_trained_list_is_full_and_never_holds_what_is_offline_excluded_or_there_already() {
     let (library, folder, mut random) = (Library::empty(), Library::empty(), Rng::with_seed(1));
-    write_log(&folder, TOY);
+    write_log(&TOY, &folder.file("log.csv"), drop).unwrap();
     let version = braidcast(folder.path(), "train recommend --data log.csv --state s").unwrap();
     let server = library.serve(&["--state", folder.file("s").to_str().unwrap()]);
     assert!(version.contains(post(&server.viewer, "v1/recommend", json!({})).await["model"].as_str().unwrap()));
@@ -228,7 +223,7 @@ fn nothing_from_after_a_cut_reaches_the_model() {
 #[test]
 fn on_a_generated_site_the_trained_recommender_beats_every_other_model() {
     let folder = Library::empty();
-    write_log(&folder, Site { viewers: 400, rows: 5000, ..TOY });
+    write_log(&Site { viewers: 400, rows: 5000, ..TOY }, &folder.file("log.csv"), drop).unwrap();
     let figures: Value =
         serde_json::from_str(&braidcast(folder.path(), "eval recommend --data log.csv --json").unwrap()).unwrap();
     for rival in ["counts", "MF", "FPMC", "FPMC_ext"] {

@@ -87,7 +87,7 @@ async fn when_traffic_drifts_a_running_server_gets_better_at_all_four() {
     let current: Vec<Value> = models().await.as_array().unwrap().iter().map(|model| model["current"].clone()).collect();
     let probes = [
         ("v1/fec/plan", json!({ "block": 1, "gap": 0, "deadline": 1, "price": 1, "histories": [] })),
-        ("v1/swarms/probe/reports", json!({ "peer": "a", "token": "a" })),
+        ("v1/swarms/probe/reports", json!({ "peer": "a", "token": "the same one every time" })),
         ("v1/recommend", json!({})),
     ];
     for ((route, body), version) in probes.iter().zip(&current[1..]) {

@@ -6,6 +6,7 @@ mod cache;
 mod cli;
 mod console;
 pub mod drive;
+mod listener;
 mod models;
 mod node;
 mod prepare;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use axum::http::header;
 use axum::routing::get;
-use axum::serve::ListenerExt;
+
 use axum::{Extension, Router};
 use braidcast_aws::Location;
 use braidcast_fec::Fec;
@@ -17,12 +17,10 @@ use tokio::net::TcpListener;
 use crate::activity::{self, Activity};
 use crate::node::NodeSettings;
 use crate::signals::Stop;
-use crate::{console, models};
+use crate::{console, listener, models};
 
 /// A shorter one can be guessed offline from any token.
 const SOUND_SECRET_BYTES: usize = 16;
-/// How long requests get to finish after a signal, unless a second one comes.
-const DRAIN: std::time::Duration = std::time::Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -96,19 +94,12 @@ impl Serve {
             (braidcast_merge::routes(front).merge(console::routes()), braidcast_merge::api()),
             |(routes, api), function| (routes.merge(function.0), api.merge_from(function.1)),
         );
-        let service = service(routes, &access, api).into_make_service_with_connect_info::<SocketAddr>();
+        let service = service(routes, &access, api);
 
+        let signals = Stop::listen()?;
         println!("Braidcast is serving {} at http://{}/", self.library, listener.local_addr()?);
-        let mut signals = Stop::listen()?;
-        let (stop, stopping) = tokio::sync::oneshot::channel();
-        let serving = axum::serve(listener.tap_io(|socket| _ = socket.set_nodelay(true)), service)
-            .with_graceful_shutdown(async { _ = stopping.await });
-        let drained_or_not = async {
-            signals.asked().await;
-            stop.send(()).ok();
-            tokio::time::timeout(DRAIN, signals.asked()).await.ok();
-        };
-        tokio::select! { served = serving => Ok(served?), () = drained_or_not => Ok(()) }
+        listener::serve(listener, service, signals).await;
+        Ok(())
     }
 }
 

@@ -73,15 +73,23 @@ async fn recommend(
     if let Some(user) = &request.user {
         state.access.user(&headers, user)?;
         check_name("user", user)?;
-        let recorded = state.viewings.of(user).await?.into_iter();
+        // A player's clock may be ahead of ours.
+        let recorded = state.viewings.of(user, request.now.map_or(now + DAY, |_| now)).await?.into_iter();
         request.history.extend(recorded.map(|event| Watched { channel: event.channel, start: Time(event.start) }));
     } else {
         state.access.operator(&headers)?;
     }
     check_range("`limit`", limit, 1..=MAX_ITEMS)?;
     check_range("the number of `tags`", request.tags.len(), 0..=MAX_TAGS)?;
+    request.live.iter().flatten().try_for_each(check_channel)?;
     let model = state.model.get().await.ok_or_else(|| Problem::unavailable("no recommender can be loaded"))?;
     if let Some(live) = request.live.as_mut().filter(|_| !request.tags.is_empty() || request.similar_to.is_some()) {
+        // The channel to resemble may be off air. It is listed for its tags, and never recommended.
+        live.extend(request.similar_to.iter().map(|name| Offered {
+            channel: name.clone(),
+            viewers: None,
+            tags: Vec::new(),
+        }));
         add_announced_tags(live, &state.channels.listing().await?.unwrap_or_default());
     }
     let request = Arc::new(request);
@@ -104,6 +112,12 @@ async fn recommend(
         }
         state.channels.forget().await;
     }
+}
+
+fn check_channel(Offered { channel, tags, .. }: &Offered) -> Result<(), Problem> {
+    check_name("channel", channel)?;
+    check_range("the number of a channel's tags", tags.len(), 0..=MAX_TAGS)?;
+    tags.iter().try_for_each(|tag| check_name("tag", tag))
 }
 
 fn add_announced_tags(live: &mut [Offered], announced: &[Offered]) {
@@ -207,11 +221,8 @@ async fn announce(
         (news.expires_in.unwrap_or(USUAL_ON_AIR_SECONDS), news.on_air.len(), news.off_air.len());
     check_range("`expires_in`", seconds, 1..=MAX_ON_AIR_SECONDS)?;
     check_range("the number of channels", on_air + off_air, 0..=MAX_BATCH)?;
-    news.on_air.iter().map(|own| &own.channel).chain(&news.off_air).try_for_each(|name| check_name("channel", name))?;
-    for Offered { tags, .. } in &news.on_air {
-        check_range("the number of a channel's tags", tags.len(), 0..=MAX_TAGS)?;
-        tags.iter().try_for_each(|tag| check_name("tag", tag))?;
-    }
+    news.on_air.iter().try_for_each(check_channel)?;
+    news.off_air.iter().try_for_each(|name| check_name("channel", name))?;
     let channels =
         news.on_air.into_iter().map(|Offered { channel, viewers, tags }| Channel { name: channel, viewers, tags });
     state.channels.on_air.announce(channels.collect(), Duration::from_secs(seconds)).await?;

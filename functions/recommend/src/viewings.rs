@@ -42,12 +42,14 @@ fn partition(user: &str) -> String {
     format!("viewings/{user}")
 }
 
-/// The latest sorts first. The same viewing, sent again, has the same key.
+/// The latest sorts first.
+fn countdown(time: i64) -> String {
+    format!("{:012}", LATEST_SECOND as i64 - time)
+}
+
+/// The same viewing, sent again, has the same key.
 fn key(event: &WatchEvent) -> RecordKey {
-    RecordKey {
-        partition: partition(&event.user),
-        name: format!("{:012}/{}", LATEST_SECOND as i64 - event.start, event.channel),
-    }
+    RecordKey { partition: partition(&event.user), name: format!("{}/{}", countdown(event.start), event.channel) }
 }
 
 fn event_in(value: &[u8]) -> Option<WatchEvent> {
@@ -76,8 +78,9 @@ impl Viewings {
         Ok(count)
     }
 
-    pub async fn of(&self, user: &str) -> Result<Vec<WatchEvent>> {
-        let records = self.0.query_up_to(&partition(user), USED_VIEWINGS).await?;
+    /// The latest that had started by `now`.
+    pub async fn of(&self, user: &str, now: i64) -> Result<Vec<WatchEvent>> {
+        let records = self.0.query(&partition(user), Some(&countdown(now)), USED_VIEWINGS).await?.items;
         Ok(records.iter().filter_map(|record| event_in(&record.value)).collect())
     }
 
@@ -88,7 +91,7 @@ impl Viewings {
         let (count, remove) = (keys.len(), async |key: RecordKey| self.0.remove(&key).await);
         stream::iter(keys).map(remove).buffer_unordered(WRITES_AT_ONCE).try_collect::<()>().await?;
         EventLog(self.0.clone()).erase::<WatchEvent>(user, WallTime::now()).await?;
-        self.0.sync().await?;
+        self.0.scrub().await?;
         Ok(count)
     }
 }

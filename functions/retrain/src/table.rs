@@ -1,7 +1,7 @@
 //! CSV as people export it: any usual separator, columns in any order and letter case, a title, and blank rows.
 
-use std::io::{Cursor, Read};
-use std::path::Path;
+use std::io::{BufReader, Cursor, Read};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use csv::StringRecord;
@@ -12,6 +12,7 @@ pub const TOP_LINES: usize = 20;
 const TOP_BYTES: u64 = 1 << 16;
 
 pub struct Table {
+    path: PathBuf,
     reader: csv::Reader<Box<dyn Read>>,
     /// Of each wanted column, if the file has it.
     places: Vec<Option<usize>>,
@@ -43,6 +44,18 @@ fn records<R: Read>(text: R, separator: u8) -> csv::Reader<R> {
     csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text)
 }
 
+/// The reader places a record where the one before it ended, which may be blank lines earlier.
+fn line_at(path: &Path, byte: u64) -> usize {
+    let bytes = crate::text::open(path).into_iter().flat_map(|text| BufReader::new(text).bytes()).map_while(Result::ok);
+    let before = bytes.zip(0..).take_while(|(own, at)| *at < byte || b"\r\n".contains(own));
+    let (mut line, mut previous) = (1, 0);
+    for (own, _) in before {
+        line += usize::from(own == b'\r' || (own == b'\n' && previous != b'\r'));
+        previous = own;
+    }
+    line
+}
+
 impl Table {
     /// `None` if no line near the top names them all.
     pub fn with_columns(path: &Path, wanted: &[&str]) -> Result<Option<Self>> {
@@ -69,7 +82,7 @@ impl Table {
         };
         let mut reader = records(Box::new(Cursor::new(top).chain(text)) as Box<dyn Read>, separator);
         reader.byte_records().take(skipped).try_for_each(|line| line.map(drop))?;
-        Ok(Some(Self { reader, places, width }))
+        Ok(Some(Self { path: path.into(), reader, places, width }))
     }
 
     /// Calls `row` with each row's wanted cells, trimmed, and empty where there is none. An error gets its line.
@@ -77,14 +90,15 @@ impl Table {
         let (mut record, filled) = (StringRecord::new(), |cell: &str| !cell.trim().is_empty());
         while self.reader.read_record(&mut record)? {
             if record.iter().any(filled) {
-                let line = record.position().map_or(0, csv::Position::line);
+                let line = || line_at(&self.path, record.position().map_or(0, csv::Position::byte));
                 let is_too_wide = self.width.is_some_and(|width| record.iter().skip(width).any(filled));
                 ensure!(
                     !is_too_wide,
-                    "line {line} has more cells than the header: text that holds the separator needs quotes"
+                    "line {} has more cells than the header: text that holds the separator needs quotes",
+                    line()
                 );
                 let cell = |place: &Option<usize>| place.and_then(|place| record.get(place)).unwrap_or_default().trim();
-                row(&self.places.iter().map(cell).collect::<Vec<_>>()).with_context(|| format!("line {line}"))?;
+                row(&self.places.iter().map(cell).collect::<Vec<_>>()).with_context(|| format!("line {}", line()))?;
             }
         }
         Ok(())

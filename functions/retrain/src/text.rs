@@ -1,15 +1,15 @@
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-/// A text file as UTF-8, whatever its byte-order mark says, and unpacked if its name ends in `.gz`.
+const GZIP_MARK: [u8; 2] = [0x1f, 0x8b];
+
+/// A text file as UTF-8, whatever its byte-order mark says, and unpacked if it is gzipped.
 pub fn open(path: &Path) -> std::io::Result<impl Read + use<>> {
-    let file = File::open(path)?;
-    let bytes: Box<dyn Read> = if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
-        Box::new(flate2::read::MultiGzDecoder::new(file))
-    } else {
-        Box::new(file)
-    };
+    let mut file = BufReader::new(File::open(path)?);
+    let is_packed = file.fill_buf()?.starts_with(&GZIP_MARK);
+    let bytes: Box<dyn Read> =
+        if is_packed { Box::new(flate2::bufread::MultiGzDecoder::new(file)) } else { Box::new(file) };
     Ok(encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
 }
 

@@ -14,7 +14,7 @@ pub const CANDIDATES: usize = 32;
 
 pub const OF_VIEWER: usize = 22;
 pub const OF_LINK: usize = 7;
-pub const OF_CANDIDATE: usize = 25;
+pub const OF_CANDIDATE: usize = 26;
 
 const FEATURES: [&str; OF_VIEWER + OF_LINK + OF_CANDIDATE] = [
     "viewer.has_played",
@@ -70,6 +70,7 @@ const FEATURES: [&str; OF_VIEWER + OF_LINK + OF_CANDIDATE] = [
     "candidate.hint_speed",
     "candidate.slow_speed_apart",
     "candidate.lag",
+    "candidate.reported_before",
     "candidate.reports",
 ];
 
@@ -227,6 +228,8 @@ fn candidate(own: &Peer, other: &Peer, nearby: &Neighbourhood) -> [f32; OF_CANDI
         mean_speed(other, |contact| contact.shares_hint).unwrap_or(0.0),
         (4.0 * apart(&|peer| mean_speed(peer, |contact| !contact.is_fast()))).min(2.0),
         own.round.saturating_sub(other.round).min(4) as f32 / 2.0,
+        // Whoever joined earlier in a crowd has been offered to more of it, which no record shows yet.
+        mean(nearby.known.values().map(|third| f32::from(third.reported_at > other.reported_at))).unwrap_or(0.0),
         few(other.reports.min(8) as usize),
     ]
 }

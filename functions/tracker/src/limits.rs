@@ -1,5 +1,6 @@
 //! `docs/limits.md` lists these.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 /// A browser slows down with more connections than twice this.
@@ -10,6 +11,9 @@ pub const MAX_REPORTED_LINKS: usize = 256;
 
 /// Half an hour of two-second segments.
 pub const MAX_QUALITIES: usize = 1000;
+
+/// A peer may choose its own token, so that its first report can be retried.
+pub const TOKEN_BYTES: RangeInclusive<usize> = 16..=128;
 
 /// A terabit.
 pub const MAX_MBPS: f32 = 1e6;

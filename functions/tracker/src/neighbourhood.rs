@@ -6,13 +6,15 @@ use braidcast_storage::Result;
 use fastrand::Rng;
 
 use crate::features::CANDIDATES;
-use crate::limits::ROUNDS_OF_SILENCE;
+
 use crate::peer::{Key, Peer};
 use crate::settings::Role;
 use crate::swarm::Swarm;
 
 /// Without a hint there is room for more, and more need of them.
 const AT_RANDOM: usize = 14;
+/// More, when most of those turn out to have left.
+const AFTER_AN_EXODUS: usize = 100;
 const WITH_THE_HINT: usize = 8;
 const THROUGH_LINKS: usize = 8;
 const FROM_THE_PAST: usize = 2;
@@ -43,7 +45,11 @@ impl Neighbourhood {
         };
         let sample =
             swarm.sample((AT_RANDOM + own.hint.map_or(WITH_THE_HINT, |_| 0)).max(2 * own.slots), &mut for_sample);
-        let (linked, strangers, hinted) = futures::try_join!(swarm.get_many(&found), sample, hinted)?;
+        let (linked, mut strangers, hinted) = futures::try_join!(swarm.get_many(&found), sample, hinted)?;
+        let has_left = |peer: &Peer| !peer.is_present_at(own.round);
+        if strangers.iter().filter(|peer| has_left(peer)).count() * 4 > strangers.len() * 3 {
+            strangers.extend(swarm.sample(AFTER_AN_EXODUS, random).await?.into_iter().filter(|peer| !has_left(peer)));
+        }
         let stranger_keys: Vec<Key> = strangers.iter().map(|peer| peer.key).collect();
         let mut known: BTreeMap<_, _> = linked.into_iter().chain(strangers).map(|peer| (peer.key, peer)).collect();
 
@@ -74,8 +80,7 @@ impl Neighbourhood {
 
     /// Those that `own` may be told to connect to.
     pub fn candidates(&self, own: &Peer) -> Vec<&Peer> {
-        let is_present = |peer: &Peer| peer.round.saturating_add(ROUNDS_OF_SILENCE) >= own.round;
-        let may_link = |peer: &Peer| own.link(peer.key).is_some() || (!peer.is_full() && is_present(peer));
+        let may_link = |peer: &Peer| own.link(peer.key).is_some() || (!peer.is_full() && peer.is_present_at(own.round));
         let mut candidates: Vec<&Peer> = Vec::new();
         for peer in self.found.iter().filter_map(|key| self.known.get(key)).filter(|_| own.role != Role::Alone) {
             if peer.role == Role::Shares && may_link(peer) && candidates.iter().all(|other| other.key != peer.key) {

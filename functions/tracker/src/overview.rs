@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::limits::ROUNDS_OF_SILENCE;
 use crate::neighbourhood::round_of;
 use crate::peer::Peer;
 use crate::{LABELS, Link, label_of};
@@ -57,7 +56,7 @@ impl Overview {
         let now = round_of(peers.iter());
         let total = |of: fn(&Peer) -> u64| peers.iter().map(of).fold(0, u64::saturating_add);
         Self {
-            peers: peers.iter().filter(|peer| peer.round.saturating_add(ROUNDS_OF_SILENCE) >= now).map(shown).collect(),
+            peers: peers.iter().filter(|peer| peer.is_present_at(now)).map(shown).collect(),
             rounds: rounds.into_iter().map(|(round, labels)| Round { round, labels }).collect(),
             peer_bytes: total(|peer| peer.peer_bytes),
             origin_bytes: total(|peer| peer.origin_bytes),

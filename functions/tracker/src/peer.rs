@@ -1,11 +1,13 @@
 //! A peer's one record.
 
 use std::net::IpAddr;
+use std::time::UNIX_EPOCH;
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::limits::ROUNDS_OF_SILENCE;
 use crate::report::{Report, USUAL_SLOTS};
 use crate::settings::Role;
 
@@ -22,6 +24,10 @@ pub type Key = u64;
 
 pub fn key_of(name: &str) -> Key {
     Key::from_be_bytes(*Sha256::digest(name).first_chunk().expect("a hash is longer"))
+}
+
+pub fn hash_of(token: &str) -> [u8; 16] {
+    *Sha256::digest(token).first_chunk().expect("a hash is longer")
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -66,6 +72,8 @@ pub struct Peer {
     pub reports: u32,
     /// The swarm's clock, as near as this peer knows it. It ticks with each report.
     pub round: u32,
+    /// Microseconds, only to tell which of two reported last.
+    pub reported_at: u64,
     /// In hundredths, for each of its latest reports, the latest last.
     pub qoes: Vec<Option<u8>>,
     /// The fastest first.
@@ -109,6 +117,14 @@ impl Peer {
         self.wants.len() + self.links.iter().filter(|link| link.is_fast() && !self.wants.contains(&link.peer)).count()
     }
 
+    pub fn has_token(&self, token: &str) -> bool {
+        self.token_hash == hash_of(token)
+    }
+
+    pub fn is_present_at(&self, round: u32) -> bool {
+        self.round.saturating_add(ROUNDS_OF_SILENCE) >= round
+    }
+
     pub fn is_full(&self) -> bool {
         self.commitments() >= 2 * self.slots
     }
@@ -146,6 +162,7 @@ impl Peer {
             slots,
             reports: self.reports.saturating_add(1),
             round: self.round.saturating_add(1),
+            reported_at: UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64,
             qoes: [earlier, &[report.qoe().map(|qoe| (qoe * 100.0 + 0.01) as u8)]].concat(),
             links,
             former,

@@ -4,7 +4,7 @@ use braidcast_http::{Problem, check_name, check_range};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::limits::{MAX_MBPS, MAX_QUALITIES, MAX_REPORTED_LINKS, MAX_SLOTS};
+use crate::limits::{MAX_MBPS, MAX_QUALITIES, MAX_REPORTED_LINKS, MAX_SLOTS, TOKEN_BYTES};
 
 pub const LABELS: [&str; 5] = ["bad", "poor", "fair", "good", "excellent"];
 pub const USUAL_SLOTS: usize = 4;
@@ -13,7 +13,7 @@ pub const USUAL_SLOTS: usize = 4;
 #[serde(deny_unknown_fields)]
 pub struct Report {
     pub peer: String,
-    /// From the last answer. A first report has none.
+    /// From the last answer. A first report has none, or a random one of its own.
     pub token: Option<String>,
     /// A hint at where it is, best a subnet. It need not be true.
     pub network: Option<String>,
@@ -89,6 +89,7 @@ impl Report {
     pub(crate) fn check(&self) -> Result<(), Problem> {
         check_name("peer", &self.peer)?;
         self.network.iter().filter(|hint| !hint.is_empty()).try_for_each(|hint| check_name("network", hint))?;
+        self.token.iter().try_for_each(|token| check_range("the length of `token`", token.len(), TOKEN_BYTES))?;
         check_range("`slots`", self.slots.unwrap_or(USUAL_SLOTS), 0..=MAX_SLOTS)?;
         check_range("the number of `links`", self.links.len(), 0..=MAX_REPORTED_LINKS)?;
         check_range("the number of `qualities`", self.qualities.len(), 0..=MAX_QUALITIES)?;

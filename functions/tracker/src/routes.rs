@@ -50,9 +50,9 @@ impl<S: Sync> FromRequestParts<S> for Addresses {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub struct ViewerToken {
+struct ViewerToken {
     /// A viewer token for the video, unless it is sent as a bearer token.
-    pub token: Option<String>,
+    token: Option<String>,
 }
 
 /// A swarm is named by its video's key, slashes and all, and a router's wildcard must come last.

@@ -22,7 +22,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use crate::limits::{MAX_MESSAGE_BYTES, MAX_ROOMS_PER_SOCKET, REPORT_SECONDS};
 use crate::peer::{Key, Peer, key_of};
 use crate::rooms::Room;
-use crate::routes::{Addresses, ViewerToken, swarm_before};
+use crate::routes::{Addresses, swarm_before};
 use crate::{Report, Tracker};
 
 /// A browser wakes a tab in the background about once a minute.
@@ -65,11 +65,18 @@ impl Signalling {
     }
 }
 
+#[derive(Deserialize)]
+struct Tokens {
+    token: Option<String>,
+    /// That of the reports, from a peer that makes its own.
+    peer_token: Option<String>,
+}
+
 /// A socket, or to a plain request the settings that a player needs with it.
 async fn open(
     State(signalling): State<Arc<Signalling>>,
     PathParams(path): PathParams<String>,
-    Params(query): Params<ViewerToken>,
+    Params(query): Params<Tokens>,
     Addresses(addresses): Addresses,
     headers: HeaderMap,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
@@ -82,7 +89,7 @@ async fn open(
     };
     // The usual buffer, for thousands of sockets that are mostly idle, would be most of the server's memory.
     let upgrade = upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES).read_buffer_size(4096);
-    Ok(upgrade.on_upgrade(async |socket| converse(signalling, swarm, addresses, socket).await))
+    Ok(upgrade.on_upgrade(async |socket| converse(signalling, swarm, addresses, query.peer_token, socket).await))
 }
 
 #[derive(Deserialize)]
@@ -109,6 +116,7 @@ struct Session {
     signalling: Arc<Signalling>,
     swarm: String,
     addresses: Vec<IpAddr>,
+    peer_token: Option<String>,
     outbox: Sender<Value>,
     /// Info hashes, each with the peer that it announced.
     joined: HashSet<(String, Key)>,
@@ -116,9 +124,16 @@ struct Session {
     tokens: HashMap<Key, String>,
 }
 
-async fn converse(signalling: Arc<Signalling>, swarm: String, addresses: Vec<IpAddr>, mut socket: WebSocket) {
+async fn converse(
+    signalling: Arc<Signalling>,
+    swarm: String,
+    addresses: Vec<IpAddr>,
+    peer_token: Option<String>,
+    mut socket: WebSocket,
+) {
     let ((outbox, mut inbox), mut heard) = (channel(OUTBOX), Instant::now());
-    let mut session = Session { signalling, swarm, addresses, outbox, joined: HashSet::new(), tokens: HashMap::new() };
+    let mut session =
+        Session { signalling, swarm, addresses, peer_token, outbox, joined: HashSet::new(), tokens: HashMap::new() };
     loop {
         let outgoing = tokio::select! {
             Some(message) = inbox.recv() => Some(message),
@@ -209,6 +224,9 @@ impl Session {
             .get(key)
             .await?
             .ok_or_else(|| Problem::unavailable("the peer has just left"))?;
+        if !self.tokens.get(&key).or(self.peer_token.as_ref()).is_some_and(|token| own.has_token(token)) {
+            return Err(Problem::forbidden("this peer makes its own reports: give their token as `peer_token`"));
+        }
         Ok(Peer { role: own.role.max(tracker.settings.role(None, &self.addresses)), ..own })
     }
 

@@ -6,13 +6,12 @@ use braidcast_http::{Problem, check_range, random_secret};
 use braidcast_models::{Current, Model, Registry};
 use braidcast_storage::{Blobs, EventLog, Records, Swapped, WallTime};
 use fastrand::Rng;
-use sha2::{Digest, Sha256};
 
 use crate::choice::choose;
 use crate::features::{self, CANDIDATES};
 use crate::limits::{MAX_SWARM_BYTES, REPORT_SECONDS};
 use crate::neighbourhood::{Neighbourhood, round_of};
-use crate::peer::{Peer, key_of};
+use crate::peer::{Peer, hash_of, key_of};
 use crate::settings::Role;
 use crate::swarm::Swarm;
 use crate::{Advice, Decision, Forecast, LABELS, Report, SCHEMA, TrackerSettings, label_of};
@@ -21,10 +20,6 @@ pub struct Tracker {
     pub(crate) settings: TrackerSettings,
     records: Arc<dyn Records>,
     model: Current,
-}
-
-fn hash_of(token: &str) -> [u8; 16] {
-    *Sha256::digest(token).first_chunk().expect("a hash is longer")
 }
 
 impl Tracker {
@@ -58,7 +53,7 @@ impl Tracker {
         // A peer whose record has expired goes on with the token that it has.
         let before = before.unwrap_or_else(|| Peer { token_hash: hash_of(&token), ..Peer::default() });
         match &report.token {
-            _ if before.token_hash == hash_of(&token) => {}
+            _ if before.has_token(&token) => {}
             Some(_) => return Err(Problem::forbidden("the token is not this peer's")),
             None => {
                 return Err(Problem::new(
@@ -87,7 +82,7 @@ impl Tracker {
 
         // A store that retries may call a write that landed a conflict, and the token must not be lost over that.
         if swarm.write(&own, revision).await? == Swapped::Conflict
-            && swarm.get(own.key).await?.is_none_or(|(stored, _)| stored.token_hash != own.token_hash)
+            && swarm.get(own.key).await?.is_none_or(|(stored, _)| !stored.has_token(&token))
         {
             return Err(Problem::new(StatusCode::CONFLICT, "another peer has just taken this name"));
         }

@@ -44,7 +44,9 @@ impl Situation {
     pub fn of(history: impl DoubleEndedIterator<Item = bool> + Clone) -> Self {
         let longest = Self::QUIET[Self::QUIET.len() - 1];
         let lost_after = |skipped| history.clone().rev().skip(skipped).take(Self::SPAN).filter(|lost| *lost).count();
-        let quiet = history.clone().rev().take(longest).position(|lost| lost).unwrap_or(longest);
+        let quiet = history.clone().rev().take(longest).position(|lost| lost);
+        // A short history shows only a short calm.
+        let quiet = quiet.unwrap_or_else(|| history.clone().take(longest).count().max(2 * Self::SPAN));
         Self { quiet, lost: lost_after(0), earlier: lost_after(Self::SPAN) }
     }
 

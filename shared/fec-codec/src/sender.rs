@@ -7,13 +7,15 @@ use crate::backoff::Backoff;
 use crate::history::History;
 use crate::limits::{MAX_DATAGRAM_BYTES, MAX_DELAY, OVERHEAD, PACKET_BYTES};
 use crate::wire::{HEADER_BYTES, Packet, Piece};
-use crate::{Budget, Error, Policy, PolicyRequest, Shape, Situation, check, code};
+use crate::{Budget, Error, Parity, Policy, PolicyRequest, Shape, Situation, check, code};
 
 /// Parity leaves within this share of the delay. The rest is for jitter.
 const USABLE_DELAY: f32 = 0.9;
 /// Of the packets that fit into the delay, this share makes a block, and its parity may wait for the others.
 const BLOCK_SHARE: f32 = 0.3;
 const MOST_SLOTS: f32 = 160.0;
+/// After this nothing is known of the link, and parity is spread evenly.
+const STALE_FEEDBACK: Duration = Duration::from_secs(2);
 /// Until the stream has shown its own.
 const USUAL_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -59,6 +61,8 @@ pub struct Sender {
     policy: Policy,
     policy_lapses: Instant,
     history: History,
+    /// When feedback last came.
+    heard: Option<Instant>,
     budget: Budget,
     backoff: Backoff,
     block: Vec<Piece>,
@@ -82,6 +86,7 @@ impl Sender {
             policy: Policy::fixed(1, 1),
             policy_lapses: now,
             history: History::default(),
+            heard: None,
             budget: Budget::new(settings.overhead),
             backoff: Backoff::default(),
             block: Vec::new(),
@@ -110,6 +115,7 @@ impl Sender {
         match Packet::read(packet) {
             Some((stream, Packet::Feedback(feedback))) => {
                 if stream == self.stream && self.history.learn(&feedback, self.clock(now)) {
+                    self.heard = Some(now);
                     self.backoff.observe(feedback.queueing_ms, now);
                 }
             }
@@ -208,7 +214,12 @@ impl Sender {
             return;
         }
         let (shape, shard_bytes) = (self.policy.shape, code::shard_bytes(&pieces));
-        let plan = self.policy.parity(Situation::of(self.history.losses()), self.budget.price());
+        let evenly = (0..(self.settings.overhead * shape.block as f32).ceil() as usize).take(shape.deadline);
+        let plan: Vec<Parity> = if self.heard.is_some_and(|heard| now < heard + STALE_FEEDBACK) {
+            self.policy.parity(Situation::of(self.history.losses()), self.budget.price()).into()
+        } else {
+            evenly.map(|nth| Parity(shape.deadline - nth, 0.0)).collect()
+        };
         let wanted = (plan.len() * pieces.len()).div_ceil(shape.block).min(plan.len());
         let count = self.budget.buy(wanted, Packet::parity_bytes(shard_bytes));
         if count == 0 {

@@ -230,3 +230,17 @@ fn wrong_settings_and_tables_are_refused_by_name() {
     late.rows[0].parity[0].0 = 3;
     assert!(sender.set_policy(late, now).is_err() && sender.set_policy(Policy::fixed(0, 1), now).is_err());
 }
+
+#[test]
+fn without_feedback_the_budget_is_spread_evenly() {
+    let began = Instant::now();
+    let mut sender = Sender::new(Settings::default(), 1, began).unwrap();
+    for second in 0..5 {
+        let mut parity = 0;
+        for now in (0..500).map(|nth| began + MILLISECOND * (1000 * second + 2 * nth)) {
+            sender.send(&[0; 1000], now).unwrap();
+            parity += std::iter::from_fn(|| sender.poll(now)).filter(|packet| is_parity(packet)).count();
+        }
+        assert!((80..=110).contains(&parity), "{parity} in second {second}");
+    }
+}

@@ -1,6 +1,5 @@
 //! What happens around every request, in a server and on Lambda alike.
 
-use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use axum::Router;
@@ -16,11 +15,9 @@ use utoipa::PartialSchema;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
 
+use crate::limits::{MAX_BODY_BYTES, MAX_REQUEST_ID_BYTES};
 use crate::{Access, Operator, Problem, loopback};
 
-/// For a route that sets no limit of its own.
-const MAX_BODY_BYTES: usize = 1 << 20;
-const MAX_REQUEST_ID_BYTES: usize = 128;
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 /// Completes a function's routes with health, their description, errors, access, CORS, logs and metrics.
@@ -47,13 +44,6 @@ pub fn service(routes: Router, access: &Access, api: OpenApi) -> Router {
         .vary([])
         .max_age(Duration::from_secs(7200));
     routes.layer(cors)
-}
-
-/// Runs work that needs a core for milliseconds or more, without holding up other requests.
-pub async fn compute<T: Send + 'static, E: Display + Send + 'static>(
-    work: impl FnOnce() -> Result<T, E> + Send + 'static,
-) -> Result<T, Problem> {
-    tokio::task::spawn_blocking(work).await.map_err(Problem::unavailable)?.map_err(Problem::unavailable)
 }
 
 /// Adds what is true of every operation: the bearer token, and the form of errors.

@@ -6,9 +6,7 @@ use std::ops::RangeInclusive;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::Problem;
-
-/// Of a user, channel, tag or peer. Several go into one record's name, where DynamoDB allows 1,024 bytes.
-pub const MAX_NAME_BYTES: usize = 512;
+use crate::limits::MAX_NAME_BYTES;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 

@@ -53,6 +53,8 @@ pub struct Pointer {
     format: u32,
     /// The last is current. With none, the shipped model is.
     pub promoted: Vec<String>,
+    #[serde(default)]
+    rolled_back: Option<WallTime>,
 }
 
 #[derive(Clone)]
@@ -153,6 +155,10 @@ impl Registry {
         Ok(self.read_pointer().await?.0.promoted.into_iter().rev().chain([version_of(self.schema.shipped)]).collect())
     }
 
+    pub async fn rolled_back(&self) -> Result<Option<WallTime>> {
+        Ok(self.read_pointer().await?.0.rolled_back)
+    }
+
     /// Makes a version current, if it loads.
     pub async fn promote(&self, version: &str) -> Result<()> {
         self.promote_over(version, None).await.map(drop)
@@ -162,14 +168,14 @@ impl Registry {
     pub async fn promote_over(&self, version: &str, champion: Option<&str>) -> Result<bool> {
         self.check(version).await?;
         loop {
-            let (Pointer { mut promoted, .. }, revision) = self.read_pointer().await?;
+            let (Pointer { mut promoted, rolled_back, .. }, revision) = self.read_pointer().await?;
             let current = promoted.last().cloned().unwrap_or_else(|| version_of(self.schema.shipped));
             if current == version || champion.is_some_and(|champion| champion != current) {
                 return Ok(current == version);
             }
             promoted.push(version.into());
             promoted.drain(..promoted.len().saturating_sub(REMEMBERED_PROMOTIONS));
-            if self.point(promoted, revision).await? == Swapped::Done {
+            if self.point(promoted, rolled_back, revision).await? == Swapped::Done {
                 return Ok(true);
             }
         }
@@ -190,14 +196,19 @@ impl Registry {
             promoted.pop();
         }
         // Trying again could undo a promotion that the caller has never seen.
-        if self.point(promoted, revision).await? == Swapped::Conflict {
+        if self.point(promoted, Some(WallTime::now()), revision).await? == Swapped::Conflict {
             bail!("the current version changed meanwhile: list the versions, and try again");
         }
         Ok(self.lineage().await?.remove(0))
     }
 
-    async fn point(&self, promoted: Vec<String>, expected: Option<Revision>) -> Result<Swapped> {
-        let pointer = serde_json::to_vec(&Pointer { format: FORMAT, promoted })?;
+    async fn point(
+        &self,
+        promoted: Vec<String>,
+        rolled_back: Option<WallTime>,
+        expected: Option<Revision>,
+    ) -> Result<Swapped> {
+        let pointer = serde_json::to_vec(&Pointer { format: FORMAT, promoted, rolled_back })?;
         Ok(self.records.swap(&self.pointer_key(), expected, pointer, None).await?)
     }
 }

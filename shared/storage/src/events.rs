@@ -69,9 +69,15 @@ impl EventLog {
 
     /// Oldest first.
     pub async fn read<E: Event>(&self, window: Range<WallTime>) -> Result<Vec<(WallTime, E)>> {
+        self.read_about(window, usize::MAX).await
+    }
+
+    /// The same, but of each day only about the first `most`.
+    pub async fn read_about<E: Event>(&self, window: Range<WallTime>, most: usize) -> Result<Vec<(WallTime, E)>> {
         let partitions = days(&window).flat_map(|day| (0..SHARDS).map(move |shard| partition::<E>(day, shard)));
-        let scans = stream::iter(partitions).map(|partition| self.scan::<E>(partition, &window));
-        let found: Vec<_> = scans.buffer_unordered(SHARDS as usize).try_concat().await?;
+        let scans =
+            stream::iter(partitions).map(|partition| self.scan(partition, &window, most / SHARDS as usize, |_| true));
+        let found: Vec<(_, Stored<E>)> = scans.buffered(SHARDS as usize).try_concat().await?;
         let mut events: Vec<_> = found.into_iter().map(|(_, stored)| (stored.at, stored.event)).collect();
         events.sort_by_key(|(at, _)| *at);
         Ok(events)
@@ -82,25 +88,33 @@ impl EventLog {
         let window = now - EVENT_RETENTION..WallTime(now.0 + DAY_MILLISECONDS);
         let mut erased = 0;
         for day in days(&window) {
-            for (record, stored) in self.scan::<E>(partition::<E>(day, shard_of(user)), &window).await? {
-                if stored.event.user() == Some(user) {
-                    // An event is never rewritten, so a conflict means that it is gone already.
-                    let _ = self.0.delete(&record.key, record.revision).await?;
-                    erased += 1;
-                }
+            let is_theirs = |event: &E| event.user() == Some(user);
+            for (name, _) in self.scan(partition::<E>(day, shard_of(user)), &window, usize::MAX, is_theirs).await? {
+                self.0.remove(&RecordKey { partition: partition::<E>(day, shard_of(user)), name }).await?;
+                erased += 1;
             }
         }
         Ok(erased)
     }
 
-    async fn scan<E: Event>(&self, partition: String, window: &Range<WallTime>) -> Result<Vec<(Record, Stored<E>)>> {
+    /// With their names. It stops after the page that brings it to `enough`.
+    async fn scan<E: Event>(
+        &self,
+        partition: String,
+        window: &Range<WallTime>,
+        enough: usize,
+        is_wanted: impl Fn(&E) -> bool,
+    ) -> Result<Vec<(String, Stored<E>)>> {
         let (mut found, mut after, end) =
             (Vec::new(), Some(format!("{:015}", window.start.0)), format!("{:015}", window.end.0));
-        while let Some(name) = after.filter(|name| *name < end) {
+        while let Some(name) = after.filter(|name| *name < end && found.len() <= enough) {
             let page = self.0.query(&partition, Some(&name), RECORDS_PER_PAGE).await?;
             let parse =
-                |record: Record| serde_json::from_slice::<Stored<E>>(&record.value).ok().map(|stored| (record, stored));
-            found.extend(page.items.into_iter().filter_map(parse).filter(|(_, stored)| window.contains(&stored.at)));
+                |record: Record| Some((record.key.name, serde_json::from_slice::<Stored<E>>(&record.value).ok()?));
+            let is_kept = |(_, stored): &(_, Stored<E>)| {
+                stored.format <= FORMAT && window.contains(&stored.at) && is_wanted(&stored.event)
+            };
+            found.extend(page.items.into_iter().filter_map(parse).filter(is_kept));
             after = page.next;
         }
         Ok(found)

@@ -62,6 +62,11 @@ pub trait Records: Send + Sync {
         Ok(())
     }
 
+    /// The same, and leaves no copy of a deleted record in any file of ours.
+    async fn scrub(&self) -> Result<()> {
+        self.sync().await
+    }
+
     /// The first `limit` records of a partition, through as many pages as that takes.
     async fn query_up_to(&self, partition: &str, limit: usize) -> Result<Vec<Record>> {
         let mut page = self.query(partition, None, limit.min(RECORDS_PER_PAGE)).await?;

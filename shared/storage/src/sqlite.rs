@@ -31,6 +31,7 @@ impl Sqlite {
                 connection.execute_batch(SCHEMA)?;
             }
             connection.pragma_update(None, "synchronous", "NORMAL")?;
+            connection.pragma_update(None, "secure_delete", true)?;
             Ok(Self(Arc::new(Mutex::new(connection))))
         };
         open().map_err(|cause| StoreError::unavailable(format_args!("{}: {cause}", path.display())))
@@ -126,6 +127,12 @@ impl Records for Sqlite {
             .collect()
         });
         Ok(Page::from_overfetched(found.await?, limit, |record| &record.key.name))
+    }
+
+    async fn scrub(&self) -> Result<()> {
+        let is_busy: bool =
+            self.with(|db, _| db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))).await?;
+        if is_busy { Err(StoreError::unavailable("another process holds the log")) } else { Ok(()) }
     }
 
     /// A commit is in the write-ahead log, which SQLite itself syncs only at a checkpoint.

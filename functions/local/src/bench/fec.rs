@@ -80,7 +80,10 @@ fn code(block: usize, parities: usize) -> Result<Vec<f64>> {
             }
         }
         while let Some(output) = receiver.poll(now) {
-            delivered += usize::from(matches!(output, Output::Datagram(bytes) if bytes == datagram));
+            match output {
+                Output::Datagram(bytes) => delivered += usize::from(bytes == datagram),
+                Output::Feedback(packet) => sender.receive(&packet, now),
+            }
         }
         spent = [spent[0] + (sent - began), spent[1] + sent.elapsed()];
     }

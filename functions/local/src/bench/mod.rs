@@ -1,11 +1,13 @@
 //! Benchmarks. Those that need a server start cold ones of this very program, on loopback.
 
+mod all;
 mod cached;
 mod fec;
 mod figures;
 mod latency;
 mod long_sources;
 mod merge;
+mod overload;
 mod plot;
 mod recommend;
 mod scheduling;
@@ -17,6 +19,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 pub use figures::{Figures, median};
 pub use long_sources::make_source;
+pub use recommend::write_log;
 
 use crate::drive::Server;
 
@@ -36,6 +39,14 @@ pub struct Bench {
 
 #[derive(clap::Subcommand)]
 enum What {
+    /// Every route, through a server and the Lambda binaries, and every command, on small and large inputs. Needs ffmpeg
+    All,
+    /// Mixed traffic at three times what the workers can encode, in three waves. Needs ffmpeg
+    Soak {
+        /// Of each wave
+        #[arg(long, default_value = "20")]
+        seconds: u64,
+    },
     /// CPU, bytes and seek time beside stock FFmpeg at equal SSIM. Needs ffmpeg
     Transcode {
         /// Short clips of constant frame rate [default: a generated one]
@@ -87,6 +98,8 @@ impl Bench {
                 plot.map(|path| std::fs::write(path, plot::ratios(&figures))).transpose()?;
                 figures
             }
+            What::All => all::run().await?,
+            What::Soak { seconds } => overload::run(std::time::Duration::from_secs(seconds)).await?,
             What::Length => long_sources::length(self.runs).await?,
             What::Seek => long_sources::seek(self.runs).await?,
             What::Cached => cached::run(self.runs).await?,

@@ -1,10 +1,10 @@
 //! The recommender at the size of the public data set, on a generated log.
 
-use std::io::{BufWriter, Write};
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::path::Path;
+use std::process::Command;
+use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use braidcast_recommend::{DAY, HOUR};
 use braidcast_retrain::recommend::Site;
 use fastrand::Rng;
@@ -12,9 +12,19 @@ use serde_json::{Value, json};
 
 use super::Figures;
 use super::latency::Latencies;
-use crate::drive::{Server, peak_bytes};
+use crate::drive::{Server, run_measured};
 
 const LIVE: usize = 10_000;
+
+/// `seen` is told each row's channel.
+pub fn write_log(site: &Site, path: &Path, mut seen: impl FnMut(String)) -> Result<()> {
+    let mut text = "user,channel,start\n".to_owned();
+    site.play(|user, channel, start| {
+        text += &format!("{user},{channel},{start}\n");
+        seen(channel);
+    });
+    Ok(std::fs::write(path, text)?)
+}
 
 pub async fn run(scale: f64) -> Result<Figures> {
     let scaled = |count: usize| (count as f64 * scale).ceil() as usize;
@@ -22,31 +32,14 @@ pub async fn run(scale: f64) -> Result<Figures> {
     let site = Site { viewers: scaled(viewers), channels: scaled(channels), rows: scaled(rows), ..Site::LARGE };
     let (program, folder, mut random) = (std::env::current_exe()?, tempfile::tempdir()?, Rng::with_seed(1));
     let (log, state, library) = (folder.path().join("log.csv"), folder.path().join("state"), tempfile::tempdir()?);
-    let (mut file, mut chosen) = (BufWriter::new(std::fs::File::create(&log)?), Vec::new());
-    let mut written = writeln!(file, "user,channel,start");
-    site.play(|user, channel, start| {
-        written = std::mem::replace(&mut written, Ok(())).and_then(|()| writeln!(file, "{user},{channel},{start}"));
-        chosen.extend((random.u8(..20) == 0).then_some(channel));
-    });
-    written.and_then(|()| file.flush())?;
+    let mut chosen = Vec::new();
+    write_log(&site, &log, |channel| chosen.extend((random.u8(..20) == 0).then_some(channel)))?;
 
-    let (mut figures, began, mut peak) =
-        (Figures::new(&["median, ms", "99th percentile, ms", "peak memory, MB"]), Instant::now(), 0);
-    let mut train = Command::new(&program);
-    let mut training = train
-        .args(["train", "recommend", "--data"])
-        .arg(&log)
-        .arg("--state")
-        .arg(&state)
-        .stdout(Stdio::null())
-        .spawn()?;
-    while training.try_wait()?.is_none() {
-        peak = peak.max(peak_bytes(training.id()));
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
-    ensure!(training.wait()?.success(), "training failed");
-    let milliseconds = |since: Instant| since.elapsed().as_secs_f64() * 1e3;
-    figures.row(format!("training on {} rows, once", site.rows), [milliseconds(began), f64::NAN, peak as f64 / 1e6]);
+    let (mut figures, mut train) =
+        (Figures::new(&["median, ms", "99th percentile, ms", "peak MB"]), Command::new(&program));
+    let (milliseconds, megabytes) =
+        run_measured(train.args(["train", "recommend", "--data"]).arg(&log).arg("--state").arg(&state)).await?;
+    figures.row(format!("training on {} rows, once", site.rows), [milliseconds, f64::NAN, megabytes]);
 
     let now = site.start + site.days * DAY;
     let live: Vec<Value> = (0..scaled(LIVE))
@@ -59,7 +52,7 @@ pub async fn run(scale: f64) -> Result<Figures> {
     let (first, began) = (request(30, true), Instant::now());
     let server = Server::start(&program, library.path(), |command| _ = command.arg("--state").arg(&state))?;
     Latencies::default().post(&server.viewer, "v1/recommend", &first).await?;
-    figures.row("from starting a server to its first answer, once", [milliseconds(began), f64::NAN, f64::NAN]);
+    figures.row("from starting a server to its first answer, once", [began.elapsed().as_secs_f64() * 1e3]);
 
     for batch in live.chunks(1000) {
         Latencies::default().post(&server.viewer, "v1/channels", &json!({ "on_air": batch })).await?;

@@ -45,6 +45,15 @@ impl Server {
         std::fs::read_to_string(self.folder.path().join("log")).unwrap_or_default()
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Its resident bytes and open files.
+    pub fn footprint(&self) -> (u64, usize) {
+        usage::footprint(self.child.id())
+    }
+
     pub fn workers(&self) -> Vec<u32> {
         usage::children(self.child.id())
     }

@@ -2,6 +2,8 @@
 
 use std::fs;
 use std::ops::Range;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 /// Fields of `/proc/PID/stat`, counted from the one after the program's name.
 const OWN_AND_REAPED_TICKS: Range<usize> = 11..15;
@@ -33,6 +35,21 @@ pub fn children(pid: u32) -> Vec<u32> {
 
 pub fn peak_bytes(pid: u32) -> u64 {
     status(pid, "VmHWM:").unwrap_or(0) * 1024
+}
+
+pub fn footprint(pid: u32) -> (u64, usize) {
+    (status(pid, "VmRSS:").unwrap_or(0) * 1024, fs::read_dir(format!("/proc/{pid}/fd")).map_or(0, Iterator::count))
+}
+
+/// The milliseconds that a command takes, and the most megabytes that it holds.
+pub async fn run_measured(command: &mut Command) -> anyhow::Result<(f64, f64)> {
+    let (began, mut child, mut peak) = (Instant::now(), command.stdout(Stdio::null()).spawn()?, 0);
+    while child.try_wait()?.is_none() {
+        peak = peak.max(peak_bytes(child.id()));
+        tokio::time::sleep((began.elapsed() / 50).min(Duration::from_millis(100))).await;
+    }
+    anyhow::ensure!(child.wait()?.success(), "{command:?} failed");
+    Ok((began.elapsed().as_secs_f64() * 1e3, peak as f64 / 1e6))
 }
 
 fn status(pid: u32, field: &str) -> Option<u64> {

@@ -64,12 +64,9 @@ impl Schedule {
     /// Each run is a process, so that its memory goes back, and a crash costs no viewer anything.
     pub async fn keep(self, state: StateSettings, records: Arc<dyn Records>, log_format: LogFormat) -> Result<()> {
         let Some(every) = self.retrain_every else { return Ok(()) };
-        // A restart does not put the next run off.
-        let mut last = runs(&*records, ModelName::Merge, 1)
-            .await
-            .unwrap_or_default()
-            .first()
-            .map_or_else(WallTime::now, |run| run.at);
+        // The very first run is at once, so that restarts never put one off.
+        let mut last =
+            runs(&*records, ModelName::Merge, 1).await.unwrap_or_default().first().map_or(WallTime(0), |run| run.at);
         loop {
             tokio::time::sleep(Duration::from_millis(((last + every).0 - WallTime::now().0).max(0) as u64)).await;
             last = WallTime::now();

@@ -54,7 +54,10 @@ impl Addresses {
         let to = found.min_by_key(SocketAddr::is_ipv6).with_context(|| format!("{} has no address", self.to))?;
         let inward =
             UdpSocket::bind(&self.listen).await.with_context(|| format!("cannot listen on {}", self.listen))?;
-        anyhow::ensure!(inward.local_addr()? != to, "--listen and --to are the same address");
+        let here = inward.local_addr()?;
+        let is_loop =
+            here.port() == to.port() && (here.ip() == to.ip() || (here.ip().is_unspecified() && to.ip().is_loopback()));
+        anyhow::ensure!(!is_loop, "--to leads back to --listen");
         socket2::SockRef::from(&inward).set_recv_buffer_size(SOCKET_BUFFER_BYTES)?;
         let own: IpAddr = match to.ip() {
             loopback if loopback.is_loopback() => loopback,

@@ -1,7 +1,7 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use braidcast_fec_codec::limits::MAX_DATAGRAM_BYTES;
+use braidcast_fec_codec::limits::{MAX_DATAGRAM_BYTES, MAX_DELAY};
 use braidcast_fec_codec::{Output, Receiver};
 
 use super::{Addresses, send, sleep_until};
@@ -38,6 +38,10 @@ impl Receive {
                     Output::Feedback(feedback) => send(&sockets.inward, &feedback, sender).await,
                 }
             }
+        }
+        // What waits behind a gap need wait no longer.
+        while let Some(Output::Datagram(datagram)) = receiver.poll(Instant::now() + *MAX_DELAY.end()) {
+            send(&sockets.outward, &datagram, sockets.to).await;
         }
         println!("{}", serde_json::to_string(&receiver.counts())?);
         Ok(())

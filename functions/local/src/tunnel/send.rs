@@ -12,6 +12,7 @@ use crate::signals::Stop;
 
 /// So many packets show the stream's rate, which a table's shape depends on.
 const PACKETS_BEFORE_ASKING: u64 = 30;
+const SOONEST_AGAIN: Duration = Duration::from_millis(250);
 const ASK_AGAIN_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
@@ -27,7 +28,7 @@ pub struct Send {
     /// The largest UDP payload that the path takes
     #[arg(long, env = "BRAIDCAST_MTU", value_name = "BYTES", default_value_t = Settings::default().mtu)]
     mtu: usize,
-    /// Use no model: send one parity packet after every so many packets
+    /// Use no model: send one parity packet after every so many packets, as far as --overhead allows
     #[arg(long, value_name = "PACKETS")]
     fixed: Option<usize>,
     #[command(flatten)]
@@ -39,7 +40,7 @@ impl Send {
         let settings =
             Settings { overhead: self.overhead, max_delay: Duration::from_millis(self.max_delay), mtu: self.mtu };
         let (mut sender, tables) = (Sender::new(settings, fastrand::u32(..), Instant::now())?, self.tables.open()?);
-        let mut ask_at = Some(Instant::now());
+        let (mut ask_at, mut began) = (Some(Instant::now()), None);
         if let Some(block) = self.fixed {
             sender.set_policy(Policy::fixed(block, 1), Instant::now())?;
             ask_at = None;
@@ -49,18 +50,22 @@ impl Send {
         sockets.greet()?;
         loop {
             tokio::select! {
-                () = stop.asked() => break,
-                length = sockets.inward.recv(&mut datagram) => {
-                    sender.send(&datagram[..length?], Instant::now())?;
-                    let has_begun = sender.counts().source_packets >= PACKETS_BEFORE_ASKING;
-                    if has_begun && ask_at.take_if(|at| *at <= Instant::now()).is_some() {
-                        asking = tables.ask(sender.policy_request()).boxed().fuse();
-                    }
-                }
-                length = sockets.outward.recv(&mut feedback) => sender.receive(&feedback[..length?], Instant::now()),
-                table = &mut asking, if !asking.is_terminated() => ask_at = Some(Instant::now() + adopt(&mut sender, table)),
-                () = sleep_until(sender.deadline()) => (),
-            }
+                           () = stop.asked() => break,
+                           length = sockets.inward.recv(&mut datagram) => {
+                               sender.send(&datagram[..length?], Instant::now())?;
+                               let has_begun = sender.counts().source_packets >= PACKETS_BEFORE_ASKING;
+                               if has_begun && ask_at.take_if(|at| *at <= Instant::now()).is_some() {
+                                   asking = tables.ask(sender.policy_request()).boxed().fuse();
+                               }
+                           }
+                           length = sockets.outward.recv(&mut feedback) => sender.receive(&feedback[..length?], Instant::now()),
+                           table = &mut asking, if !asking.is_terminated() => {
+            // While the history is young, each table rests on twice as much of it.
+            let age = began.get_or_insert_with(Instant::now).elapsed().max(SOONEST_AGAIN);
+            ask_at = Some(Instant::now() + adopt(&mut sender, table, age));
+            },
+                           () = sleep_until(sender.deadline()) => (),
+                       }
             while let Some(packet) = sender.poll(Instant::now()) {
                 send(&sockets.outward, &packet, sockets.to).await;
             }
@@ -71,11 +76,11 @@ impl Send {
 }
 
 /// Returns how soon to ask for the next.
-fn adopt(sender: &mut Sender, table: Result<Policy>) -> Duration {
+fn adopt(sender: &mut Sender, table: Result<Policy>, at_most: Duration) -> Duration {
     let adopted = table.and_then(|table| {
         let lifetime = Duration::from_secs(table.lifetime_s.into());
         sender.set_policy(table, Instant::now())?;
-        Ok(lifetime * 4 / 5)
+        Ok(at_most.min(lifetime * 4 / 5))
     });
     adopted.unwrap_or_else(|error| {
         tracing::warn!("there is no new table, so parity is sized by rule of thumb: {error:#}");

@@ -5,7 +5,7 @@ use braidcast_storage::WallTime;
 
 use super::traces::LEAST_PACKETS;
 use super::{SHAPE, SHIPPED_WEIGHTS, Trace, fitting};
-use crate::schedule::{Challenger, Lesson, Recipe, TooLittle, split};
+use crate::schedule::{Challenger, Lesson, Named, Recipe, TooLittle, split};
 use crate::torch::weights_of;
 
 const LEAD: usize = SHAPE.gap * SHAPE.block;
@@ -30,6 +30,11 @@ impl Links {
         };
         self.later.iter().map(of).collect()
     }
+}
+
+fn memoryless(history: &[bool]) -> Outlook {
+    let loss = (history.iter().filter(|lost| **lost).count() as f32 + 0.5) / (history.len() + 1) as f32;
+    Outlook::of_chain(loss, loss, loss)
 }
 
 /// The two-state chain that counting gives.
@@ -63,10 +68,10 @@ impl Lesson for Links {
         self.likelihoods(|histories| Outlook::of(&model, histories, LEAD))
     }
 
-    fn baselines(&self) -> Result<Vec<(&'static str, Vec<f64>)>> {
-        Ok(vec![(
-            "a Gilbert channel",
-            self.likelihoods(|histories| Ok(histories.iter().map(|history| gilbert(history)).collect()))?,
-        )])
+    fn baselines(&self) -> Result<[Named; 2]> {
+        let of = |outlook: fn(&[bool]) -> Outlook| {
+            self.likelihoods(|histories| Ok(histories.iter().map(|history| outlook(history)).collect()))
+        };
+        Ok([("a Gilbert channel", of(gilbert)?), ("a memoryless one", of(memoryless)?)])
     }
 }

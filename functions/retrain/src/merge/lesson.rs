@@ -7,13 +7,12 @@ use braidcast_merge::predictor::{Estimate, FEATURES, SCHEMA, features};
 use braidcast_models::{Files, Model};
 use braidcast_storage::WallTime;
 
-use super::train::{fit_saving, fit_time};
-use super::{Measurement, generate};
+use super::{Measurement, fit, generate};
 use crate::Trees;
-use crate::schedule::{Challenger, Lesson, Recipe, TooLittle, split};
+use crate::schedule::{Challenger, Lesson, Named, Recipe, TooLittle, split};
 
-/// They cover the kinds of job that the log lacks.
-const GENERATED_VIDEOS: usize = 60;
+/// They keep the champion's view of the kinds of job that the log lacks.
+const GENERATED_VIDEOS: usize = 20;
 
 pub struct Jobs {
     earlier: Vec<Measurement>,
@@ -64,15 +63,15 @@ impl Lesson for Jobs {
     }
 
     fn challenger(&self, champion: &Files, recipe: Recipe) -> Result<Challenger> {
-        let mut merged = generate(GENERATED_VIDEOS, recipe.seed);
-        merged.extend(self.earlier.iter().filter(|job| job.outputs.len() > 1).cloned());
-        for ((saving, _), job) in forecasts(champion, &merged)?.into_iter().zip(&mut merged) {
-            (job.saving, job.video) = (saving, String::new());
+        let mut taught = [generate(GENERATED_VIDEOS, recipe.seed), self.earlier.clone()];
+        let [generated, logged] = [forecasts(champion, &taught[0])?, forecasts(champion, &taught[1])?];
+        let misses = self.earlier.iter().zip(&logged).map(|(job, (_, seconds))| (job.cpu_seconds / seconds).ln());
+        let slowdown = (misses.sum::<f32>() / logged.len() as f32).exp();
+        for (job, (saving, seconds)) in taught[0].iter_mut().zip(generated) {
+            (job.saving, job.cpu_seconds, job.video) = (saving, seconds * slowdown, String::new());
         }
-        let trees = [
-            fit_saving(&Vec::from_iter(&merged), recipe.seed)?,
-            fit_time(&Vec::from_iter(&self.earlier), recipe.seed)?,
-        ];
+        taught[1].iter_mut().zip(logged).for_each(|(job, (saving, _))| job.saving = saving);
+        let trees = fit(&taught.iter().flatten().collect::<Vec<_>>(), recipe.seed)?;
         Ok(Challenger::Trained(Files::of(Trees::to_onnx(&trees, &FEATURES)?)))
     }
 
@@ -80,13 +79,10 @@ impl Lesson for Jobs {
         Ok(self.accuracy(forecasts(model, &self.later)?.into_iter().map(|(_, seconds)| seconds)))
     }
 
-    fn baselines(&self) -> Result<Vec<(&'static str, Vec<f64>)>> {
+    fn baselines(&self) -> Result<[Named; 2]> {
         let by_rule = self.later.iter().map(|job| Estimate::of(&job.footage, &job.outputs).cpu_seconds());
         let usual =
             (self.earlier.iter().map(|job| job.cpu_seconds.ln()).sum::<f32>() / self.earlier.len() as f32).exp();
-        Ok(vec![
-            ("the rule of thumb", self.accuracy(by_rule)),
-            ("the usual time", self.accuracy(std::iter::repeat(usual))),
-        ])
+        Ok([("the rule of thumb", self.accuracy(by_rule)), ("the usual time", self.accuracy(std::iter::repeat(usual)))])
     }
 }

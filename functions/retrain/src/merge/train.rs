@@ -15,18 +15,10 @@ const HALF_BELIEVED_AT: f32 = 100.0;
 
 /// The trees for the saving, and those for the time.
 pub fn fit(measurements: &[&Measurement], seed: u64) -> Result<[Trees; 2]> {
-    Ok([fit_saving(measurements, seed)?, fit_time(measurements, seed)?])
-}
-
-pub(super) fn fit_saving(measurements: &[&Measurement], seed: u64) -> Result<Trees> {
     // A job of one output saves nothing, and says nothing about saving.
     let merged: Vec<_> = measurements.iter().copied().filter(|job| job.outputs.len() > 1).collect();
     ensure!(!merged.is_empty(), "the data holds no merged job");
-    fit_output(&merged, 0, seed)
-}
-
-pub(super) fn fit_time(measurements: &[&Measurement], seed: u64) -> Result<Trees> {
-    fit_output(measurements, 1, seed)
+    Ok([fit_output(&merged, 0, seed)?, fit_output(measurements, 1, seed)?])
 }
 
 fn fit_output(jobs: &[&Measurement], output: usize, seed: u64) -> Result<Trees> {

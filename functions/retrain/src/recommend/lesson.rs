@@ -4,7 +4,7 @@ use braidcast_recommend::{Recommender, SCHEMA, WatchEvent};
 use braidcast_storage::WallTime;
 
 use super::{Log, LogBuilder, Test, train};
-use crate::schedule::{Challenger, Lesson, Recipe, TooLittle};
+use crate::schedule::{Challenger, Lesson, Named, Recipe, TooLittle};
 
 pub struct Watches {
     log: Log,
@@ -45,8 +45,8 @@ impl Lesson for Watches {
         Ok(self.test().recommender(&Recommender::open(&SCHEMA, model)?, false)?.by_viewer())
     }
 
-    fn baselines(&self) -> Result<Vec<(&'static str, Vec<f64>)>> {
+    fn baselines(&self) -> Result<[Named; 2]> {
         let test = self.test();
-        Ok(vec![("counting", test.counts(false)?.by_viewer()), ("popularity", test.popularity()?.by_viewer())])
+        Ok([("counting", test.counts(false)?.by_viewer()), ("popularity", test.popularity()?.by_viewer())])
     }
 }

@@ -1,5 +1,6 @@
 //! Viewing logs, as people export them.
 
+use std::cell::Cell;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -56,11 +57,23 @@ impl Layout {
         }
         let given = places(self.columns.iter().map(String::as_str), &COLUMNS, 3);
         let given = given.context("--columns must name user, channel and start, once each")?;
-        // A header has no digit at the start of a time's place. A damaged first row must not pass for one.
-        let begins_like_a_time = |cell: &str| cell.trim().starts_with(|first: char| first.is_ascii_digit());
-        let table =
-            Table::open(path, |line| begins_like_a_time(line.get(given[2]?)?).then(|| Line::FirstRow(given.clone())))?;
-        table.with_context(|| format!("none of its first {TOP_LINES} lines has a time where --columns puts `start`"))
+        let contradicted = Cell::new(false);
+        let table = Table::open(path, |line| {
+            let start =
+                line.get(given[2]?).filter(|cell| line.len() >= self.columns.len() && !cell.trim().is_empty())?.trim();
+            contradicted
+                .set(places(line.iter(), &COLUMNS[..3], 3).is_some_and(|own| own != given[..3]) || contradicted.get());
+            // A damaged first row must not pass for a header.
+            let is_like_a_time = start.starts_with(char::is_numeric) || start.matches(char::is_numeric).count() > 2;
+            Some(if is_like_a_time { Line::FirstRow(given.clone()) } else { Line::Header(given.clone()) })
+        })?;
+        ensure!(
+            !contradicted.get(),
+            "its header names user, channel and start, but in other places than --columns does"
+        );
+        table.with_context(|| {
+            format!("none of its first {TOP_LINES} lines has the {} cells that --columns names", self.columns.len())
+        })
     }
 
     fn read(&self, path: &Path) -> Result<Log> {

@@ -4,6 +4,8 @@
 const CLEAR: f64 = 3.0;
 /// Of the rival's score. With enough cases any lead is significant, but not worth a change.
 const WORTHWHILE: f64 = 0.005;
+/// With fewer, the standard error is itself mostly luck.
+const LEAST_CASES: usize = 20;
 
 pub fn mean(scores: &[f64]) -> f64 {
     scores.iter().sum::<f64>() / scores.len() as f64
@@ -14,7 +16,10 @@ pub fn beats(challenger: &[f64], rival: &[f64]) -> bool {
     let leads: Vec<f64> = challenger.iter().zip(rival).map(|(own, other)| own - other).collect();
     let (lead, count) = (mean(&leads), leads.len() as f64);
     let variance = leads.iter().map(|each| (each - lead).powi(2)).sum::<f64>() / (count - 1.0);
-    challenger.len() == rival.len() && lead > CLEAR * (variance / count).sqrt() && lead > WORTHWHILE * mean(rival).abs()
+    leads.len() >= LEAST_CASES
+        && challenger.len() == rival.len()
+        && lead > CLEAR * (variance / count).sqrt()
+        && lead > WORTHWHILE * mean(rival).abs()
 }
 
 #[cfg(test)]
@@ -28,6 +33,6 @@ mod tests {
         assert!((0..1000).filter(|_| beats(&scores(0.0), &scores(0.0))).count() <= 5);
         assert!((0..100).all(|_| beats(&scores(0.25), &scores(0.0))));
         assert!(!beats(&[1.001; 200], &[1.0; 200]) && beats(&[1.01; 200], &[1.0; 200]));
-        assert!(!beats(&[f64::NAN; 9], &[0.0; 9]) && !beats(&[1.0], &[0.0]) && !beats(&[], &[]));
+        assert!(!beats(&[f64::NAN; 99], &[0.0; 99]) && !beats(&[1.0; 9], &[0.0; 9]) && !beats(&[], &[]));
     }
 }

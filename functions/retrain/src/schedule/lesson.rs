@@ -4,10 +4,13 @@ use braidcast_storage::{Event, WallTime};
 
 use crate::torch::Fitting;
 
+/// Scores, with whose or what they are.
+pub type Named = (&'static str, Vec<f64>);
+
 /// One model's view of a stretch of the event log.
 pub trait Lesson: Sized {
     type Event: Event;
-    /// Of a longer log the newest are read, so that a run fits Lambda's time and memory.
+    /// Of a longer log the newest hours are read, so that a run fits Lambda's time and memory.
     const MOST_EVENTS: usize;
     /// What a score is, and what each is of.
     const MEASURE: &str;
@@ -26,8 +29,14 @@ pub trait Lesson: Sized {
     /// A score for each case, the higher the better. The cases should not depend on each other.
     fn scores(&self, model: &Files) -> Result<Vec<f64>>;
 
-    /// The same for the simple methods. One of them must be hard to beat with labels that mean nothing.
-    fn baselines(&self) -> Result<Vec<(&'static str, Vec<f64>)>>;
+    /// Of another output, at which a challenger must not be clearly worse than the champion.
+    fn side_scores(&self, _model: &Files) -> Result<Option<Named>> {
+        Ok(None)
+    }
+
+    /// The simple method, which a challenger must do better than, and one that cannot be clearly beaten if the labels
+    /// mean nothing.
+    fn baselines(&self) -> Result<[Named; 2]>;
 }
 
 #[derive(Clone, Copy)]

@@ -9,6 +9,6 @@ mod retrainer;
 mod runs;
 
 pub use lambda::{LambdaSettings, serve_lambda};
-pub(crate) use lesson::{Challenger, Lesson, Recipe, TooLittle, split};
+pub(crate) use lesson::{Challenger, Lesson, Named, Recipe, TooLittle, split};
 pub use retrainer::{Fitter, RetrainSettings, Retrainer};
 pub use runs::{Outcome, Run, runs};

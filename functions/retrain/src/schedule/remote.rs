@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use braidcast_aws::SageMaker;
 use braidcast_storage::{Blobs, RecordKey, Records, WallTime};
 use flate2::Compression;
@@ -79,7 +79,12 @@ impl Retrainer {
             None => {
                 let archive = service.files.get(&format!("{job}/output/model.tar.gz")).await?;
                 match archive.context("there is none").and_then(|archive| unpacked(&archive)) {
-                    Ok(output) => self.conclude(trial.model, Some((trial.clone(), output))).await?,
+                    Ok(output) => {
+                        let run = self.conclude(trial.model, Some((trial.clone(), output))).await?;
+                        // The output is sound as far as anyone knows, so Lambda should try again.
+                        ensure!(run.outcome != Outcome::Failed, run.reason);
+                        run
+                    }
                     Err(fault) => ended(Outcome::Refused, fault.context("left no whole archive")).await?,
                 }
             }

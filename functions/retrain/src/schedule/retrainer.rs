@@ -37,6 +37,16 @@ pub enum Fitter {
     Nowhere,
 }
 
+impl Fitter {
+    fn check(&self) -> Result<()> {
+        match self {
+            Self::Here(python) => python.check(),
+            Self::SageMaker(_) => Ok(()),
+            Self::Nowhere => anyhow::bail!("it needs a GPU job, and the stack has no TrainingInstance"),
+        }
+    }
+}
+
 pub struct Retrainer {
     pub blobs: Arc<dyn Blobs>,
     pub records: Arc<dyn Records>,
@@ -76,6 +86,9 @@ impl Retrainer {
 
     async fn attempt<L: Lesson>(&self, model: ModelName, fitted: Option<(Trial, Folder)>) -> Result<Run> {
         let registry = Registry { schema: model.schema(), blobs: self.blobs.clone(), records: self.records.clone() };
+        if let (ModelName::Fec | ModelName::Tracker, Err(reason)) = (model, self.fitter.check()) {
+            return Ok(Run::new(Outcome::Skipped, reason));
+        }
         let (trial, output) = fitted.unzip();
         let read_to = trial.as_ref().map_or_else(WallTime::now, |trial| trial.read_to);
         let events = self.read::<L>(read_to).await?;
@@ -94,16 +107,11 @@ impl Retrainer {
             (Some(output), _) => from_output(output),
             (None, fitter) => match (lesson.challenger(&champion, recipe)?, fitter) {
                 (Challenger::Trained(files), _) => Ok(files),
-                (Challenger::ForPyTorch(fitting), Fitter::Here(python)) => match python.check() {
-                    Ok(()) => from_output(python.run(fitting.input()?)?),
-                    Err(missing) => return Ok(Run::new(Outcome::Skipped, missing)),
-                },
+                (Challenger::ForPyTorch(fitting), Fitter::Here(python)) => from_output(python.run(fitting.input()?)?),
                 (Challenger::ForPyTorch(fitting), Fitter::SageMaker(service)) => {
                     return remote::submit(service, &*self.records, trial, fitting).await;
                 }
-                (Challenger::ForPyTorch(_), Fitter::Nowhere) => {
-                    return Ok(Run::new(Outcome::Skipped, "it needs a GPU job, and the stack has no TrainingInstance"));
-                }
+                (Challenger::ForPyTorch(_), Fitter::Nowhere) => unreachable!("that was skipped above"),
             },
         };
         match challenger.and_then(|files| Ok((lesson.scores(&files)?, files))) {
@@ -118,9 +126,10 @@ impl Retrainer {
         let first = to - self.settings.retrain_window.min(braidcast_storage::EVENT_RETENTION);
         while end > first && events.len() < L::MOST_EVENTS {
             let start = first.max(end - READ_AT_ONCE);
-            let newest_first =
-                log.read::<L::Event>(start..end).await?.into_iter().rev().take(L::MOST_EVENTS - events.len());
-            events.extend(newest_first.map(|(logged, event)| (L::time_of(logged, &event), event)));
+            // The start of a busy stretch, which at an event is when the viewers join.
+            let some =
+                log.read_about::<L::Event>(start..end, (L::MOST_EVENTS - events.len()).min(L::MOST_EVENTS / 2)).await?;
+            events.extend(some.into_iter().rev().map(|(logged, event)| (L::time_of(logged, &event), event)));
             end = start;
         }
         events.reverse();
@@ -136,6 +145,8 @@ impl Trial {
         let at = |share: f64| {
             events.get((events.len().saturating_sub(1) as f64 * share) as usize).map_or(read_to, |event| event.0)
         };
+        // What was rolled back must not return on the same evidence.
+        let seen = seen.max(registry.rolled_back().await?);
         let cut = seen.map(|seen| seen + Duration::from_millis(1)).into_iter().fold(at(1.0 - JUDGED), WallTime::max);
         Ok(Self {
             model,
@@ -155,9 +166,8 @@ impl Trial {
         files: &Files,
         scores: &[f64],
     ) -> Result<Run> {
-        let rivals: Vec<_> =
-            [("the champion", lesson.scores(champion)?)].into_iter().chain(lesson.baselines()?).collect();
-        let against: Vec<_> = rivals.iter().map(|(name, theirs)| format!("{:.4} for {name}", mean(theirs))).collect();
+        let ([simple, uninformed], reigning) = (lesson.baselines()?, ("the champion", lesson.scores(champion)?));
+        let against = [&reigning, &simple, &uninformed].map(|(name, theirs)| format!("{:.4} for {name}", mean(theirs)));
         let figures = format!(
             "{} {:.4} on {} {}, against {}",
             L::MEASURE,
@@ -166,8 +176,17 @@ impl Trial {
             L::CASES,
             against.join(", ")
         );
-        if let Some((name, _)) = rivals.iter().find(|(_, theirs)| !beats(scores, theirs)) {
+        let unbeaten = [&reigning, &uninformed].into_iter().find(|(_, theirs)| !beats(scores, theirs));
+        if let Some((name, _)) = unbeaten.or((mean(scores) <= mean(&simple.1)).then_some(&simple)) {
             return Ok(Run::new(Outcome::Refused, format_args!("no clear win over {name}: {figures}")));
+        }
+        if let Some(((name, own), (_, theirs))) = lesson.side_scores(files)?.zip(lesson.side_scores(champion)?)
+            && beats(&theirs, &own)
+        {
+            return Ok(Run::new(
+                Outcome::Refused,
+                format_args!("{name} is clearly worse than the champion's: {figures}"),
+            ));
         }
         let mut manifest = Manifest::new(registry.schema, files, format!("{} logged events", self.events), self.seed);
         manifest.window = Some((self.times[0], self.times[2]));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use braidcast_tracker::features::CANDIDATES;
+use braidcast_tracker::features::{CANDIDATES, of_candidate};
 use braidcast_tracker::{Decision, SCHEMA, label_of};
 use bytes::Bytes;
 use fastrand::Rng;
@@ -27,9 +27,11 @@ pub fn transitions(decisions: &[Decision]) -> Vec<Transition<'_>> {
 }
 
 impl Transition<'_> {
-    /// The QoE that the link to a candidate went on to have.
+    /// The square of the QoE that the link to a candidate went on to have: without the square, a slow link's share of
+    /// very little is worth more than the chance of a fast one. It counts up to double where the other end needed it too.
     pub fn reward(self, place: usize) -> f32 {
-        self.1.link_qoe(self.0.candidates[place]).unwrap_or(0.0)
+        let their_qoe = of_candidate(&self.0.features().collect::<Vec<_>>(), place, "qoe");
+        self.1.link_qoe(self.0.candidates[place]).unwrap_or(0.0).powi(2) * (1.0 - their_qoe / 2.0)
     }
 
     /// The paper's KL divergence between the links' QoE before and after, in the form for values that do not sum to 1.
