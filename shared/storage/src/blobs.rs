@@ -45,6 +45,11 @@ pub trait BlobReader: Send + Sync {
 pub trait Blobs: BlobReader {
     async fn get(&self, key: &str) -> Result<Option<Bytes>>;
 
+    /// As [`BlobReader::read`] of any version, but it counts as a use of the blob, as `get` does.
+    async fn get_range(&self, key: &str, range: Range<u64>) -> Result<Bytes> {
+        self.read(key, None, range).await
+    }
+
     /// The first writer's bytes stay.
     async fn create(&self, key: &str, bytes: Bytes) -> Result<Created>;
 

@@ -47,15 +47,16 @@ mod tests {
     async fn the_least_recently_used_goes_first() {
         let root = tempfile::tempdir().unwrap();
         let folder = Folder::open(root.path()).unwrap();
-        for (key, age) in [("cache/a", 40), ("cache/b", 30), ("cache/c/d", 20), ("models/m", 50)] {
+        for (key, age) in [("cache/table", 60), ("cache/a", 40), ("cache/b", 30), ("cache/c/d", 20), ("models/m", 50)] {
             folder.create(key, vec![0; 100].into()).await.unwrap();
             let file = fs::File::open(root.path().join(key)).unwrap();
             file.set_modified(SystemTime::now() - Duration::from_secs(age)).unwrap();
         }
         folder.get("cache/a").await.unwrap();
+        folder.get_range("cache/table", 5..9).await.unwrap();
 
-        assert_eq!(evict_down_to(&root.path().join("cache"), 300), 300);
-        assert_eq!(evict_down_to(&root.path().join("cache"), 250), 200);
-        assert_eq!(folder.list("", None, 9).await.unwrap().items, ["cache/a", "cache/c/d", "models/m"]);
+        assert_eq!(evict_down_to(&root.path().join("cache"), 400), 400);
+        assert_eq!(evict_down_to(&root.path().join("cache"), 350), 300);
+        assert_eq!(folder.list("", None, 9).await.unwrap().items, ["cache/a", "cache/c/d", "cache/table", "models/m"]);
     }
 }

@@ -59,6 +59,15 @@ impl Folder {
         (read == bytes.len()).then(|| bytes.into())
     }
 
+    fn use_range(&self, key: &str, range: Range<u64>) -> Result<Option<Bytes>> {
+        let Some(file) = existing(key, File::open(self.path(key)?))? else { return Ok(None) };
+        let metadata = file.metadata().map_err(StoreError::unavailable)?;
+        if use_is_stale(&metadata) {
+            file.set_modified(SystemTime::now()).ok();
+        }
+        read_range(&file, range.start..range.end.min(metadata.len())).map(Some).map_err(StoreError::unavailable)
+    }
+
     /// The regular file that `key` names, through any links that stay inside the folder.
     fn find(&self, key: &str) -> Result<Option<(PathBuf, Metadata)>> {
         let Some(path) = existing(key, self.path(key)?.canonicalize())? else { return Ok(None) };
@@ -193,18 +202,11 @@ impl Blobs for Folder {
         if let Some(bytes) = self.get_without_waiting(key) {
             return Ok(Some(bytes));
         }
-        self.with(key, |folder, key| {
-            let Some(file) = existing(key, File::open(folder.path(key)?))? else { return Ok(None) };
-            let get = || {
-                let metadata = file.metadata()?;
-                if use_is_stale(&metadata) {
-                    file.set_modified(SystemTime::now()).ok();
-                }
-                read_range(&file, 0..metadata.len())
-            };
-            get().map(Some).map_err(StoreError::unavailable)
-        })
-        .await
+        self.with(key, |folder, key| folder.use_range(key, 0..u64::MAX)).await
+    }
+
+    async fn get_range(&self, key: &str, range: Range<u64>) -> Result<Bytes> {
+        self.with(key, |folder, key| folder.use_range(key, range)?.ok_or_else(|| StoreError::Gone(key.into()))).await
     }
 
     async fn create(&self, key: &str, bytes: Bytes) -> Result<Created> {
