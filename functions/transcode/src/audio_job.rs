@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use braidcast_jobs::Failure;
-use braidcast_media::{AAC_FRAME, AudioTrack, FrameRate, SegmentIndex};
+use braidcast_media::{AAC_FRAME, FrameRate, SegmentIndex};
 
 use crate::ffmpeg::{Encoded, Stamp};
 use crate::indexed::Indexed;
@@ -20,28 +20,31 @@ pub fn init_segment(sample_rate: u32, channels: u32) -> Result<Vec<u8>, Failure>
     Ok(fragment(nothing, sample_rate, SegmentIndex(0), 0..0)?.init)
 }
 
-pub fn segment(source: &Arc<Indexed>, track: &AudioTrack, segment: SegmentIndex) -> Result<Vec<u8>, Failure> {
+pub fn segment(source: &Arc<Indexed>, number: u8, segment: SegmentIndex) -> Result<Vec<u8>, Failure> {
+    let track = &source.index.description.audio[usize::from(number)];
     let frames = track.grid.slots(segment);
     let (first, end) = (i64::from(frames.start), i64::from(frames.end));
-    let mut encoded = encode(source, track, (first - MARGIN_FRAMES) * FRAME..(end + MARGIN_FRAMES) * FRAME)?;
+    let mut encoded = encode(source, number, (first - MARGIN_FRAMES) * FRAME..(end + MARGIN_FRAMES) * FRAME)?;
     encoded.packets.retain_mut(|packet| {
         let frame = packet.stamp().pts.map(|pts| pts / FRAME - MARGIN_FRAMES);
         packet.set_stamp(Stamp { pts: frame, ..packet.stamp() });
         frame.is_some_and(|frame| (0..end - first).contains(&frame))
     });
-    fragment(encoded, track.sample_rate, segment, frames)?.fitting(&track.rendition)
+    fragment(encoded, track.sample_rate, source.index.number(segment), frames)?.fitting(&track.rendition)
 }
 
-/// The sound under a segment's pictures, for a clip.
-pub fn under_pictures(source: &Arc<Indexed>, track: &AudioTrack, segment: SegmentIndex) -> Result<Encoded, Failure> {
-    let (grid, samples) = (&source.index.description.grid, FrameRate::new(track.sample_rate, 1));
+/// The default sound under a segment's pictures, for a clip.
+pub fn under_pictures(source: &Arc<Indexed>, segment: SegmentIndex) -> Result<Encoded, Failure> {
+    let description = &source.index.description;
+    let (grid, samples) = (&description.grid, FrameRate::new(description.audio[0].sample_rate, 1));
     let sample = |slot| grid.rate.recount(slot, samples).round().to_integer() as i64;
-    encode(source, track, sample(grid.slots(segment).start)..sample(grid.slots(segment).end))
+    encode(source, 0, sample(grid.slots(segment).start)..sample(grid.slots(segment).end))
 }
 
-fn encode(source: &Arc<Indexed>, track: &AudioTrack, samples: std::ops::Range<i64>) -> Result<Encoded, Failure> {
+fn encode(source: &Arc<Indexed>, number: u8, samples: std::ops::Range<i64>) -> Result<Encoded, Failure> {
+    let track = &source.index.description.audio[usize::from(number)];
     let mut encoder = recipe::sound_encoder(track.sample_rate, track.channels)?;
-    encoder.sound(&sound::samples(source, samples)?)?;
+    encoder.sound(&sound::samples(source, number, samples)?)?;
     encoder.finish()
 }
 

@@ -27,7 +27,7 @@ impl Look {
         if size.width >= 1280 || size.height > 576 { 1 } else { 6 }
     }
 
-    fn matrix(&self) -> u8 {
+    pub fn matrix(&self) -> u8 {
         if self.colour.matrix == Colour::UNSPECIFIED { Self::assumed_matrix(self.stored) } else { self.colour.matrix }
     }
 

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use braidcast_jobs::Failure;
 use braidcast_media::{FrameRate, Rendition, SegmentIndex};
 
-use crate::ffmpeg::{Encoded, Medium, Packet, Stamp, StreamFormat, decodes_cleanly};
+use crate::ffmpeg::{Encoded, Packet, Stamp, StreamFormat, decodes_cleanly};
 use crate::h264;
+use crate::index::TrackId;
 use crate::indexed::Indexed;
 use crate::package::{self, Placement};
 use crate::packets::Packets;
@@ -26,7 +27,7 @@ pub fn segment(
     let (video, grid) = (source.index.video.as_ref().expect("it has a quality"), &source.index.description.grid);
     let (track, clock, slots) = (&video.track, video.slots, grid.slots(segment));
     let entry = track.entry_before(|pts| clock.slot(pts) <= slots.start.into());
-    let mut supply = Packets::enter(source, Medium::Video, entry, clock.pts(slots.end))?;
+    let mut supply = Packets::enter(source, TrackId::Video, entry, clock.pts(slots.end))?;
     let mut packets: Vec<Packet> = slots.clone().map_while(|_| supply.next().transpose()).collect::<Result<_, _>>()?;
     let same_headers = packets.iter().all(|packet| h264::keeps_parameter_sets(packet.data(), &track.format.extradata));
     if !same_headers || packets.len() != slots.len() || !decodes_cleanly(&track.format, &packets, crate::threads())? {

@@ -1,9 +1,9 @@
 //! What the probe leaves for later jobs, so that none has to read more of a source than its own segment.
 
-use braidcast_media::{Description, FrameRate, Size};
+use braidcast_media::{Description, FrameRate, SegmentIndex, Size};
 use serde::{Deserialize, Serialize};
 
-use crate::ffmpeg::{Colour, Container, StreamFormat, StreamName};
+use crate::ffmpeg::{Colour, Container, StreamFormat, StreamName, TimeBase};
 use crate::orientation::Orientation;
 use crate::table::TablePages;
 
@@ -12,8 +12,20 @@ pub struct Index {
     pub description: Description,
     pub demuxer: String,
     pub container: Container,
+    /// The presentation's start on the source's clock.
+    pub origin_seconds: f64,
+    /// The presentation's number for the first segment, which is 0 unless this is a piece of a live stream.
+    pub first_segment: u32,
     pub video: Option<VideoIndex>,
-    pub audio: Option<AudioIndex>,
+    /// In the description's order, like `text`. A piece of a live stream may lack the sound that its opening had.
+    pub audio: Vec<AudioIndex>,
+    pub text: Vec<TextIndex>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TrackId {
+    Video,
+    Audio(u8),
 }
 
 /// How to get at one stream's packets.
@@ -79,7 +91,7 @@ pub struct VideoIndex {
 /// Places a picture on the grid.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct SlotClock {
-    pub time_base: crate::ffmpeg::TimeBase,
+    pub time_base: TimeBase,
     pub rate: FrameRate,
     pub first_pts: i64,
     /// The first picture's slot. It also fills those before.
@@ -116,6 +128,23 @@ pub struct AudioIndex {
     pub origin: i64,
     pub end_pts: i64,
     pub cadence: crate::sound::Cadence,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TextIndex {
+    pub name: StreamName,
+    pub codec: String,
+    pub time_base: TimeBase,
+    pub end_pts: Option<i64>,
+    /// For an MP4.
+    pub table: Option<TablePages>,
+}
+
+impl Index {
+    /// What a segment of this source is numbered in its presentation.
+    pub fn number(&self, segment: SegmentIndex) -> SegmentIndex {
+        SegmentIndex(self.first_segment + segment.0)
+    }
 }
 
 impl TrackIndex {

@@ -3,14 +3,13 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use braidcast_jobs::Failure;
+use braidcast_jobs::{Failure, Role, Source};
 use braidcast_storage::{Blobs, StoreError};
 use bytes::Bytes;
 use tokio::runtime::Handle;
 
-use crate::ffmpeg::Medium;
-use crate::index::{Index, TrackIndex};
-use crate::probe::probe;
+use crate::index::{Index, TrackId, TrackIndex};
+use crate::probe::{index_piece, probe};
 use crate::source_file::SourceFile;
 
 const INDEX_BLOB: &str = "index";
@@ -28,31 +27,36 @@ pub struct Indexed {
 impl Indexed {
     /// The index is cache like any segment: where it has been evicted, the source is probed again.
     pub fn open(file: Arc<SourceFile>, cache: Arc<dyn Blobs>) -> Result<Self, Failure> {
-        let stored = Handle::current().block_on(cache.get(&file.source.blob_key(INDEX_BLOB)))?;
-        let (index, table) = match stored.and_then(|bytes| postcard::from_bytes(&bytes).ok()) {
-            Some(index) => (index, OnceLock::new()),
-            None => probe_and_store(&file, &*cache).map(|(index, table)| (index, table.into()))?,
+        let (index, table) = match file.source.feed.as_deref().map(|feed| &feed.role) {
+            // Surveying a piece takes less time than storing what was found would.
+            Some(Role::Piece { opening, place }) => {
+                let opening = match stored_index(opening, &*cache)? {
+                    Some(index) => index,
+                    None => probe_and_store(&file.sibling(opening.clone())?, &*cache)?.0,
+                };
+                index_piece(&file, &opening, place).map(|(index, table)| (index, Bytes::from(table).into()))?
+            }
+            _ => match stored_index(&file.source, &*cache)? {
+                Some(index) => (index, OnceLock::new()),
+                None => probe_and_store(&file, &*cache).map(|(index, table)| (index, table.into()))?,
+            },
         };
         Ok(Self { file, index, cache, table })
     }
 
-    pub fn track(&self, medium: Medium) -> &TrackIndex {
-        let Index { video, audio, .. } = &self.index;
-        let track = match medium {
-            Medium::Video => video.as_ref().map(|video| &video.track),
-            Medium::Audio => audio.as_ref().map(|audio| &audio.track),
-        };
-        track.expect("only tracks that the description names are read")
+    pub fn track(&self, id: TrackId) -> &TrackIndex {
+        match id {
+            TrackId::Video => &self.index.video.as_ref().expect("only sources with pictures get here").track,
+            TrackId::Audio(number) => &self.index.audio[usize::from(number)].track,
+        }
     }
 
     pub fn read_table(&self, range: Range<u64>) -> Result<Bytes, Failure> {
         let table = match self.table.get() {
             Some(table) => table,
-            None => match Handle::current().block_on(self.cache.read(
-                &self.file.source.blob_key(TABLE_BLOB),
-                None,
-                range.clone(),
-            )) {
+            None => match Handle::current()
+                .block_on(self.cache.get_range(&self.file.source.blob_key(TABLE_BLOB), range.clone()))
+            {
                 Err(StoreError::Gone(_)) => {
                     let (_, table) = probe_and_store(&self.file, &*self.cache)?;
                     self.table.get_or_init(|| table)
@@ -62,6 +66,11 @@ impl Indexed {
         };
         Ok(table.slice(range.start as usize..range.end as usize))
     }
+}
+
+fn stored_index(source: &Source, cache: &dyn Blobs) -> Result<Option<Index>, Failure> {
+    let stored = Handle::current().block_on(cache.get(&source.blob_key(INDEX_BLOB)))?;
+    Ok(stored.and_then(|bytes| postcard::from_bytes(&bytes).ok()))
 }
 
 fn probe_and_store(file: &Arc<SourceFile>, cache: &dyn Blobs) -> Result<(Index, Bytes), Failure> {

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use braidcast_jobs::{Failure, FailureKind};
 use bytes::Bytes;
 
-use crate::ffmpeg::{Container, Demuxer, Medium, Packet, Stamp};
-use crate::index::{TrackIndex, WayIn};
+use crate::ffmpeg::{Container, Demuxer, Packet, Stamp};
+use crate::index::{TrackId, TrackIndex, WayIn};
 use crate::indexed::Indexed;
 use crate::limits::MAX_FETCH_BYTES;
-use crate::table::{ROWS_PER_PAGE, Row, read_page};
+use crate::table::{ROWS_PER_PAGE, Row, TablePages, read_page};
 
 /// A decoder takes a few packets past the last picture that is wanted from it.
 const SPARE_ROWS: usize = 8;
@@ -20,7 +20,7 @@ const INTERLEAVED_SECONDS: f64 = 10.0;
 
 pub struct Packets {
     source: Arc<Indexed>,
-    medium: Medium,
+    id: TrackId,
     from: Supply,
     /// How far the caller means to read, which decides how much is fetched at once.
     until: i64,
@@ -32,13 +32,13 @@ enum Supply {
 }
 
 impl Packets {
-    pub fn enter(source: &Arc<Indexed>, medium: Medium, entry: usize, until: i64) -> Result<Self, Failure> {
-        let track = source.track(medium);
+    pub fn enter(source: &Arc<Indexed>, id: TrackId, entry: usize, until: i64) -> Result<Self, Failure> {
+        let track = source.track(id);
         let from = match (&track.table, track.entries[entry].way_in) {
-            (Some(_), way_in) => {
+            (Some(table), way_in) => {
                 let row = if let WayIn::Row(row) = way_in { row as usize } else { 0 };
                 let page = row / ROWS_PER_PAGE;
-                let rows = page_of(source, track, page)?.into_iter().skip(row % ROWS_PER_PAGE).collect();
+                let rows = page_of(source, table, page)?.into_iter().skip(row % ROWS_PER_PAGE).collect();
                 Supply::Table { next_page: page + 1, rows, fetched: 0..0, bytes: Bytes::new() }
             }
             (None, way_in) => {
@@ -47,7 +47,7 @@ impl Packets {
                 Supply::Demuxer { demuxer: demuxer?, position: way_in.position().unwrap_or(0) }
             }
         };
-        Ok(Self { source: source.clone(), medium, from, until })
+        Ok(Self { source: source.clone(), id, from, until })
     }
 
     /// Passes over sound before `pts`, where that saves reading it.
@@ -62,11 +62,11 @@ impl Packets {
     }
 
     pub fn next(&mut self) -> Result<Option<Packet>, Failure> {
-        let (source, track) = (&self.source, self.source.track(self.medium));
+        let (source, track) = (&self.source, self.source.track(self.id));
         match &mut self.from {
             Supply::Table { next_page, rows, fetched, bytes } => loop {
                 if rows.is_empty() {
-                    *rows = page_of(source, track, *next_page)?.into();
+                    *rows = page_of(source, track.table.as_ref().expect("it was entered by one"), *next_page)?.into();
                     *next_page += 1;
                 }
                 let Some(row) = rows.pop_front() else { return Ok(None) };
@@ -83,10 +83,8 @@ impl Packets {
             Supply::Demuxer { demuxer, position } => {
                 // Sound may end long before the file does, and is never stored far from its pictures.
                 let beyond = self.until.saturating_add(track.format.time_base.nearest_tick(INTERLEAVED_SECONDS));
-                let last = track
-                    .entries
-                    .get(track.entry_before(|pts| pts < beyond) + 1)
-                    .filter(|_| self.medium == Medium::Audio);
+                let last =
+                    track.entries.get(track.entry_before(|pts| pts < beyond) + 1).filter(|_| self.id != TrackId::Video);
                 let last = last.and_then(|entry| entry.way_in.position()).unwrap_or(u64::MAX);
                 let near = std::iter::from_fn(|| demuxer.read().filter(|(_, packet)| packet.position() <= Some(last)));
                 let found = { near }.find(|(name, _)| *name == track.name);
@@ -106,8 +104,9 @@ pub fn shifted(stamp: Stamp, by: i64) -> Stamp {
     Stamp { pts: stamp.pts.map(|pts| pts + by), dts: stamp.dts.map(|dts| dts + by), ..stamp }
 }
 
-fn page_of(source: &Indexed, track: &TrackIndex, page: usize) -> Result<Vec<Row>, Failure> {
-    let Some(range) = track.table.as_ref().and_then(|table| table.bytes_of(page)) else { return Ok(Vec::new()) };
+/// Empty past the last.
+pub fn page_of(source: &Indexed, table: &TablePages, page: usize) -> Result<Vec<Row>, Failure> {
+    let Some(range) = table.bytes_of(page) else { return Ok(Vec::new()) };
     let damaged = || Failure { kind: FailureKind::Outage, reason: "its packet table in the cache is damaged".into() };
     read_page(&source.read_table(range)?).ok_or_else(damaged)
 }
@@ -121,7 +120,7 @@ fn span(first: &Row, later: &VecDeque<Row>, until: i64) -> Range<u64> {
     first.position..ends.fold(first.bytes().end, u64::max)
 }
 
-fn demuxer_at(source: &Indexed, track: &TrackIndex, entry: usize, until: i64) -> Result<Demuxer, Failure> {
+pub fn demuxer_at(source: &Indexed, track: &TrackIndex, entry: usize, until: i64) -> Result<Demuxer, Failure> {
     let (index, way_in) = (&source.index, track.entries[entry].way_in);
     let open = || {
         source.file.expect(0..0);

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use braidcast_jobs::{Failure, Progress};
 
-use crate::ffmpeg::{Filter, Medium, Picture, PictureDecoder};
-use crate::index::{SlotClock, VideoIndex};
+use crate::ffmpeg::{Filter, Picture, PictureDecoder};
+use crate::index::{SlotClock, TrackId, VideoIndex};
 use crate::indexed::Indexed;
 use crate::packets::Packets;
 
@@ -56,7 +56,7 @@ impl Pictures {
         let enter = |entry| {
             let frame_ticks = clock.time_base.nearest_tick(clock.rate.seconds(1));
             let mut pictures = Self {
-                packets: Packets::enter(source, Medium::Video, entry, until)?,
+                packets: Packets::enter(source, TrackId::Video, entry, until)?,
                 decoder: PictureDecoder::open(&track.format_at(entry), frame_ticks, threads)?,
                 deinterlacer: None,
                 clock: *clock,

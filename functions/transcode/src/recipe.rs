@@ -2,7 +2,7 @@
 //!
 //! `docs/speed.md` has what the H.264 settings were chosen from.
 
-use braidcast_jobs::Failure;
+use braidcast_jobs::{Failure, Source};
 use braidcast_media::{Bits, Codec, Encoding, Kbps};
 
 use crate::ffmpeg::Encoder;
@@ -11,9 +11,15 @@ use crate::index::Look;
 /// The most frames that H.264 is decoded ahead of being shown: one for B-frames, one for their pyramid.
 pub const H264_DELAY: u32 = 2;
 
+/// A live stream has no B-frames. An edit list takes their delay back, but hls.js does not read one, and so leaves a
+/// hole of that length at each discontinuity.
+pub fn h264_delay(source: &Source) -> u32 {
+    if source.feed.is_some() { 0 } else { H264_DELAY }
+}
+
 /// All that shapes the headers, or that any way of encoding a segment shares. Frame types follow a fixed pattern,
 /// so nothing has to be found out about a picture before it is encoded.
-const X264: &str = "stitchable=1:force-cfr=1:keyint=infinite:scenecut=0:b-adapt=0:bframes=3:weightp=0:weightb=0:psy=0:\
+const X264: &str = "stitchable=1:force-cfr=1:keyint=infinite:scenecut=0:b-adapt=0:weightp=0:weightb=0:psy=0:\
     chroma-qp-offset=-2:partitions=p8x8,i8x8,b8x8";
 
 /// For the largest quality. Each halving of the pixels adds one.
@@ -38,6 +44,8 @@ pub struct Segment {
     pub seconds: f64,
     pub approach: Approach,
     pub threads: usize,
+    /// From [`h264_delay`].
+    pub delay: u32,
     /// Stands in for a copied segment, and so brings headers of its own, under numbers that sources do not use.
     pub stand_in: bool,
 }
@@ -100,10 +108,11 @@ fn x264(encoding: &Encoding, look: &Look, segment: &Segment) -> Options {
         _ => "rc-lookahead=24:qcomp=0.5:aq-strength=0.6".into(),
     };
     let (level, headers) = (h264_level(encoding), if segment.stand_in { 31 } else { 0 });
+    let b_frames = if segment.delay == 0 { 0 } else { 3 };
     owned(&[
         ("preset", "veryfast"),
         ("profile", "high"),
-        ("x264-params", &format!("{X264}:level={level}:sps-id={headers}:{control}")),
+        ("x264-params", &format!("{X264}:bframes={b_frames}:level={level}:sps-id={headers}:{control}")),
     ])
 }
 

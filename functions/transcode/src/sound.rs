@@ -11,8 +11,8 @@ use braidcast_media::FrameRate;
 use num_integer::gcd;
 use serde::{Deserialize, Serialize};
 
-use crate::ffmpeg::{Medium, Samples, SoundDecoder, TimeBase, resample};
-use crate::index::AudioIndex;
+use crate::ffmpeg::{Samples, SoundDecoder, TimeBase, resample};
+use crate::index::TrackId;
 use crate::indexed::Indexed;
 use crate::packets::Packets;
 
@@ -26,7 +26,7 @@ const FAR_PACKETS: u32 = 32;
 /// Where a track's frames begin: a whole number of `period`s from `phase`, in samples.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cadence {
-    phase: i64,
+    pub phase: i64,
     period: i64,
 }
 
@@ -69,7 +69,9 @@ impl Run {
         let on_cadence = phase + (estimate - phase + cadence.period / 2).div_euclid(cadence.period) * cadence.period;
         // Exact timestamps that are off the cadence mean that a gap has shifted it. Rough ones may only have drifted,
         // and half a frame out of place is better than a click at every seam.
-        if tick == 1 && only_rounded && (on_cadence - estimate).abs() > 1 { estimate } else { on_cadence }
+        // Those that came by RTMP only look exact: they were rounded to the millisecond on the way.
+        let shifted = (on_cadence - estimate).abs() > i64::from(self.rate / 1000);
+        if tick == 1 && only_rounded && shifted { estimate } else { on_cadence }
     }
 }
 
@@ -94,18 +96,14 @@ fn runs(frames: impl Iterator<Item = Samples>, time_base: TimeBase) -> Vec<Run> 
 }
 
 /// One plane a channel, for a range of output samples. Where the source has no sound there is silence.
-pub fn samples(source: &Arc<Indexed>, range: Range<i64>) -> Result<Vec<Vec<f32>>, Failure> {
-    let (index, output) = source
-        .index
-        .audio
-        .as_ref()
-        .zip(source.index.description.audio.as_ref())
-        .expect("only sources with sound get here");
+pub fn samples(source: &Arc<Indexed>, number: u8, range: Range<i64>) -> Result<Vec<Vec<f32>>, Failure> {
+    let output = &source.index.description.audio[usize::from(number)];
+    let mut planes = vec![vec![0.0; (range.end - range.start) as usize]; output.channels as usize];
+    let Some(index) = source.index.audio.get(usize::from(number)) else { return Ok(planes) };
     let (track, time_base) = (&index.track, index.track.format.time_base);
     let wanted = range.start + index.origin..range.end + index.origin;
     let pts = |sample: i64, margin: f64| time_base.nearest_tick(sample as f64 / f64::from(output.sample_rate) + margin);
     let (from, until) = (pts(wanted.start, -RUN_UP_SECONDS), pts(wanted.end, GAP_SECONDS));
-    let mut planes = vec![vec![0.0; (range.end - range.start) as usize]; output.channels as usize];
     if from > index.end_pts {
         return Ok(planes);
     }
@@ -115,7 +113,7 @@ pub fn samples(source: &Arc<Indexed>, range: Range<i64>) -> Result<Vec<Vec<f32>>
     let (nearest, mut frames) = (track.entry_before(|pts| pts <= from), Vec::new());
     for back in [0, 1, 2, 3, 5, 8] {
         let mostly_decoded;
-        (frames, mostly_decoded) = decode(source, index, nearest.saturating_sub(back), from..until, output.channels)?;
+        (frames, mostly_decoded) = decode(source, number, nearest.saturating_sub(back), from..until, output.channels)?;
         if mostly_decoded || back >= nearest {
             break;
         }
@@ -143,12 +141,13 @@ pub fn samples(source: &Arc<Indexed>, range: Range<i64>) -> Result<Vec<Vec<f32>>
 /// The frames in a span of timestamps, and whether most of its packets yielded one.
 fn decode(
     source: &Arc<Indexed>,
-    index: &AudioIndex,
+    number: u8,
     entry: usize,
     span: Range<i64>,
     channels: u32,
 ) -> Result<(Vec<Samples>, bool), Failure> {
-    let mut packets = Packets::enter(source, Medium::Audio, entry, span.end)?;
+    let index = &source.index.audio[usize::from(number)];
+    let mut packets = Packets::enter(source, TrackId::Audio(number), entry, span.end)?;
     packets.skip_to(span.start);
     let mut decoder = SoundDecoder::open(&index.track.format_at(entry), channels)?;
     let (mut frames, mut fed, mut reached) = (Vec::new(), 0, i64::MIN);

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use braidcast_jobs::{Failure, Progress, Source};
 use braidcast_storage::BlobReader;
 use bytes::Bytes;
+use futures::future::try_join_all;
 use tokio::runtime::Handle;
 
 use crate::limits::MAX_FETCH_BYTES;
@@ -18,7 +19,7 @@ const LEAST_FETCH_BYTES: u64 = 32 << 10;
 /// Its reads block, so it is for threads outside the async runtime.
 pub struct SourceFile {
     pub source: Source,
-    library: Arc<dyn BlobReader>,
+    store: Arc<dyn BlobReader>,
     runtime: Handle,
     progress: Progress,
     bytes_read: AtomicU64,
@@ -29,9 +30,27 @@ pub struct SourceFile {
 }
 
 impl SourceFile {
-    pub fn new(source: Source, library: Arc<dyn BlobReader>, progress: Progress) -> Arc<Self> {
-        let (bytes_read, expected, failure, latest) = Default::default();
-        Arc::new(Self { source, library, runtime: Handle::current(), progress, bytes_read, expected, failure, latest })
+    /// `store` is the library or, for a piece of a live stream, the state. A piece is small, and is read whole.
+    pub fn open(source: Source, store: Arc<dyn BlobReader>, progress: Progress) -> Result<Arc<Self>, Failure> {
+        let (runtime, uploads) = (Handle::current(), source.feed.iter().flat_map(|feed| &feed.uploads));
+        let reads = uploads.map(|upload| store.read(&upload.key, None, 0..upload.size));
+        let whole = Bytes::from(runtime.block_on(try_join_all(reads))?.concat());
+        let (bytes_read, (expected, failure)) = (AtomicU64::new(whole.len() as u64), Default::default());
+        Ok(Arc::new(Self {
+            source,
+            store,
+            runtime,
+            progress,
+            bytes_read,
+            expected,
+            failure,
+            latest: (0, whole).into(),
+        }))
+    }
+
+    /// Another source in the same store.
+    pub fn sibling(&self, source: Source) -> Result<Arc<Self>, Failure> {
+        Self::open(source, self.store.clone(), self.progress.clone())
     }
 
     pub fn read(&self, range: Range<u64>) -> Result<Bytes, Failure> {
@@ -54,7 +73,7 @@ impl SourceFile {
     }
 
     fn fetch(&self, range: Range<u64>) -> Result<Bytes, Failure> {
-        let read = self.runtime.block_on(self.library.read(&self.source.key, Some(&self.source.version), range));
+        let read = self.runtime.block_on(self.store.read(&self.source.key, Some(&self.source.version), range));
         let bytes = read.map_err(|error| self.failure.get_or_init(|| error.into()).clone())?;
         self.bytes_read.fetch_add(bytes.len() as u64, Relaxed);
         self.progress.advance();

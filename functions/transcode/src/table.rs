@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ffmpeg::Stamp;
+use crate::ffmpeg::{IndexEntry, Stamp};
 
 pub const ROWS_PER_PAGE: usize = 1024;
 
@@ -22,6 +22,12 @@ pub struct Row {
 }
 
 impl Row {
+    /// For a packet that is shown `lead` after it is decoded.
+    pub fn of(entry: IndexEntry, lead: i64) -> Self {
+        let IndexEntry { position, timestamp, size, key, hidden } = entry;
+        Self { position, size, dts: timestamp, pts: timestamp.saturating_add(lead), key, hidden }
+    }
+
     pub fn bytes(&self) -> Range<u64> {
         self.position..self.position + u64::from(self.size)
     }
@@ -53,6 +59,10 @@ impl TablePages {
             offsets.push(blob.len() as u64);
         }
         Self(offsets)
+    }
+
+    pub fn page_count(&self) -> usize {
+        self.0.len() - 1
     }
 
     /// `None` past the last page.

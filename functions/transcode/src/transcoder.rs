@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use braidcast_jobs::{Data, Effort, Failure, FailureKind, Made, Maker, Part, Progress, Source, Want};
+use braidcast_media::live::Examined;
 use braidcast_media::{Bits, Output, Probed};
 use braidcast_storage::{BlobReader, Blobs};
 use rustix::time::{ClockId, clock_gettime};
@@ -12,7 +13,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use crate::indexed::Indexed;
 use crate::source_file::SourceFile;
 use crate::video_job::{VideoRound, Warm};
-use crate::{audio_job, copy_job, ffmpeg};
+use crate::{audio_job, copy_job, ffmpeg, poster_job, probe, text_job};
 
 /// It runs one job at a time.
 #[derive(Clone)]
@@ -49,26 +50,43 @@ impl Transcoder {
         self.open.lock().expect("it is only swapped").take()
     }
 
-    /// Runs `work` off the async runtime. Whatever fails or panics leaves nothing open behind it.
+    fn file(&self, source: Source) -> Result<Arc<SourceFile>, Failure> {
+        let store: Arc<dyn BlobReader> = if source.feed.is_some() { self.cache.clone() } else { self.library.clone() };
+        SourceFile::open(source, store, self.progress.clone())
+    }
+
+    /// An upload that cannot be played is a finding, not a failure of the job.
+    async fn examine(&self, source: &Source, made: UnboundedSender<Made>) -> Result<Effort, Failure> {
+        let (this, upload) = (self.clone(), source.clone());
+        let found = match off_the_runtime(move || probe::examine(&this.file(upload)?)).await {
+            Err(Failure { kind: FailureKind::Unplayable, reason }) => Err(reason),
+            contents => Ok(contents?),
+        };
+        made.send((Output::Contents, Ok(Examined(found).to_bytes().into()))).ok();
+        Ok(Effort { source_bytes: source.size, ..Effort::default() })
+    }
+
+    /// Whatever fails or panics leaves nothing open behind it.
     async fn with_open<T: Send + 'static>(
         &self,
         source: &Source,
         work: impl FnOnce(&mut Open) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
         let (this, source) = (self.clone(), source.clone());
-        let run = tokio::task::spawn_blocking(move || {
-            let mut open = match this.take_open().filter(|open| open.source.file.source == source) {
-                Some(open) => open,
-                None => {
-                    let file = SourceFile::new(source, this.library, this.progress);
-                    Open { source: Arc::new(Indexed::open(file, this.cache)?), warm: Warm::default() }
+        off_the_runtime(move || {
+            let mut open = match this.take_open() {
+                Some(open) if open.source.file.source == source => open,
+                last => {
+                    let last = last.filter(|last| source.feed.is_some() && last.source.file.source.key == source.key);
+                    let warm = last.map(|last| last.warm.for_next_piece()).unwrap_or_default();
+                    Open { source: Arc::new(Indexed::open(this.file(source)?, this.cache)?), warm }
                 }
             };
             let outcome = work(&mut open)?;
             *this.open.lock().expect("it is only swapped") = open.source.file.check().is_ok().then_some(open);
             Ok(outcome)
-        });
-        run.await.unwrap_or_else(|_| Err(Failure::unplayable("it crashed the worker")))
+        })
+        .await
     }
 }
 
@@ -81,13 +99,20 @@ impl Maker for Transcoder {
 
     async fn make(&self, data: &Data, wants: &[Want], made: UnboundedSender<Made>) -> Result<Effort, Failure> {
         let began = cpu_seconds();
+        if wants.iter().any(|want| want.output == Output::Contents) {
+            let effort = self.examine(&data.source, made).await?;
+            return Ok(Effort { cpu_seconds: cpu_seconds() - began, ..effort });
+        }
         let (part, wants, progress, sender) = (data.part, wants.to_vec(), self.progress.clone(), made.clone());
         let round = self.with_open(&data.source, move |open| {
             let deliver = |output, bytes: Result<Vec<u8>, Failure>| _ = sender.send((output, bytes.map(Into::into)));
             let decoded_frames = open.make(part, &wants, &progress, &deliver)?;
             let (file, description) = (&open.source.file, &open.source.index.description);
-            let footage =
-                if let Part::Video(segment) = part { description.footage(file.source.size, segment) } else { None };
+            let footage = if let Part::Video(segment) = part {
+                description.footage(file.source.own_bytes(), segment)
+            } else {
+                None
+            };
             Ok(Effort { decoded_frames, source_bytes: file.take_bytes_read(), cpu_seconds: 0.0, footage })
         });
         let effort = match round.await {
@@ -114,26 +139,34 @@ impl Open {
         deliver: &(dyn Fn(Output, Result<Vec<u8>, Failure>) + Sync),
     ) -> Result<u64, Failure> {
         let (source, description) = (&self.source, &self.source.index.description);
-        let Some(segment) = part.segment() else {
-            deliver(Output::Description, Ok(Probed::Playable(Arc::new(description.clone())).to_bytes()));
-            return Ok(0);
+        let segment = match part {
+            Part::Index => {
+                deliver(Output::Description, Ok(Probed::Playable(Arc::new(description.clone())).to_bytes()));
+                return Ok(0);
+            }
+            Part::Poster => {
+                deliver(Output::Poster, poster_job::jpeg(source, progress));
+                return Ok(0);
+            }
+            Part::Video(segment) | Part::Audio(segment) if segment.0 < description.grid.segment_count() => segment,
+            Part::Text(window) if window.0 < description.grid.for_text().segment_count() => window,
+            _ => return Err(Failure::unplayable("the segment is past its end")),
         };
         let mut to_encode = Vec::new();
         for want in wants {
-            let rendition = description.rendition(&want.output);
-            match (want.output, rendition, &description.audio) {
-                _ if segment.0 >= description.grid.segment_count() => {
-                    return Err(Failure::unplayable("the segment is past its end"));
+            match (want.output, description.rendition(&want.output)) {
+                (Output::Audio(number), Some(_)) => deliver(want.output, audio_job::segment(source, number, segment)),
+                (Output::Text(number), _) if let Some(track) = source.index.text.get(usize::from(number)) => {
+                    deliver(want.output, text_job::window(source, track, segment))
                 }
-                (Output::Audio, _, Some(track)) => deliver(want.output, audio_job::segment(source, track, segment)),
-                (Output::Quality(encoding), Some(rendition), _) if encoding.bits == Bits::Copied => {
+                (Output::Quality(encoding), Some(rendition)) if encoding.bits == Bits::Copied => {
                     match copy_job::segment(source, rendition, segment).transpose() {
                         Some(copied) => deliver(want.output, copied),
                         None => to_encode.push(*want),
                     }
                 }
-                (Output::Quality(_), Some(_), _) => to_encode.push(*want),
-                (Output::Clip(_), ..) if description.video.is_some() => to_encode.push(*want),
+                (Output::Quality(_), Some(_)) => to_encode.push(*want),
+                (Output::Clip(_), _) if description.video.is_some() => to_encode.push(*want),
                 _ => deliver(want.output, Err(Failure::unplayable("it has no such track or quality"))),
             }
         }
@@ -143,6 +176,12 @@ impl Open {
         VideoRound { source, segment, progress, deliver }.run(&to_encode, &mut self.warm)?;
         Ok(self.warm.frames.take_decoded_count())
     }
+}
+
+async fn off_the_runtime<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(Failure::unplayable("it crashed the worker")))
 }
 
 fn cpu_seconds() -> f64 {

@@ -27,6 +27,13 @@ pub struct Warm {
     hard: HashSet<Encoding>,
 }
 
+impl Warm {
+    /// The next piece of a live stream is another source, but its pictures are as hard as the last one's.
+    pub fn for_next_piece(self) -> Self {
+        Self { hard: self.hard, ..Self::default() }
+    }
+}
+
 pub struct VideoRound<'a> {
     pub source: &'a Arc<Indexed>,
     pub segment: SegmentIndex,
@@ -50,29 +57,30 @@ impl Attempt {
 
 enum Outcome {
     /// `hard` if the next segment is likely to exceed the cap unchecked.
-    Made { encoded: Encoded, hard: bool },
+    Delivered { hard: bool },
     /// It took too many bits, and is to be made again like this.
     Again(Encoding),
     /// The decoder failed, and part of a segment must never be stored.
     Starved,
 }
 
-enum Verdict {
-    Over { hard: bool },
-    Again(Encoding),
-}
-
-pub fn init_segment(encoding: &Encoding, look: &Look, grid_rate: FrameRate) -> Result<Vec<u8>, Failure> {
+pub fn init_segment(encoding: &Encoding, look: &Look, grid_rate: FrameRate, delay: u32) -> Result<Vec<u8>, Failure> {
     let segment =
-        recipe::Segment { frames: 0, seconds: 0.0, approach: Approach::Unchecked, threads: 1, stand_in: false };
+        recipe::Segment { frames: 0, seconds: 0.0, approach: Approach::Unchecked, threads: 1, delay, stand_in: false };
     let nothing = recipe::video_encoder(encoding, look, &segment)?.finish()?;
-    let at = placement(encoding, grid_rate, SegmentIndex(0), 0..0);
+    let at = placement(encoding, grid_rate, SegmentIndex(0), 0..0, delay);
     Ok(package::fragment(nothing, package::video_timescale(grid_rate), &at)?.init)
 }
 
-fn placement(encoding: &Encoding, grid_rate: FrameRate, segment: SegmentIndex, slots: Range<u32>) -> Placement {
+fn placement(
+    encoding: &Encoding,
+    grid_rate: FrameRate,
+    segment: SegmentIndex,
+    slots: Range<u32>,
+    delay: u32,
+) -> Placement {
     let step = encoding.rate.recount(1, grid_rate).to_integer() as u32;
-    Placement { segment, grid_rate, slots, step, delay: recipe::H264_DELAY }
+    Placement { segment, grid_rate, slots, step, delay }
 }
 
 impl VideoRound<'_> {
@@ -118,11 +126,12 @@ impl VideoRound<'_> {
                     frames: shown.len(),
                     seconds: self.source.index.description.grid.seconds(self.segment),
                     approach: attempt.approach,
+                    delay: recipe::h264_delay(&self.source.file.source),
                     stand_in: attempt.stands_in(),
                     threads: ((crate::threads() as u64 * attempt.encoding.size.pixels() + pixels / 2) / pixels).max(1)
                         as usize,
                 };
-                encoders.push(threads.spawn(move || self.make(attempt, &segment, pictures, clip_sound)));
+                encoders.push(threads.spawn(move || self.encode(attempt, &segment, pictures, clip_sound)));
                 feeds.push((feed, shown.into_iter().peekable(), attempt.encoding.size));
             }
             let mut cascade = Cascade::new(self.video().look, attempts.iter().map(|attempt| attempt.encoding.size));
@@ -139,11 +148,14 @@ impl VideoRound<'_> {
             let mut again = Vec::new();
             for (attempt, encoder) in attempts.iter().zip(encoders) {
                 match encoder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
-                    Verdict::Again(encoding) => {
+                    Ok(Outcome::Again(encoding)) => {
                         again.push(Attempt { encoding, approach: Approach::Capped, ..*attempt })
                     }
-                    Verdict::Over { hard: true } => _ = warm.hard.insert(attempt.encoding),
-                    Verdict::Over { hard: false } => _ = warm.hard.remove(&attempt.encoding),
+                    Ok(Outcome::Delivered { hard: true }) => _ = warm.hard.insert(attempt.encoding),
+                    Ok(Outcome::Delivered { hard: false } | Outcome::Starved) => {
+                        _ = warm.hard.remove(&attempt.encoding)
+                    }
+                    Err(failure) => (self.deliver)(attempt.output, Err(failure)),
                 }
             }
             Ok(again)
@@ -162,29 +174,15 @@ impl VideoRound<'_> {
         (0..frames as u32).map(|frame| encoding.rate.recount(frame, grid.rate).to_integer() as usize).collect()
     }
 
-    fn make(
+    /// Only a failure is left for the caller to deliver.
+    fn encode(
         &self,
         attempt: &Attempt,
         segment: &recipe::Segment,
         pictures: Receiver<Picture>,
         clip_sound: Option<(&Encoded, u32)>,
-    ) -> Verdict {
-        let (result, hard) = match self.encode(&attempt.encoding, segment, pictures) {
-            Ok(Outcome::Again(encoding)) => return Verdict::Again(encoding),
-            Ok(Outcome::Starved) => return Verdict::Over { hard: false },
-            Ok(Outcome::Made { encoded, hard }) => (self.package(attempt, encoded, clip_sound), hard),
-            Err(failure) => (Err(failure), false),
-        };
-        (self.deliver)(attempt.output, result);
-        Verdict::Over { hard }
-    }
-
-    fn encode(
-        &self,
-        encoding: &Encoding,
-        segment: &recipe::Segment,
-        pictures: Receiver<Picture>,
     ) -> Result<Outcome, Failure> {
+        let encoding = &attempt.encoding;
         let mut encoder = recipe::video_encoder(encoding, &self.video().look, segment)?;
         for _ in 0..segment.frames {
             let Ok(picture) = pictures.recv() else { return Ok(Outcome::Starved) };
@@ -201,10 +199,11 @@ impl VideoRound<'_> {
             *first = Packet::new(&[&headers, h264::without_leading_sei(first.data())].concat(), first.stamp());
         }
         let bytes = encoded.packets.iter().map(|packet| packet.data().len()).sum();
-        Ok(match budget::second_attempt(encoding, segment, bytes, segment.frames) {
-            Some(again) => Outcome::Again(again),
-            None => Outcome::Made { encoded, hard: budget::is_hard(encoding, segment, bytes) },
-        })
+        if let Some(again) = budget::second_attempt(encoding, segment, bytes, segment.frames) {
+            return Ok(Outcome::Again(again));
+        }
+        (self.deliver)(attempt.output, Ok(self.package(attempt, encoded, clip_sound)?));
+        Ok(Outcome::Delivered { hard: budget::is_hard(encoding, segment, bytes) })
     }
 
     fn package(
@@ -217,7 +216,8 @@ impl VideoRound<'_> {
         let Some(rendition) = description.rendition(&attempt.output) else {
             return package::clip(encoded, attempt.encoding.rate, clip_sound);
         };
-        let at = placement(&attempt.encoding, grid.rate, self.segment, grid.slots(self.segment));
+        let (number, delay) = (self.source.index.number(self.segment), recipe::h264_delay(&self.source.file.source));
+        let at = placement(&attempt.encoding, grid.rate, number, grid.slots(self.segment), delay);
         let timescale = package::video_timescale(grid.rate);
         match self.video().copy_delay.filter(|_| attempt.stands_in()) {
             Some(delay) => Ok(package::fragment(encoded, timescale, &Placement { delay, ..at })?.media),
@@ -228,9 +228,7 @@ impl VideoRound<'_> {
     /// The sound that all of the round's clips share, and its sample rate.
     fn clip_sound(&self, attempts: &[Attempt]) -> Result<Option<(Encoded, u32)>, Failure> {
         let any_clip = attempts.iter().any(|attempt| matches!(attempt.output, Output::Clip(_)));
-        let track = self.source.index.description.audio.as_ref().filter(|_| any_clip);
-        track
-            .map(|track| Ok((audio_job::under_pictures(self.source, track, self.segment)?, track.sample_rate)))
-            .transpose()
+        let track = self.source.index.description.audio.first().filter(|_| any_clip);
+        track.map(|track| Ok((audio_job::under_pictures(self.source, self.segment)?, track.sample_rate))).transpose()
     }
 }

@@ -6,6 +6,7 @@
 mod batch;
 mod board;
 mod dispatcher;
+mod feed;
 mod launcher;
 pub mod limits;
 mod planner;
@@ -19,6 +20,7 @@ mod worker;
 pub use batch::{Batch, Failure, FailureKind, JobId, Standing, Want, WorkerId};
 pub use board::{Board, Clock};
 pub use dispatcher::{Dispatcher, WaitError};
+pub use feed::{Feed, RECORDINGS_PREFIX, Role, Upload};
 pub use launcher::{Launcher, NotLaunched, Ticket};
 pub use planner::{Forecast, MergeAll, Planner};
 pub use pool::{Pool, WorkerMessage};

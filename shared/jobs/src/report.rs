@@ -46,8 +46,10 @@ pub struct Round {
 impl Round {
     pub fn how(&self, output: &Output) -> &'static str {
         match output {
-            Output::Description => "probe",
-            Output::Audio => "audio",
+            Output::Description | Output::Contents => "probe",
+            Output::Poster => "poster",
+            Output::Audio(_) => "audio",
+            Output::Text(_) => "text",
             Output::Quality(encoding) if encoding.bits == Bits::Copied => "copied",
             _ if self.merged => "merged",
             _ => "alone",

@@ -10,7 +10,11 @@ pub struct Signature([u8; 32]);
 
 impl Signature {
     pub fn of(value: &impl Serialize) -> Self {
-        Self(Sha256::digest(postcard::to_stdvec(value).expect("plain data serializes")).into())
+        Self::of_bytes(&postcard::to_stdvec(value).expect("plain data serializes"))
+    }
+
+    pub fn of_bytes(bytes: &[u8]) -> Self {
+        Self(Sha256::digest(bytes).into())
     }
 
     /// The first 96 bits, for names that only have to differ from their siblings.

@@ -1,23 +1,41 @@
 //! A task is some [`Data`] and an [`Output`]. Its three signatures say how much it has in common with another.
 
+use std::sync::Arc;
+
 use braidcast_media::{Ladder, Output, RECIPE, SegmentIndex};
 use serde::{Deserialize, Serialize};
 
-use crate::Signature;
+use crate::{Feed, Role, Signature, Upload};
 
 /// Everything under this prefix can be made again, so it may be evicted.
 pub const CACHE_PREFIX: &str = "cache/";
 
-/// One version of a file in the library, and the ladder that it is offered in.
+/// One version of a file in the library, or a piece of a live stream, and the ladder that it is offered in.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Source {
     pub key: String,
     pub version: String,
     pub size: u64,
     pub ladder: Ladder,
+    /// `None` for a file.
+    pub feed: Option<Arc<Feed>>,
 }
 
 impl Source {
+    pub fn file(key: impl Into<String>, version: impl Into<String>, size: u64, ladder: Ladder) -> Self {
+        Self { key: key.into(), version: version.into(), size, ladder, feed: None }
+    }
+
+    pub fn live(key: String, uploads: Vec<Upload>, role: Role, ladder: Ladder) -> Self {
+        let size = uploads.iter().map(|upload| upload.size).sum();
+        Self { key, version: String::new(), size, ladder, feed: Some(Arc::new(Feed { uploads, role })) }
+    }
+
+    /// The bytes that its segments are made of, without those that only lead into them.
+    pub fn own_bytes(&self) -> u64 {
+        self.feed.as_ref().and_then(|feed| feed.uploads.last()).map_or(self.size, |piece| piece.size)
+    }
+
     /// Names all that shapes this source's playlists and segments.
     pub fn edition(&self) -> Signature {
         Signature::of(&(RECIPE, self))
@@ -29,7 +47,11 @@ impl Source {
     }
 
     pub fn edition_prefix(&self) -> String {
-        format!("{}{}/", Self::cache_prefix(&self.key), self.edition().short())
+        self.prefix_of(self.edition())
+    }
+
+    fn prefix_of(&self, edition: Signature) -> String {
+        format!("{}{}/", Self::cache_prefix(&self.key), edition.short())
     }
 
     pub fn blob_key(&self, name: impl std::fmt::Display) -> String {
@@ -41,40 +63,48 @@ impl Source {
 pub enum Part {
     /// The whole file, as the probe reads it.
     Index,
+    Poster,
     Video(SegmentIndex),
     Audio(SegmentIndex),
+    /// A window of [`Grid::for_text`](braidcast_media::Grid::for_text).
+    Text(SegmentIndex),
 }
 
 impl Part {
     /// The part that `output` is made from.
     pub fn of(output: &Output, segment: SegmentIndex) -> Self {
         match output {
-            Output::Description => Self::Index,
-            Output::Audio => Self::Audio(segment),
+            Output::Description | Output::Contents => Self::Index,
+            Output::Poster => Self::Poster,
+            Output::Audio(_) => Self::Audio(segment),
+            Output::Text(_) => Self::Text(segment),
             Output::Quality(_) | Output::Clip(_) => Self::Video(segment),
         }
     }
 
     pub fn segment(self) -> Option<SegmentIndex> {
         match self {
-            Self::Index => None,
-            Self::Video(segment) | Self::Audio(segment) => Some(segment),
+            Self::Index | Self::Poster => None,
+            Self::Video(segment) | Self::Audio(segment) | Self::Text(segment) => Some(segment),
         }
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Index => "index",
+            Self::Poster => "poster",
             Self::Video(_) => "video",
             Self::Audio(_) => "audio",
+            Self::Text(_) => "text",
         }
     }
 
     fn next(self) -> Option<Self> {
         match self {
-            Self::Index => None,
+            Self::Index | Self::Poster => None,
             Self::Video(SegmentIndex(at)) => Some(Self::Video(SegmentIndex(at + 1))),
             Self::Audio(SegmentIndex(at)) => Some(Self::Audio(SegmentIndex(at + 1))),
+            Self::Text(SegmentIndex(at)) => Some(Self::Text(SegmentIndex(at + 1))),
         }
     }
 }
@@ -94,16 +124,24 @@ impl Data {
 
     /// Equal for tasks that also share their scaled pictures, and differ only in the encoder.
     pub fn operation_signature(&self, output: &Output) -> Signature {
-        Signature::of(&(self.signature(), output.encoding().map(|encoding| (encoding.size, encoding.rate))))
+        self.signatures(self.source.edition(), output).0
     }
 
     /// Equal for tasks that are the same.
     pub fn task_signature(&self, output: &Output) -> Signature {
-        Signature::of(&(self.operation_signature(output), output))
+        self.signatures(self.source.edition(), output).1
+    }
+
+    /// Of the operation and of the task.
+    fn signatures(&self, edition: Signature, output: &Output) -> (Signature, Signature) {
+        let pictures = output.encoding().map(|encoding| (encoding.size, encoding.rate));
+        let operation = Signature::of(&(edition, self.part, pictures));
+        (operation, Signature::of(&(operation, output)))
     }
 
     pub fn blob_key(&self, output: &Output) -> String {
-        self.source.blob_key(self.task_signature(output))
+        let edition = self.source.edition();
+        format!("{}{}", self.source.prefix_of(edition), self.signatures(edition, output).1)
     }
 
     pub fn next(&self) -> Option<Self> {
@@ -118,7 +156,7 @@ pub(crate) mod tests {
     use super::*;
 
     pub fn data() -> Data {
-        let source = Source { key: "a.mp4".into(), version: "1".into(), size: 9, ladder: "720".parse().unwrap() };
+        let source = Source::file("a.mp4", "1", 9, "720".parse().unwrap());
         Data { source, part: Part::Video(SegmentIndex(3)) }
     }
 
@@ -142,8 +180,8 @@ pub(crate) mod tests {
         replaced.source.version = "2".into();
         refitted.source.ladder = "480".parse().unwrap();
         for new in [replaced, refitted] {
-            assert_ne!(new.blob_key(&Output::Audio), old.blob_key(&Output::Audio));
-            assert!(new.blob_key(&Output::Audio).starts_with(&Source::cache_prefix("a.mp4")));
+            assert_ne!(new.blob_key(&Output::Audio(0)), old.blob_key(&Output::Audio(0)));
+            assert!(new.blob_key(&Output::Audio(0)).starts_with(&Source::cache_prefix("a.mp4")));
         }
     }
 }

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Encoding, Grid, Output, SegmentIndex, Size};
+use crate::{Encoding, Grid, Label, Output, SegmentIndex, Size};
 
 /// The probe's verdict. An unplayable file stays so until it changes, so that is stored too.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -24,7 +24,9 @@ impl Probed {
 pub struct Description {
     pub grid: Grid,
     pub video: Option<VideoTrack>,
-    pub audio: Option<AudioTrack>,
+    /// The default first.
+    pub audio: Vec<AudioTrack>,
+    pub text: Vec<TextTrack>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -47,6 +49,7 @@ pub struct Quality {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct AudioTrack {
+    pub label: Label,
     pub codec: String,
     pub source_channels: u32,
     pub source_sample_rate: u32,
@@ -55,6 +58,13 @@ pub struct AudioTrack {
     /// The same segments as the picture's, in AAC frames.
     pub grid: Grid,
     pub rendition: Rendition,
+}
+
+/// Subtitles inside the file.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TextTrack {
+    pub label: Label,
+    pub codec: String,
 }
 
 /// What one media playlist and the master's line for it are written from.
@@ -75,16 +85,19 @@ impl Description {
     }
 
     pub fn grid_of(&self, output: &Output) -> &Grid {
-        self.audio.as_ref().filter(|_| *output == Output::Audio).map_or(&self.grid, |audio| &audio.grid)
+        match output {
+            Output::Audio(track) => &self.audio[usize::from(*track)].grid,
+            _ => &self.grid,
+        }
     }
 
     pub fn rendition(&self, output: &Output) -> Option<&Rendition> {
         self.renditions().find(|(each, _)| each == output).map(|(_, rendition)| rendition)
     }
 
-    /// Every rendition, with the output that its segments are.
+    /// Every rendition of pictures or sound, with the output that its segments are.
     pub fn renditions(&self) -> impl Iterator<Item = (Output, &Rendition)> {
         let pictures = self.qualities().iter().map(|quality| (Output::Quality(quality.encoding), &quality.rendition));
-        pictures.chain(self.audio.iter().map(|audio| (Output::Audio, &audio.rendition)))
+        pictures.chain((0..).zip(&self.audio).map(|(track, audio)| (Output::Audio(track), &audio.rendition)))
     }
 }

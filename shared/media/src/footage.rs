@@ -29,7 +29,7 @@ impl Description {
             size: video.size,
             rate: self.grid.rate,
             hdr: video.hdr,
-            sound: self.audio.is_some(),
+            sound: !self.audio.is_empty(),
             kbps: Kbps((file_bytes as f64 / 125.0 / self.grid.total_seconds()) as u32),
             frames: slots.len() as u32,
             catch_up: slots.start - self.grid.slots(fresh_start).start,

@@ -14,7 +14,7 @@ pub struct SegmentIndex(pub u32);
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Grid {
     pub rate: FrameRate,
-    /// The first slot of each segment, then the number of slots. Starts at 0 and rises.
+    /// The first slot of each segment, then the end of the last. It rises, and for a file starts at 0.
     pub cuts: Vec<u32>,
 }
 
@@ -36,7 +36,7 @@ impl Grid {
     }
 
     pub fn total_seconds(&self) -> f64 {
-        self.rate.seconds(self.cuts[self.cuts.len() - 1])
+        self.rate.seconds(self.cuts[self.cuts.len() - 1] - self.cuts[0])
     }
 
     /// The same segments in AAC frames. Each cut is rounded by itself, so sound never drifts from the picture.

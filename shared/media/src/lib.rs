@@ -4,19 +4,23 @@ mod cuts;
 mod description;
 mod footage;
 mod grid;
+mod label;
 mod ladder;
 pub mod limits;
+pub mod live;
 mod output;
+pub mod text;
 mod units;
 
 pub use cuts::plan_cuts;
-pub use description::{AudioTrack, Description, Probed, Quality, Rendition, VideoTrack};
+pub use description::{AudioTrack, Description, Probed, Quality, Rendition, TextTrack, VideoTrack};
 pub use footage::Footage;
 pub use grid::{AAC_FRAME, Grid, SegmentIndex};
+pub use label::Label;
 pub use ladder::{Ladder, Rung};
 pub use output::{Bits, Codec, Encoding, Output};
 pub use units::{FrameRate, Kbps, Size};
 
 /// Raise this whenever the same source and parameters would give other bytes, or a cached format changes.
 /// It is part of every signature and every URL below the master playlist, so nothing stale is ever read.
-pub const RECIPE: u32 = 1;
+pub const RECIPE: u32 = 2;

@@ -17,3 +17,12 @@ pub const OUTPUT_KBPS: RangeInclusive<u32> = 16..=100_000;
 
 /// More than any player can make use of.
 pub const MAX_RUNGS: usize = 8;
+
+/// Of sound, and of subtitles, each. A streaming service's film has some forty; every one is a line in a playlist.
+pub const MAX_TRACKS: usize = 64;
+
+/// A track's title goes into a player's menu.
+pub const MAX_TITLE_CHARS: usize = 100;
+
+/// One upload of a live stream. An encoder with its clock in order cuts far sooner.
+pub const MAX_PIECE_SECONDS: u32 = 120;

@@ -55,8 +55,14 @@ pub struct Encoding {
 pub enum Output {
     /// What the probe found.
     Description,
-    /// A segment of the sound, as an fMP4 fragment.
-    Audio,
+    /// What is in an upload of a live stream.
+    Contents,
+    /// A JPEG.
+    Poster,
+    /// A segment of one of the sound tracks, as an fMP4 fragment.
+    Audio(u8),
+    /// A window of one of the subtitle tracks, as WebVTT.
+    Text(u8),
     /// A segment of one of the ladder's qualities, as an fMP4 fragment.
     Quality(Encoding),
     /// A segment with its sound, as an MP4 that plays alone.
@@ -64,10 +70,15 @@ pub enum Output {
 }
 
 impl Output {
+    /// Whether both are made from the same pictures.
+    pub fn shares_decode_with(&self, other: &Self) -> bool {
+        self.encoding().is_some() && other.encoding().is_some()
+    }
+
     pub fn encoding(&self) -> Option<Encoding> {
         match self {
             Self::Quality(encoding) | Self::Clip(encoding) => Some(*encoding),
-            Self::Description | Self::Audio => None,
+            Self::Description | Self::Contents | Self::Poster | Self::Audio(_) | Self::Text(_) => None,
         }
     }
 }

@@ -1,7 +1,8 @@
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::io::{Read, Seek};
 use std::ptr;
 
+use braidcast_media::Label;
 use braidcast_media::limits::MAX_SOURCE_PIXELS;
 use ffmpeg_next::ffi::*;
 use ffmpeg_next::format::context::{Input, StreamIo};
@@ -26,6 +27,7 @@ pub enum Container {
 pub struct StreamInfo {
     pub name: StreamName,
     pub format: StreamFormat,
+    pub label: Label,
     pub colour: Colour,
     pub decodable: bool,
     pub default: bool,
@@ -118,6 +120,7 @@ impl Demuxer {
                 Medium::Video
             }
             AVMediaType::AVMEDIA_TYPE_AUDIO => Medium::Audio,
+            AVMediaType::AVMEDIA_TYPE_SUBTITLE => Medium::Text,
             _ => return None,
         };
         let id = match self.container() {
@@ -131,7 +134,25 @@ impl Demuxer {
         (0..self.0.nb_streams() as usize).find(|&index| self.stream_name(index) == Some(name))
     }
 
-    /// The picture and sound streams, without cover art.
+    fn label(&self, index: usize) -> Label {
+        let (stream, disposition) =
+            (self.0.stream(index).expect("FFmpeg gave this index"), self.raw(index).disposition);
+        let tag = |name: &CStr| {
+            // SAFETY: the entry belongs to the stream's dictionary, and its value is a C string in any encoding.
+            let value = unsafe {
+                let entry = av_dict_get((*stream.as_ptr()).metadata, name.as_ptr(), ptr::null(), 0).as_ref()?;
+                CStr::from_ptr(entry.value)
+            };
+            Some(value.to_string_lossy())
+        };
+        Label {
+            forced: disposition & AV_DISPOSITION_FORCED != 0,
+            hard_of_hearing: disposition & AV_DISPOSITION_HEARING_IMPAIRED != 0,
+            ..Label::tagged(tag(c"language").as_deref(), tag(c"title").or(tag(c"name")).as_deref())
+        }
+    }
+
+    /// The picture, sound and subtitle streams, without cover art.
     pub fn streams(&self) -> Vec<StreamInfo> {
         let positive =
             |ratio: AVRational| (ratio.num > 0 && ratio.den > 0).then(|| f64::from(ratio.num) / f64::from(ratio.den));
@@ -150,6 +171,7 @@ impl Demuxer {
             Some(StreamInfo {
                 name: self.stream_name(index)?,
                 format: StreamFormat::of(parameters, positive(stream.time_base).map(|_| time_base)?),
+                label: self.label(index),
                 colour: Colour::of(
                     parameters.color_space,
                     parameters.color_primaries,
@@ -167,7 +189,7 @@ impl Demuxer {
         (0..self.0.nb_streams() as usize).filter_map(describe).collect()
     }
 
-    /// The next picture or sound packet. `None` at the end, which is also what a failed read of the file looks like.
+    /// The next packet of any of those. `None` at the end, which is also what a failed read of the file looks like.
     pub fn read(&mut self) -> Option<(StreamName, Packet)> {
         /// Demuxers report damage and then carry on past it, but some repeat the report for ever.
         const MAX_ERRORS_IN_A_ROW: u32 = 100;

@@ -12,6 +12,7 @@ use super::Result;
 pub enum Medium {
     Video,
     Audio,
+    Text,
 }
 
 /// Finds a stream again in a container that numbers its streams in the order that it meets them.

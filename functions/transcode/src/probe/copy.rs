@@ -30,7 +30,10 @@ pub fn fits(
     grid: &Grid,
     quality: &Encoding,
 ) -> Result<Option<Copy>, Failure> {
-    let (avcc, Bits::Capped(cap)) = (&track.info.format.extradata, quality.bits) else { return Ok(None) };
+    // What a live stream's opening allows, the next piece may not.
+    let (avcc, Bits::Capped(cap), None) = (&track.info.format.extradata, quality.bits, &file.source.feed) else {
+        return Ok(None);
+    };
     let plain_h264 = track.info.format.codec == "h264"
         && avcc.len() > 4
         && avcc[0] == 1

@@ -9,9 +9,9 @@ const REGULAR_SECONDS: f64 = 0.5;
 const LONGEST_PAUSE_SECONDS: f64 = 60.0;
 
 /// Follows the picture and the sound of one file, in file order. They must share a time base.
-#[derive(Default)]
 pub struct JumpFinder {
-    tracks: [Track; 2],
+    /// The picture's, then those of the sound.
+    tracks: Vec<Track>,
 }
 
 #[derive(Default)]
@@ -34,7 +34,12 @@ impl Track {
 }
 
 impl JumpFinder {
-    /// What to add to the timestamps of a packet of `track`, which is 0 or 1.
+    pub fn new(sound_tracks: usize) -> Self {
+        Self { tracks: std::iter::repeat_with(Track::default).take(1 + sound_tracks.max(1)).collect() }
+    }
+
+    /// What to add to the timestamps of a packet of `track`, which is 0 for the picture. That keeps in step with the
+    /// default sound, and all sound with it.
     pub fn offset(
         &mut self,
         track: usize,
@@ -44,7 +49,8 @@ impl JumpFinder {
         duration: i64,
     ) -> i64 {
         let [regular, pause] = [REGULAR_SECONDS, LONGEST_PAUSE_SECONDS].map(|seconds| time_base.nearest_tick(seconds));
-        let [own, other] = self.tracks.get_disjoint_mut([track, 1 - track]).expect("there are two tracks");
+        let [own, other] =
+            self.tracks.get_disjoint_mut([track, usize::from(track == 0)]).expect("there are two tracks");
         let Some((position, dts)) = position.zip(dts) else {
             own.due = own.due.map(|due| due + duration);
             own.before_irregular = own.before_irregular.map(|(due, jumps)| (due + duration, jumps));

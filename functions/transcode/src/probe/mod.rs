@@ -4,26 +4,30 @@ mod copy;
 mod jumps;
 mod mp4;
 mod opening;
+mod piece;
 mod rate;
 mod survey;
 mod track;
 
 use std::sync::Arc;
 
-use braidcast_jobs::Failure;
+use braidcast_jobs::{Failure, Feed, Role};
 use braidcast_media::limits::{MAX_SOURCE_PIXELS, MAX_SOURCE_SECONDS};
 use braidcast_media::{
-    AAC_FRAME, AudioTrack, Bits, Description, FrameRate, Grid, Quality, Rendition, VideoTrack, plan_cuts,
+    AAC_FRAME, AudioTrack, Bits, Description, FrameRate, Grid, Quality, Rendition, TextTrack, VideoTrack, live,
+    plan_cuts,
 };
 
 use self::opening::FirstSound;
+pub use self::piece::{examine, index_piece};
 use self::survey::Survey;
 use self::track::Surveyed;
-use crate::ffmpeg::{Container, Demuxer, Picture};
-use crate::index::{AudioIndex, Index, Look, SlotClock, VideoIndex};
+use crate::ffmpeg::{Container, Demuxer, Picture, StreamInfo};
+use crate::index::{AudioIndex, Index, Look, SlotClock, TextIndex, VideoIndex};
 use crate::orientation::Orientation;
 use crate::package::BOX_BITS_PER_SECOND;
 use crate::source_file::SourceFile;
+use crate::table::{Row, TablePages};
 use crate::{audio_job, copy_job, h264, recipe, video_job};
 
 /// Sound that starts less than this before the picture is trimmed, rather than the picture held for it.
@@ -33,17 +37,19 @@ const BARE_TAIL_SECONDS: f64 = 0.5;
 
 /// The index, and the blob of its packet tables. Every failure names what is wrong with the file.
 pub fn probe(file: &Arc<SourceFile>) -> Result<(Index, Vec<u8>), Failure> {
-    let mut demuxer = Demuxer::open(file.cursor(), None).map_err(|_| why_unreadable(file))?;
-    let container = demuxer.container();
-    if !matches!(container, Container::Mp4 | Container::Matroska) {
-        demuxer.find_streams()?;
+    let (demuxer, Survey { video, mut audio, text }) = survey_file(file)?;
+    let live_rate = match file.source.feed.as_deref() {
+        Some(Feed { role: Role::Opening(rate), .. }) => Some(*rate),
+        _ => None,
+    };
+    if live_rate.is_some() {
+        audio.truncate(1);
     }
-    let Survey { video, audio } = survey::survey(&mut demuxer, file)?;
 
-    let sound = audio.as_ref().map(|(track, first)| first.start_seconds..track.seconds(track.end()));
-    let (origin, grid, clock) = match (&video, &audio) {
+    let sound = audio.first().map(|(track, first)| first.start_seconds..track.seconds(track.end()));
+    let (origin, grid, clock) = match (&video, audio.first()) {
         (Some((track, _)), _) => {
-            let (origin, clock, slots) = place_pictures(track, sound)?;
+            let (origin, clock, slots) = place_pictures(track, sound, live_rate)?;
             let keys = track.entries.iter().filter_map(|entry| u32::try_from(clock.slot(entry.pts)).ok());
             (origin, plan_cuts(clock.rate, slots, &keys.collect::<Vec<_>>()), Some(clock))
         }
@@ -59,10 +65,33 @@ pub fn probe(file: &Arc<SourceFile>) -> Result<(Index, Vec<u8>), Failure> {
     let video =
         video.zip(clock).map(|((track, first), clock)| describe_video(file, track, &first, clock, &grid, &mut table));
     let (video, video_index) = video.transpose()?.unzip();
-    let (audio, audio_index) =
-        audio.map(|(track, first)| describe_audio(track, first, origin, &grid, &mut table)).transpose()?.unzip();
-    let description = Description { grid, video, audio };
-    Ok((Index { description, demuxer: demuxer.name(), container, video: video_index, audio: audio_index }, table))
+    let audio = audio.into_iter().enumerate().map(|(number, (track, first))| {
+        let sample_rate = if live_rate.is_some() { live::SAMPLE_RATE } else { first.output_rate() };
+        describe_audio(number, track, first, sample_rate, origin, &grid, &mut table)
+    });
+    let (audio, audio_index) = audio.collect::<Result<_, _>>()?;
+    let text = text.into_iter().filter(|_| live_rate.is_none());
+    let (text, text_index) = text.map(|info| describe_text(&demuxer, info, &mut table)).unzip();
+    let index = Index {
+        description: Description { grid, video, audio, text },
+        demuxer: demuxer.name(),
+        container: demuxer.container(),
+        origin_seconds: origin,
+        first_segment: 0,
+        video: video_index,
+        audio: audio_index,
+        text: text_index,
+    };
+    Ok((index, table))
+}
+
+fn survey_file(file: &Arc<SourceFile>) -> Result<(Demuxer, Survey), Failure> {
+    let mut demuxer = Demuxer::open(file.cursor(), None).map_err(|_| why_unreadable(file))?;
+    if !matches!(demuxer.container(), Container::Mp4 | Container::Matroska) {
+        demuxer.find_streams()?;
+    }
+    let survey = survey::survey(&mut demuxer, file)?;
+    Ok((demuxer, survey))
 }
 
 fn why_unreadable(file: &SourceFile) -> Failure {
@@ -91,9 +120,13 @@ fn slot_count(seconds: f64, rate: FrameRate) -> Result<u32, Failure> {
 }
 
 /// The presentation's start on the source's clock, the picture's place on the grid, and the number of slots.
-fn place_pictures(track: &Surveyed, sound: Option<std::ops::Range<f64>>) -> Result<(f64, SlotClock, u32), Failure> {
+fn place_pictures(
+    track: &Surveyed,
+    sound: Option<std::ops::Range<f64>>,
+    rate: Option<FrameRate>,
+) -> Result<(f64, SlotClock, u32), Failure> {
     let (time_base, first_pts) = (track.info.format.time_base, track.first_pts());
-    let rate = rate::choose(&track.shown, time_base, track.info.declared_fps, track.partial);
+    let rate = rate.unwrap_or_else(|| rate::choose(&track.shown, time_base, track.info.declared_fps, track.partial));
     let start = track.seconds(first_pts);
     let end = track.seconds(track.end()).max(track.seconds(track.last_shown()) + rate.seconds(1));
     let sound = sound.unwrap_or(start..end);
@@ -136,7 +169,10 @@ fn describe_video(
                 (encoding.bits, copy_delay) = (Bits::Copied, Some(copy.delay));
                 (copy_job::init_segment(&track.info.format, grid.rate, copy.delay)?, copy.peak_bits_per_second)
             }
-            None => (video_job::init_segment(&encoding, &look, grid.rate)?, cap.bits_per_second()),
+            None => (
+                video_job::init_segment(&encoding, &look, grid.rate, recipe::h264_delay(&file.source))?,
+                cap.bits_per_second(),
+            ),
         };
         let codecs = h264::codecs(&init).expect("an H.264 init segment has an avcC box");
         qualities.push(Quality {
@@ -164,21 +200,24 @@ fn describe_video(
 }
 
 fn describe_audio(
+    number: usize,
     track: Surveyed,
     first: FirstSound,
+    sample_rate: u32,
     origin: f64,
     grid: &Grid,
     table: &mut Vec<u8>,
 ) -> Result<(AudioTrack, AudioIndex), Failure> {
-    let (sample_rate, channels) = (first.output_rate(), first.channels.min(2));
+    let channels = first.channels.min(2);
     let samples = |seconds: f64| (seconds * f64::from(sample_rate)).round();
     let rendition = Rendition {
-        name: "audio".into(),
+        name: if number == 0 { "audio".into() } else { format!("audio-{}", number + 1) },
         codecs: "mp4a.40.2".into(),
         peak_bits_per_second: recipe::sound_rate(channels).bits_per_second() * 3 / 2 + BOX_BITS_PER_SECOND,
         init: audio_job::init_segment(sample_rate, channels)?,
     };
     let described = AudioTrack {
+        label: track.info.label.clone(),
         codec: track.info.format.codec.clone(),
         source_channels: first.channels,
         source_sample_rate: first.rate,
@@ -189,4 +228,12 @@ fn describe_audio(
     };
     let (end_pts, origin) = (track.end(), samples(origin) as i64);
     Ok((described, AudioIndex { track: track.into_index(table), origin, end_pts, cadence: first.cadence }))
+}
+
+fn describe_text(demuxer: &Demuxer, info: StreamInfo, table: &mut Vec<u8>) -> (TextTrack, TextIndex) {
+    let rows = || demuxer.index(info.name).map(|entry| Row::of(entry, 0)).collect::<Vec<_>>();
+    let table = (demuxer.container() == Container::Mp4).then(|| TablePages::write(&rows(), table));
+    let (codec, time_base) = (info.format.codec, info.format.time_base);
+    let index = TextIndex { name: info.name, codec: codec.clone(), time_base, end_pts: info.declared_end, table };
+    (TextTrack { label: info.label, codec }, index)
 }

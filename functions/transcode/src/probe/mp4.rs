@@ -41,15 +41,7 @@ pub fn rows(demuxer: &Demuxer, file: &Arc<SourceFile>, name: StreamName, first: 
     }
     let lead = |at: usize| leads.get(at).copied().map_or(0, i64::from);
     let shift = first.pts? - demuxer.index(name).next()?.timestamp - lead(0);
-    let row = |(at, entry): (usize, crate::ffmpeg::IndexEntry)| Row {
-        position: entry.position,
-        size: entry.size,
-        dts: entry.timestamp,
-        pts: entry.timestamp.saturating_add(lead(at) + shift),
-        key: entry.key,
-        hidden: entry.hidden,
-    };
-    Some(index.enumerate().map(row).collect())
+    Some(index.enumerate().map(|(at, entry)| Row::of(entry, lead(at) + shift)).collect())
 }
 
 /// Of a table whose box's body is at `body`. It leaves the cursor at the first entry.

@@ -4,6 +4,8 @@
 use std::sync::Arc;
 
 use braidcast_jobs::Failure;
+use braidcast_media::limits::MAX_TRACKS;
+use braidcast_media::text;
 
 use super::jumps::JumpFinder;
 use super::mp4;
@@ -19,28 +21,40 @@ const OPENING_PICTURES: usize = 120;
 
 pub struct Survey {
     pub video: Option<(Surveyed, Picture)>,
-    pub audio: Option<(Surveyed, FirstSound)>,
+    /// The default first.
+    pub audio: Vec<(Surveyed, FirstSound)>,
+    pub text: Vec<StreamInfo>,
 }
 
 struct Reading<'a> {
     demuxer: &'a mut Demuxer,
     video: Option<(Surveyed, PictureOpening)>,
-    audio: Option<(Surveyed, SoundOpening)>,
+    audio: Vec<(Surveyed, SoundOpening)>,
     jumps: JumpFinder,
     bytes: usize,
 }
 
 pub fn survey(demuxer: &mut Demuxer, file: &Arc<SourceFile>) -> Result<Survey, Failure> {
     let container = demuxer.container();
-    let video = choose(demuxer, Medium::Video)
+    let video = ranked(demuxer, Medium::Video)
+        .next()
         .map(|info| PictureOpening::new(&info.format).map(|opening| (Surveyed::new(info, container), opening)));
     // Sound that cannot be decoded is no reason to withhold the picture.
-    let audio = choose(demuxer, Medium::Audio)
-        .and_then(|info| SoundOpening::new(&info.format).ok().map(|opening| (Surveyed::new(info, container), opening)));
-    let mut reading = Reading { demuxer, video: video.transpose()?, audio, jumps: JumpFinder::default(), bytes: 0 };
+    let audio = ranked(demuxer, Medium::Audio).filter_map(|info| {
+        SoundOpening::new(&info.format).ok().map(|opening| (Surveyed::new(info, container), opening))
+    });
+    let audio: Vec<_> = audio.take(MAX_TRACKS).collect();
+    let mut reading =
+        Reading { demuxer, video: video.transpose()?, jumps: JumpFinder::new(audio.len()), audio, bytes: 0 };
 
     let pictures = if container == Container::Matroska { OPENING_PICTURES } else { 1 };
     while !reading.has_opening(pictures) && reading.bytes < MAX_OPENING_BYTES && reading.step() {}
+    // An empty track, or one that starts too late to be examined, must not cost the others their index.
+    if matches!(container, Container::Mp4 | Container::Matroska)
+        && reading.audio.iter().any(|(track, _)| track.packets > 0)
+    {
+        reading.audio.retain(|(track, _)| track.packets > 0);
+    }
     let indexed = match container {
         Container::Mp4 => reading.take_mp4_index(file),
         Container::Matroska => {
@@ -57,13 +71,11 @@ pub fn survey(demuxer: &mut Demuxer, file: &Arc<SourceFile>) -> Result<Survey, F
     reading.finish(file)
 }
 
-/// The first stream that is marked as the default and can be decoded, or else the next best.
-fn choose(demuxer: &Demuxer, medium: Medium) -> Option<StreamInfo> {
-    demuxer
-        .streams()
-        .into_iter()
-        .filter(|info| info.name.medium == medium)
-        .min_by_key(|info| (!info.decodable, info.format.is_blank(), !info.default))
+/// First those that can be decoded and are marked as the default.
+fn ranked(demuxer: &Demuxer, medium: Medium) -> impl Iterator<Item = StreamInfo> + use<> {
+    let mut streams = demuxer.streams();
+    streams.sort_by_key(|info| (!info.decodable, info.format.is_blank(), !info.default));
+    streams.into_iter().filter(move |info| info.name.medium == medium)
 }
 
 impl Reading<'_> {
@@ -73,7 +85,7 @@ impl Reading<'_> {
 
     fn has_opening(&self, pictures: usize) -> bool {
         self.video.as_ref().is_none_or(|(track, opening)| opening.first.is_some() && track.packets >= pictures)
-            && self.audio.as_ref().is_none_or(|(_, opening)| opening.is_done())
+            && self.audio.iter().all(|(_, opening)| opening.is_done())
     }
 
     /// Takes in one packet. False at the end.
@@ -84,14 +96,10 @@ impl Reading<'_> {
         if let Some(time_base) =
             time_base.filter(|_| matches!(self.demuxer.container(), Container::Mpeg | Container::Flv))
         {
-            let stamp = packet.stamp();
-            let offset = self.jumps.offset(
-                name.medium as usize,
-                time_base,
-                packet.position(),
-                stamp.dts.or(stamp.pts),
-                stamp.duration,
-            );
+            let sound = self.audio.iter().position(|(track, _)| track.info.name == name);
+            let (stamp, number) = (packet.stamp(), sound.map_or(0, |at| at + 1));
+            let offset =
+                self.jumps.offset(number, time_base, packet.position(), stamp.dts.or(stamp.pts), stamp.duration);
             packet.set_stamp(shifted(stamp, offset));
         }
         let decode = self.bytes < MAX_OPENING_BYTES;
@@ -99,7 +107,7 @@ impl Reading<'_> {
             track.see(&packet);
             decode.then(|| opening.feed(Some(&packet)));
         }
-        if let Some((track, opening)) = self.audio.as_mut().filter(|(track, _)| track.info.name == name) {
+        if let Some((track, opening)) = self.audio.iter_mut().find(|(track, _)| track.info.name == name) {
             track.see(&packet);
             opening.feed(Some(&packet));
         }
@@ -129,14 +137,15 @@ impl Reading<'_> {
     fn finish(mut self, file: &SourceFile) -> Result<Survey, Failure> {
         let video = self.video.take().map(|(mut track, mut opening)| {
             opening.feed(None);
-            track.jumps = self.jumps.take(Medium::Video as usize);
+            track.jumps = self.jumps.take(0);
             (track, opening.first)
         });
-        let audio = self.audio.take().and_then(|(mut track, mut opening)| {
+        let audio = (1..).zip(self.audio).filter_map(|(number, (mut track, mut opening))| {
             opening.feed(None);
-            track.jumps = self.jumps.take(Medium::Audio as usize);
+            track.jumps = self.jumps.take(number);
             Some((track, opening.finish()?))
         });
+        let audio: Vec<_> = audio.collect();
         let tracks = || video.iter().map(|(track, _)| track).chain(audio.iter().map(|(track, _)| track));
         check_whole(self.demuxer, file, tracks())?;
 
@@ -151,14 +160,17 @@ impl Reading<'_> {
             }
             None => None,
         };
-        let audio = audio.map(|(mut track, first)| {
+        let audio = audio.into_iter().map(|(mut track, first)| {
             if let Some((rows, samples)) = track.rows.as_mut().zip(first.cadence.fixed_frame(&track.info.format.codec))
             {
                 mp4::steady_sound(rows, &track.info.format, samples, first.rate);
             }
             (track.finish(self.demuxer, video.as_ref().map(|(track, _)| track)), first)
         });
-        Ok(Survey { video, audio })
+        let audio = audio.collect();
+        let is_text =
+            |info: &StreamInfo| info.name.medium == Medium::Text && text::CODECS.contains(&&*info.format.codec);
+        Ok(Survey { video, audio, text: self.demuxer.streams().into_iter().filter(is_text).take(MAX_TRACKS).collect() })
     }
 }
 

@@ -1,0 +1,136 @@
+//! A cue's text as WebVTT. Italics, bold and underlining are kept, other styling is dropped, and the rest is text.
+
+const KEPT_TAGS: [&str; 3] = ["i", "b", "u"];
+const DROPPED_TAGS: [&str; 8] = ["font", "span", "s", "c", "v", "lang", "ruby", "rt"];
+/// ASS's alignments along the top, which SRT files borrow.
+const AT_TOP: [&str; 3] = ["an7", "an8", "an9"];
+/// No tag or entity is longer, so a text full of `<` is not searched to its end for each.
+const LONGEST_TAG: usize = 400;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Markup {
+    /// SRT and WebVTT: tags as in HTML.
+    Tags,
+    /// Overrides in braces, and `\N` for a new line.
+    Ass,
+}
+
+#[derive(Default)]
+struct Writer {
+    text: String,
+    open: Vec<&'static str>,
+    /// Anything but white space and tags.
+    shows: bool,
+    /// In ASS's drawing mode the text is the outline of a shape.
+    drawing: bool,
+    at_top: bool,
+}
+
+/// What stands between `open` at the start of `text` and the next `close`, and what follows.
+fn enclosed(text: &str, open: char, close: char) -> Option<(&str, &str)> {
+    let inner = text.strip_prefix(open)?;
+    let (end, _) = inner.char_indices().take(LONGEST_TAG).find(|(_, letter)| *letter == close)?;
+    Some((&inner[..end], &inner[end + 1..]))
+}
+
+impl Markup {
+    /// The text, empty if it shows nothing, and whether it belongs at the top of the picture.
+    pub(super) fn to_webvtt(self, mut rest: &str) -> (String, bool) {
+        let (mut writer, ass) = (Writer::default(), self == Self::Ass);
+        let is_entity = |name: &str| {
+            ["amp", "lt", "gt", "nbsp", "lrm", "rlm", "quot", "apos"].contains(&name)
+                || name.strip_prefix('#').is_some_and(|number| number.chars().all(char::is_alphanumeric))
+        };
+        while let Some(letter) = rest.chars().next() {
+            if let Some((block, after)) = enclosed(rest, '{', '}').filter(|(block, _)| ass || block.starts_with('\\')) {
+                block.split('\\').skip(1).for_each(|code| writer.apply_override(code));
+                rest = after;
+            } else if let Some((_, after)) = enclosed(rest, '<', '>').filter(|(tag, _)| !ass && writer.apply_tag(tag)) {
+                rest = after;
+            } else if let Some((name, after)) = enclosed(rest, '&', ';').filter(|(name, _)| !ass && is_entity(name)) {
+                writer.text += &format!("&{name};");
+                rest = after;
+            } else if let Some(escape @ ("\\N" | "\\n" | "\\h")) = rest.get(..2).filter(|_| ass) {
+                writer.write(if escape == "\\h" { '\u{a0}' } else { '\n' });
+                rest = &rest[2..];
+            } else {
+                writer.write(letter);
+                rest = &rest[letter.len_utf8()..];
+            }
+        }
+        writer.finish()
+    }
+}
+
+impl Writer {
+    fn write(&mut self, letter: char) {
+        match letter {
+            _ if self.drawing => return,
+            '&' => self.text += "&amp;",
+            '<' => self.text += "&lt;",
+            '>' => self.text += "&gt;",
+            '\n' | '\r' => self.text.push('\n'),
+            '\t' => self.text.push(' '),
+            _ if letter.is_control() => return,
+            _ => self.text.push(letter),
+        }
+        self.shows |= !letter.is_whitespace();
+    }
+
+    fn style(&mut self, tag: &'static str, on: bool) {
+        if on != self.open.contains(&tag) {
+            self.open.retain(|open| *open != tag);
+            self.open.extend(on.then_some(tag));
+            self.text += &format!("<{}{tag}>", if on { "" } else { "/" });
+        }
+    }
+
+    /// False if it is no tag, but text in angle brackets.
+    fn apply_tag(&mut self, tag: &str) -> bool {
+        let name = tag.trim_matches('/').split([' ', '.']).next().unwrap_or_default().to_ascii_lowercase();
+        let is_time = name.contains(':') && name.bytes().all(|byte| byte.is_ascii_digit() || byte == b':');
+        match KEPT_TAGS.into_iter().find(|kept| *kept == name) {
+            Some(kept) => self.style(kept, !tag.starts_with('/')),
+            None if name == "br" => self.write('\n'),
+            None => return is_time || DROPPED_TAGS.contains(&name.as_str()),
+        }
+        true
+    }
+
+    fn apply_override(&mut self, code: &str) {
+        let switch = |name| Some(code.strip_prefix(name)?.parse::<u32>().ok()? > 0);
+        self.at_top |= AT_TOP.contains(&code);
+        self.drawing = switch("p").unwrap_or(self.drawing);
+        KEPT_TAGS.into_iter().filter_map(|tag| Some((tag, switch(tag)?))).for_each(|(tag, on)| self.style(tag, on));
+    }
+
+    fn finish(mut self) -> (String, bool) {
+        while let Some(tag) = self.open.last() {
+            self.style(tag, false);
+        }
+        // A blank line would end the cue.
+        let lines: Vec<&str> = self.text.lines().map(str::trim).filter(|line| self.shows && !line.is_empty()).collect();
+        (lines.join("\n"), self.at_top)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn emphasis_is_kept_and_everything_else_is_text() {
+        let tags = |text| Markup::Tags.to_webvtt(text).0;
+        assert_eq!(tags("<I>so</I> <font color=\"red\">very</font> <b>loud"), "<i>so</i> very <b>loud</b>");
+        assert_eq!(tags("<v Ann>R&D &amp; <00:01.000>1 < 2 {x}"), "R&amp;D &amp; 1 &lt; 2 {x}");
+        assert_eq!(tags("<script>a</script>\n\n0 --> 1"), "&lt;script&gt;a&lt;/script&gt;\n0 --&gt; 1");
+        assert_eq!(Markup::Tags.to_webvtt("{\\an8}up"), ("up".into(), true));
+    }
+
+    #[test]
+    fn ass_loses_its_overrides_comments_and_drawings() {
+        let ass = |text| Markup::Ass.to_webvtt(text).0;
+        assert_eq!(ass("{\\pos(1,2)\\i1\\blur3}a{\\i0}{note}\\N\\N<b>"), "<i>a</i>\n&lt;b&gt;");
+        assert_eq!(ass("{\\b1\\p1}m 0 0 l 9 9{\\p0}"), "");
+    }
+}
