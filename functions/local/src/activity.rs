@@ -49,7 +49,10 @@ impl Activity {
     }
 
     fn with_cell(&self, data: &Data, output: Output, change: impl FnOnce(&mut Cell)) {
-        let Some(segment) = data.part.segment().filter(|_| !matches!(output, Output::Clip(_))) else { return };
+        let Some(segment) = data.part.segment().filter(|_| matches!(output, Output::Quality(_) | Output::Audio(_)))
+        else {
+            return;
+        };
         let new = || Cell { segment: segment.0, ..Cell::default() };
         self.with(data.source.edition(), |video| {
             change(video.rows.entry(output).or_default().entry(segment.0).or_insert_with(new))
@@ -57,6 +60,10 @@ impl Activity {
     }
 
     pub fn made(&self, round: &Round) {
+        // Each piece of a live stream is an edition, and they would push every video out.
+        if round.data.source.feed.is_some() {
+            return;
+        }
         self.with(round.data.source.edition(), |video| video.cpu_seconds += round.effort.cpu_seconds);
         let weight = |output: &Output| {
             output
@@ -74,6 +81,9 @@ impl Activity {
     }
 
     pub fn served(&self, served: &Served) {
+        if served.data.source.feed.is_some() {
+            return;
+        }
         self.with_cell(served.data, served.output, |cell| match served.how {
             How::Started => cell.started += 1,
             How::Joined => cell.joined += 1,

@@ -5,18 +5,21 @@ use axum::http::StatusCode;
 use braidcast_http::{Access, Problem};
 use braidcast_jobs::{Data, Dispatcher, MergeAll, Part, Planner, Signature, Source, WaitError, Want};
 use braidcast_media::{Description, Ladder, Output, Probed, SegmentIndex};
-use braidcast_storage::BlobReader;
+use braidcast_storage::{BlobReader, WallTime};
 use bytes::Bytes;
 use quick_cache::sync::Cache;
 use tokio::time::Instant;
 
 use crate::Policy;
 use crate::library::check_key;
-use crate::limits::PLAYBACK_DEADLINE;
+use crate::limits::{DEFAULT_RECONNECT_WINDOW, PLAYBACK_DEADLINE};
+use crate::live::Streams;
 use crate::problems::{self, Explain};
+use crate::subtitles::Subtitles;
 
 /// A film's description is some 40 kB.
 const REMEMBERED_DESCRIPTIONS: usize = 512;
+const REMEMBERED_SUBTITLE_FILES: usize = 256;
 const REMEMBERED_LOOKS: usize = 4096;
 
 #[derive(Debug, Clone, clap::Args)]
@@ -25,6 +28,10 @@ pub struct FrontSettings {
     /// The qualities on offer, by height, each with an optional cap in kbit/s: 1080:5000,720,360
     #[arg(long, env = "BRAIDCAST_LADDER", default_value = Ladder::DEFAULT)]
     pub ladder: Ladder,
+
+    /// How long a live stream waits for a silent encoder, and how long after its end it may still go on
+    #[arg(long, env = "BRAIDCAST_RECONNECT_WINDOW", value_name = "TIME", default_value_t = DEFAULT_RECONNECT_WINDOW.into())]
+    pub reconnect_window: humantime::Duration,
 }
 
 /// How a viewer came by a segment.
@@ -49,8 +56,11 @@ pub struct Front {
     pub(crate) ladder: Ladder,
     pub(crate) policy: Policy,
     pub(crate) on_served: Box<dyn Fn(Served) + Send + Sync>,
+    pub(crate) streams: Streams,
+    /// By video and rendition.
+    pub(crate) subtitle_files: Cache<(String, String), Subtitles>,
     descriptions: Cache<Signature, Arc<Description>>,
-    /// When the segment after this task was last seen to, so that a crowd on one segment does not ask each time.
+    /// When this task was last seen to, so that a crowd on the segment before does not ask each time.
     pub(crate) looked_ahead: Cache<Signature, Instant>,
 }
 
@@ -58,6 +68,8 @@ impl Front {
     pub fn new(library: Arc<dyn BlobReader>, jobs: Dispatcher, access: Access, ladder: Ladder) -> Self {
         let (descriptions, looked_ahead) = (Cache::new(REMEMBERED_DESCRIPTIONS), Cache::new(REMEMBERED_LOOKS));
         Self {
+            streams: Streams::new(jobs.board.records.clone()),
+            subtitle_files: Cache::new(REMEMBERED_SUBTITLE_FILES),
             library,
             jobs,
             access,
@@ -73,6 +85,11 @@ impl Front {
         Self { policy, ..self }
     }
 
+    pub fn with_reconnect_window(mut self, window: Duration) -> Self {
+        self.streams.reconnect_window = window;
+        self
+    }
+
     pub fn observed_by(self, on_served: impl Fn(Served) + Send + Sync + 'static) -> Self {
         Self { on_served: Box::new(on_served), ..self }
     }
@@ -81,12 +98,7 @@ impl Front {
     pub(crate) async fn find(&self, key: &str) -> Result<Option<Source>, Problem> {
         tracing::Span::current().record("video", key);
         let found = if check_key(key)? { self.library.head(key).await.explain(key)? } else { None };
-        Ok(found.map(|file| Source {
-            key: key.into(),
-            version: file.version,
-            size: file.size,
-            ladder: self.ladder.clone(),
-        }))
+        Ok(found.map(|file| Source::file(key, file.version, file.size, self.ladder.clone())))
     }
 
     pub async fn source(&self, key: &str) -> Result<Source, Problem> {
@@ -132,11 +144,27 @@ impl Front {
         }
     }
 
-    pub(crate) fn awaited(&self, output: Output, within: Duration, read_ahead: u32) -> Want {
-        Want { output, due: Some((self.jobs.board.clock)() + within), read_ahead }
+    pub(crate) fn now(&self) -> WallTime {
+        (self.jobs.board.clock)()
     }
 
-    /// The bytes of the first of `wants`, which is not stored yet.
+    /// An output that shares its job with no other kind and is not read ahead.
+    pub(crate) async fn made_once(
+        &self,
+        source: &Source,
+        output: Output,
+        segment: u32,
+        deadline: Instant,
+    ) -> Result<Bytes, Problem> {
+        let (data, wants) = (data_of(source, &output, segment), [self.awaited(output, PLAYBACK_DEADLINE, 0)]);
+        Ok(self.wait_for(&data, &wants, &MergeAll, deadline).await.explain(&source.key)?.0)
+    }
+
+    pub(crate) fn awaited(&self, output: Output, within: Duration, read_ahead: u32) -> Want {
+        Want { output, due: Some(self.now() + within), read_ahead }
+    }
+
+    /// The bytes of the first of `wants`.
     pub(crate) async fn wait_for(
         &self,
         data: &Data,

@@ -44,10 +44,7 @@ impl LambdaSettings {
         let jobs = Dispatcher { board: Board::new(stores.records, self.timing), blobs: stores.blobs, launcher };
         let mut ladder: Ladder = self.front.ladder;
         ladder.max_segment_bytes = Some(MAX_LAMBDA_ANSWER_BYTES);
-        Ok(service(
-            routes(Arc::new(Front::new(stores.library, jobs, access.clone(), ladder).scheduled_by(policy))),
-            &access,
-            api(),
-        ))
+        let front = Front::new(stores.library, jobs, access.clone(), ladder).scheduled_by(policy);
+        Ok(service(routes(Arc::new(front.with_reconnect_window(*self.front.reconnect_window))), &access, api()))
     }
 }

@@ -1,10 +1,11 @@
-//! The front: lists the library, writes playlists, and turns requests for segments into merged jobs.
+//! The front: lists the library, takes live streams in, writes playlists, and turns requests for segments into merged jobs.
 
 mod clips;
 mod front;
 mod lambda;
 mod library;
 pub mod limits;
+mod live;
 mod paths;
 mod play;
 mod playlist;
@@ -13,6 +14,7 @@ mod prepare;
 mod problems;
 mod routes;
 mod scheduling;
+mod subtitles;
 mod tokens;
 mod videos;
 

@@ -35,7 +35,7 @@ pub fn check_key(key: &str) -> Result<bool, Problem> {
     Err(Problem::bad_request(format_args!("a video's key {fault}")))
 }
 
-fn is_listed(key: &str) -> bool {
+pub fn is_listed(key: &str) -> bool {
     let known = |(_, extension): (&str, &str)| EXTENSIONS.split(' ').any(|known| known.eq_ignore_ascii_case(extension));
     key.rsplit_once('.').is_some_and(known) && check_key(key).unwrap_or(false)
 }

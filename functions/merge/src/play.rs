@@ -5,7 +5,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use braidcast_http::{PathParams, Problem};
 use braidcast_jobs::{Signature, Source};
-use braidcast_media::{Description, Output};
+use braidcast_media::{Description, Output, Rendition};
 use braidcast_storage::StoreError;
 use braidcast_telemetry::metrics::Metric;
 use bytes::Bytes;
@@ -15,15 +15,18 @@ use utoipa::IntoParams;
 
 use crate::front::data_of;
 use crate::limits::PLAYBACK_PATIENCE;
+use crate::live::StreamName;
 use crate::problems::{self, Explain, check_segment};
 use crate::routes::App;
-use crate::{Front, How, Served, paths, playlist};
+use crate::{Front, How, Served, paths, playlist, subtitles};
 
 /// Where the CDN puts the token that it takes out of the cache key.
 const TOKEN_HEADER: &str = "x-braidcast-token";
 const MODEL_HEADER: &str = "x-braidcast-model";
 const STORE_GRACE: std::time::Duration = std::time::Duration::from_secs(1);
 const IMMUTABLE: &str = "public, max-age=31536000, immutable";
+/// A CDN then asks once a second for its whole crowd. A browser's own copy would only make its player late.
+const BRIEFLY: &str = "public, max-age=0, s-maxage=1";
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -32,10 +35,19 @@ pub struct PlayPath {
     token: String,
     /// The video's key in unpadded base64url.
     video: String,
-    edition: String,
-    /// A quality's name, `audio` or `clips`.
-    rendition: String,
-    file: String,
+    pub(crate) edition: String,
+    /// The name of a quality, of a track of sound or subtitles, or `clips`.
+    pub(crate) rendition: String,
+    pub(crate) file: String,
+}
+
+pub struct File {
+    pub kind: &'static str,
+    pub body: Bytes,
+    /// It is a live playlist. Nothing else ever changes.
+    pub grows: bool,
+    /// The version of the model that scheduled it.
+    pub model: Option<String>,
 }
 
 /// Fetch a media playlist, a segment or a clip
@@ -61,34 +73,64 @@ async fn answer(front: &Front, path: PlayPath, headers: HeaderMap, deadline: Ins
     let token = Some(path.token.as_str()).filter(|token| *token != paths::NO_TOKEN);
     // With no headers to look at: an answer that any cache may keep must not depend on `Authorization`.
     front.access.viewer(token.or_else(|| headers.get(TOKEN_HEADER)?.to_str().ok()), &HeaderMap::new(), &key)?;
-    let source = front.find(&key).await?.filter(|source| source.edition().short() == path.edition);
-    let source = source.ok_or_else(|| problems::gone(&key))?;
-    if path.rendition == paths::CLIPS {
-        return Ok(immutable("video/mp4", front.clip(&source, &path.file).await?, &headers));
-    }
-
-    let description = front.describe(&source, deadline).await?;
-    let found = description.renditions().find(|(_, rendition)| rendition.name == path.rendition);
-    let (output, rendition) =
-        found.ok_or_else(|| Problem::not_found(format_args!("{key:?} has no rendition {:?}", path.rendition)))?;
-    let kind = if output == Output::Audio { "audio/mp4" } else { "video/mp4" };
-    let (kind, body) = match path.file.as_str() {
-        playlist::MEDIA_PLAYLIST => (playlist::CONTENT_TYPE, playlist::media(&description, &output).into()),
-        playlist::INIT_SEGMENT => (kind, rendition.init.clone().into()),
-        file => {
-            let number = file.strip_suffix(playlist::SEGMENT_SUFFIX).and_then(|number| number.parse().ok());
-            let segment = check_segment(
-                &description,
-                number.ok_or_else(|| Problem::not_found(format_args!("there is no file {file:?}")))?,
-            )?;
-            let (bytes, model) = front.segment(&source, &description, output, segment, deadline).await?;
-            return Ok((model.map(|model| [(MODEL_HEADER, model)]), immutable(kind, bytes, &headers)).into_response());
-        }
+    let file = match StreamName::of_key(&key) {
+        Some(name) => front.live_file(&name, &path, deadline).await?,
+        None => front.library_file(&key, &path, deadline).await?,
     };
-    Ok(immutable(kind, body, &headers))
+    Ok(file.answer(&headers))
+}
+
+pub fn no_such_file(file: &str) -> Problem {
+    Problem::not_found(format_args!("there is no file {file:?}"))
+}
+
+pub fn numbered(file: &str, suffix: &str) -> Result<u64, Problem> {
+    file.strip_suffix(suffix).and_then(|number| number.parse().ok()).ok_or_else(|| no_such_file(file))
+}
+
+pub fn find_rendition<'a>(
+    description: &'a Description,
+    key: &str,
+    name: &str,
+) -> Result<(Output, &'a Rendition), Problem> {
+    let found = description.renditions().find(|(_, rendition)| rendition.name == name);
+    found.ok_or_else(|| Problem::not_found(format_args!("{key:?} has no rendition {name:?}")))
 }
 
 impl Front {
+    async fn library_file(&self, key: &str, path: &PlayPath, deadline: Instant) -> Result<File, Problem> {
+        let source = self.find(key).await?.filter(|source| source.edition().short() == path.edition);
+        let source = source.ok_or_else(|| problems::gone(key))?;
+        if path.rendition == paths::CLIPS {
+            return Ok(File::new("video/mp4", self.clip(&source, &path.file).await?));
+        }
+        let description = self.describe(&source, deadline).await?;
+        if path.rendition.starts_with(subtitles::PREFIX) {
+            return self.subtitle_file(&source, &description, path, deadline).await;
+        }
+        let (output, rendition) = find_rendition(&description, key, &path.rendition)?;
+        match path.file.as_str() {
+            playlist::MEDIA_PLAYLIST => Ok(File::playlist(playlist::media(&description, &output))),
+            playlist::INIT_SEGMENT => Ok(File::of(output, rendition.init.clone().into())),
+            file => {
+                let segment = check_segment(&description, numbered(file, playlist::SEGMENT_SUFFIX)?)?;
+                self.segment_file(&source, &description, output, segment, deadline).await
+            }
+        }
+    }
+
+    pub(crate) async fn segment_file(
+        &self,
+        source: &Source,
+        description: &Description,
+        output: Output,
+        segment: u32,
+        deadline: Instant,
+    ) -> Result<File, Problem> {
+        let (bytes, model) = self.segment(source, description, output, segment, deadline).await?;
+        Ok(File { model, ..File::of(output, bytes) })
+    }
+
     /// A segment of a rendition and, unless it was in the cache, the version of the model that scheduled it.
     pub async fn segment(
         &self,
@@ -102,9 +144,7 @@ impl Front {
         let ((bytes, how), model) = match self.jobs.blobs.get(&data.blob_key(&output)).await.explain(&source.key)? {
             Some(bytes) => {
                 // Before answering, because Lambda freezes a function that has answered.
-                if let Err(error) = self.top_up(&data, description, output, segment).await {
-                    tracing::warn!(%error, "could not read ahead");
-                }
+                self.top_up(source, description, output, segment + 1).await;
                 ((bytes, How::Cached), None)
             }
             None => {
@@ -126,17 +166,36 @@ impl Front {
     }
 }
 
-/// Safari plays a plain MP4 only from a server that honours `Range`. One that cannot be met may be ignored.
-fn immutable(kind: &'static str, body: Bytes, request: &HeaderMap) -> Response {
-    let headers = [(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, IMMUTABLE), (header::ACCEPT_RANGES, "bytes")];
-    let ranges =
-        request.get(header::RANGE).and_then(|ranges| http_range_header::parse_range_header(ranges.to_str().ok()?).ok());
-    match ranges.and_then(|ranges| ranges.validate(body.len() as u64).ok()).as_deref() {
-        Some([range]) => {
-            let part = [(header::CONTENT_RANGE, format!("bytes {}-{}/{}", range.start(), range.end(), body.len()))];
-            (StatusCode::PARTIAL_CONTENT, headers, part, body.slice(*range.start() as usize..=*range.end() as usize))
-                .into_response()
+impl File {
+    pub fn new(kind: &'static str, body: Bytes) -> Self {
+        Self { kind, body, grows: false, model: None }
+    }
+
+    pub fn playlist(text: String) -> Self {
+        Self::new(playlist::CONTENT_TYPE, text.into())
+    }
+
+    /// A media segment or an init segment.
+    pub fn of(output: Output, body: Bytes) -> Self {
+        Self::new(if matches!(output, Output::Audio(_)) { "audio/mp4" } else { "video/mp4" }, body)
+    }
+
+    /// Safari plays a plain MP4 only from a server that honours `Range`. One that cannot be met may be ignored.
+    fn answer(self, request: &HeaderMap) -> Response {
+        let Self { kind, body, grows, model } = self;
+        let keep = if grows { BRIEFLY } else { IMMUTABLE };
+        let headers = [(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, keep), (header::ACCEPT_RANGES, "bytes")];
+        let model = model.map(|model| [(MODEL_HEADER, model)]);
+        let ranges = request
+            .get(header::RANGE)
+            .and_then(|ranges| http_range_header::parse_range_header(ranges.to_str().ok()?).ok());
+        match ranges.and_then(|ranges| ranges.validate(body.len() as u64).ok()).as_deref() {
+            Some([range]) => {
+                let part = [(header::CONTENT_RANGE, format!("bytes {}-{}/{}", range.start(), range.end(), body.len()))];
+                let body = body.slice(*range.start() as usize..=*range.end() as usize);
+                (StatusCode::PARTIAL_CONTENT, model, headers, part, body).into_response()
+            }
+            _ => (model, headers, body).into_response(),
         }
-        _ => (headers, body).into_response(),
     }
 }

@@ -1,37 +1,91 @@
-//! Playlists as RFC 8216 defines them. No user's text is in any.
+//! Playlists as RFC 8216 defines them. A track's name is the only text of a user's in any.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 
-use braidcast_media::{Description, Grid, Output};
+use braidcast_media::{Description, Grid, Label, Output};
+
+use crate::subtitles::Subtitles;
 
 pub const CONTENT_TYPE: &str = "application/vnd.apple.mpegurl";
 pub const MEDIA_PLAYLIST: &str = "index.m3u8";
 pub const INIT_SEGMENT: &str = "init.mp4";
 pub const SEGMENT_SUFFIX: &str = ".m4s";
+pub const TEXT_SUFFIX: &str = ".vtt";
 
 const HEAD: &str = "#EXTM3U\n#EXT-X-VERSION:7\n#EXT-X-INDEPENDENT-SEGMENTS\n";
+pub const INIT_TAG: &str = "#EXT-X-MAP:URI=\"init.mp4\"\n";
+pub const COMPLETE: &str = "#EXT-X-PLAYLIST-TYPE:VOD\n";
+pub const END: &str = "#EXT-X-ENDLIST\n";
+const FOR_HARD_OF_HEARING: &str =
+    "public.accessibility.transcribes-spoken-dialog,public.accessibility.describes-music-and-sound";
 
-pub fn master(description: &Description, prefix: &str) -> String {
-    let uri = |name: &str| format!("{prefix}/{name}/{MEDIA_PLAYLIST}");
-    let mut text = HEAD.to_owned();
-    let (mut sound_bits, mut sound_codecs, mut group) = (0, String::new(), "");
-    if let Some(audio) = &description.audio {
-        let (bits, codecs, uri) =
-            (audio.rendition.peak_bits_per_second, &audio.rendition.codecs, uri(&audio.rendition.name));
-        if description.video.is_none() {
-            return format!("{text}#EXT-X-STREAM-INF:BANDWIDTH={bits},CODECS=\"{codecs}\"\n{uri}\n");
-        }
-        let channels = audio.channels;
-        text += "#EXT-X-MEDIA:TYPE=AUDIO,GROUP-ID=\"audio\",NAME=\"Main\",DEFAULT=YES,AUTOSELECT=YES,";
-        text += &format!("CHANNELS=\"{channels}\",URI=\"{uri}\"\n");
-        (sound_bits, sound_codecs, group) = (bits, format!(",{codecs}"), ",AUDIO=\"audio\"");
+/// What a menu shows for each track of a group. RFC 8216 wants them all different, and has no escape for a quote.
+fn names<'a>(labels: impl Iterator<Item = &'a Label>, unnamed: &str) -> Vec<String> {
+    let mut names: Vec<String> = Vec::new();
+    for label in labels {
+        let name = label.name().unwrap_or(unnamed.into()).replace('"', "'");
+        let mut candidates = [name.clone()].into_iter().chain((2..).map(|number| format!("{name} {number}")));
+        names.extend(candidates.find(|candidate| !names.contains(candidate)));
     }
+    names
+}
+
+pub fn sound_names(description: &Description) -> Vec<String> {
+    names(
+        description.audio.iter().map(|track| &track.label),
+        if description.audio.len() == 1 { "Main" } else { "Audio" },
+    )
+}
+
+pub fn subtitle_names(subtitles: &[Subtitles]) -> Vec<String> {
+    names(subtitles.iter().map(|track| &track.label), "Subtitles")
+}
+
+/// `file` is the name of each rendition's playlist.
+pub fn master(description: &Description, subtitles: &[Subtitles], prefix: &str, file: &str) -> String {
+    let uri = |rendition: &str| format!("{prefix}/{rendition}/{file}");
+    let (mut text, mut groups, mut choosable) = (HEAD.to_owned(), String::new(), HashSet::new());
+    let mut offer = |kind: &'static str, name: &str, label: &Label, is_default: bool, more: String| {
+        let yes = |holds| if holds { "YES" } else { "NO" };
+        // A player cannot choose by itself between two tracks that differ only in their names.
+        let is_first = choosable.insert((kind, label.language.clone(), label.forced, label.hard_of_hearing));
+        let language = label.language.as_ref().map(|tag| format!("LANGUAGE=\"{tag}\",")).unwrap_or_default();
+        text += &format!("#EXT-X-MEDIA:TYPE={kind},GROUP-ID=\"{}\",NAME=\"{name}\",{language}", kind.to_lowercase());
+        text += &format!("DEFAULT={},AUTOSELECT={},{more}\n", yes(is_default), yes(is_first));
+        let group = format!(",{kind}=\"{}\"", kind.to_lowercase());
+        groups += if groups.ends_with(&group) { "" } else { &group };
+    };
+    // Sound alone is the variant itself.
+    if description.video.is_some() || description.audio.len() > 1 {
+        for (number, (track, name)) in description.audio.iter().zip(sound_names(description)).enumerate() {
+            let more = format!("CHANNELS=\"{}\",URI=\"{}\"", track.channels, uri(&track.rendition.name));
+            offer("AUDIO", &name, &track.label, number == 0, more);
+        }
+    }
+    for (track, name) in subtitles.iter().zip(subtitle_names(subtitles)).filter(|(track, _)| track.fault().is_none()) {
+        let forced = if track.label.forced { "FORCED=YES," } else { "" };
+        let traits = track.label.hard_of_hearing.then(|| format!("CHARACTERISTICS=\"{FOR_HARD_OF_HEARING}\","));
+        let more = format!("{forced}{}URI=\"{}\"", traits.unwrap_or_default(), uri(&track.rendition));
+        offer("SUBTITLES", &name, &track.label, false, more);
+    }
+
+    let sound = description.audio.first().map(|track| &track.rendition);
+    let sound_bits = description.audio.iter().map(|track| track.rendition.peak_bits_per_second).max().unwrap_or(0);
+    if let Some(sound) = sound.filter(|_| description.video.is_none()) {
+        text += &format!(
+            "#EXT-X-STREAM-INF:BANDWIDTH={sound_bits},CODECS=\"{}\"{groups}\n{}\n",
+            sound.codecs,
+            uri(&sound.name)
+        );
+    }
+    let sound_codecs = sound.map(|sound| format!(",{}", sound.codecs)).unwrap_or_default();
     for quality in description.qualities() {
         let (bits, codecs) = (quality.rendition.peak_bits_per_second + sound_bits, &quality.rendition.codecs);
         let (size, fps) = (quality.encoding.size, quality.encoding.rate.fps());
         text += &format!("#EXT-X-STREAM-INF:BANDWIDTH={bits},CODECS=\"{codecs}{sound_codecs}\",");
         text += &format!(
-            "RESOLUTION={size},FRAME-RATE={fps:.3},CLOSED-CAPTIONS=NONE{group}\n{}\n",
+            "RESOLUTION={size},FRAME-RATE={fps:.3},CLOSED-CAPTIONS=NONE{groups}\n{}\n",
             uri(&quality.rendition.name)
         );
     }
@@ -39,18 +93,34 @@ pub fn master(description: &Description, prefix: &str) -> String {
 }
 
 pub fn media(description: &Description, output: &Output) -> String {
-    // Apple asks for one target duration in all of a presentation's playlists.
-    let longest = |grid: &Grid| grid.segments().map(|segment| grid.seconds(segment)).fold(1.0, f64::max);
-    let target = longest(&description.grid).max(longest(description.grid_of(&Output::Audio))).round();
-    let mut text =
-        format!("{HEAD}#EXT-X-TARGETDURATION:{target}\n#EXT-X-PLAYLIST-TYPE:VOD\n#EXT-X-MAP:URI=\"{INIT_SEGMENT}\"\n");
-    let grid = description.grid_of(output);
+    // Apple asks for one target duration in all of a presentation's playlists of pictures and sound.
+    let sound = description.audio.iter().map(|track| target_seconds(&track.grid));
+    let mut text = head(sound.fold(target_seconds(&description.grid), u32::max), COMPLETE) + INIT_TAG;
+    write_segments(&mut text, description.grid_of(output), "", SEGMENT_SUFFIX);
+    text + END
+}
+
+pub fn subtitles(windows: &Grid) -> String {
+    let mut text = head(target_seconds(windows), COMPLETE);
+    write_segments(&mut text, windows, "", TEXT_SUFFIX);
+    text + END
+}
+
+fn target_seconds(grid: &Grid) -> u32 {
+    grid.segments().map(|segment| grid.seconds(segment)).fold(1.0, f64::max).round() as u32
+}
+
+pub fn head(target_seconds: u32, tags: &str) -> String {
+    format!("{HEAD}#EXT-X-TARGETDURATION:{target_seconds}\n{tags}")
+}
+
+/// Each segment's file is its number between `prefix` and `suffix`.
+pub fn write_segments(text: &mut String, grid: &Grid, prefix: &str, suffix: &str) {
     for segment in grid.segments() {
         // Whole microseconds between rounded cuts, so that the durations add up without drift.
         let microseconds = |slot| (grid.rate.seconds(slot) * 1e6).round() as u64;
         let duration = microseconds(grid.slots(segment).end) - microseconds(grid.slots(segment).start);
-        writeln!(text, "#EXTINF:{}.{:06},\n{}{SEGMENT_SUFFIX}", duration / 1_000_000, duration % 1_000_000, segment.0)
+        writeln!(text, "#EXTINF:{}.{:06},\n{prefix}{}{suffix}", duration / 1_000_000, duration % 1_000_000, segment.0)
             .expect("strings grow");
     }
-    text + "#EXT-X-ENDLIST\n"
 }

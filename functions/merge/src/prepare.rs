@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use braidcast_http::{Operator, Problem};
 use braidcast_jobs::{MergeAll, Source, Standing, WaitError};
 use braidcast_media::{Output, Probed};
-use braidcast_storage::Blobs;
+use braidcast_storage::{Blobs, StoreError};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -70,7 +70,7 @@ impl Front {
 
         let outputs: Vec<Output> = description.renditions().map(|(output, _)| output).collect();
         // The qualities start together, so that they share every decode.
-        for together in outputs.chunk_by(|_, next| *next != Output::Audio).filter(|_| start) {
+        for together in outputs.chunk_by(Output::shares_decode_with).filter(|_| start) {
             let Some(first) = (0..count).find(|&segment| !together.iter().all(|output| is_stored(output, segment)))
             else {
                 continue;
@@ -96,9 +96,13 @@ impl Front {
 pub async fn purge_cache(blobs: &dyn Blobs, key: &str) -> Result<usize, Problem> {
     check_key(key)?;
     let keys = blobs.list_all(&Source::cache_prefix(key)).await.explain(key)?;
-    let deletes: Vec<_> = keys.iter().map(|key| blobs.delete(key)).collect();
-    stream::iter(deletes).buffer_unordered(DELETES_AT_ONCE).try_collect::<()>().await.explain(key)?;
+    delete_all(blobs, &keys).await.explain(key)?;
     Ok(keys.len())
+}
+
+pub(crate) async fn delete_all(blobs: &dyn Blobs, keys: &[String]) -> Result<(), StoreError> {
+    let deletes: Vec<_> = keys.iter().map(|key| blobs.delete(key)).collect();
+    stream::iter(deletes).buffer_unordered(DELETES_AT_ONCE).try_collect().await
 }
 
 /// Encode a video's opening, or all of it, ahead of its viewers

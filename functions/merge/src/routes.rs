@@ -4,11 +4,12 @@ use axum::Router;
 use axum::extract::{FromRef, State};
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::Response;
-use axum::routing::{get, post};
+use axum::routing::{delete, get, post, put};
 use braidcast_http::{Access, Params, PathParams, Problem};
 use serde::Deserialize;
 use utoipa::OpenApi;
 
+use crate::live::{ingest, manage, playback};
 use crate::{Extent, Front, clips, library, play, prepare, tokens, videos};
 
 #[derive(Clone)]
@@ -27,6 +28,12 @@ pub fn routes(front: Arc<Front>) -> Router {
         .route("/v1/play/{token}/{video}/{edition}/{rendition}/{file}", get(play::play))
         .route("/v1/transcode", post(clips::transcode))
         .route("/v1/tokens", post(tokens::sign))
+        .route("/v1/live", get(manage::list_streams))
+        .route("/v1/live/{stream}", get(manage::get_stream).post(manage::create_stream).delete(manage::delete_stream))
+        .route("/v1/live/{stream}/recordings/{id}", delete(manage::delete_recording))
+        .route("/v1/live/{stream}/master.m3u8", get(playback::stream_master))
+        .route("/v1/live/{stream}/info", get(playback::stream_info))
+        .route("/v1/ingest/{stream}/{key}/{file}", put(ingest::ingest).post(ingest::ingest).delete(ingest::ingest))
         .with_state(App(front))
 }
 
@@ -41,11 +48,20 @@ pub fn api() -> utoipa::openapi::OpenApi {
             library::list,
             videos::master,
             videos::info,
+            videos::poster,
             prepare::prepare,
             prepare::purge,
             play::play,
             clips::transcode,
-            tokens::sign
+            tokens::sign,
+            manage::list_streams,
+            manage::create_stream,
+            manage::get_stream,
+            manage::delete_stream,
+            manage::delete_recording,
+            playback::stream_master,
+            playback::stream_info,
+            ingest::ingest
         ),
         components(schemas(Extent))
     )]
@@ -74,11 +90,14 @@ async fn video(
     match (action, method == Method::POST) {
         ("master.m3u8", false) => videos::master(&front, viewer()?, key).await,
         ("info", false) => videos::info(&front, viewer()?, key).await,
+        ("poster.jpg", false) => videos::poster(&front, viewer()?, key).await,
         ("prepare", start) => prepare::prepare(&front, operator()?, key, query.extent, start).await,
         ("purge", true) => prepare::purge(&front, operator()?, key).await,
-        ("master.m3u8" | "info" | "purge", _) => {
+        ("master.m3u8" | "info" | "poster.jpg" | "purge", _) => {
             Err(Problem::new(StatusCode::METHOD_NOT_ALLOWED, format_args!("{action} does not take {method}")))
         }
-        _ => Err(Problem::not_found("a video's key is followed by /master.m3u8, /info, /prepare or /purge")),
+        _ => {
+            Err(Problem::not_found("a video's key is followed by /master.m3u8, /info, /poster.jpg, /prepare or /purge"))
+        }
     }
 }

@@ -79,7 +79,7 @@ impl Front {
             (Policy::NeverMerge, _) => return Plan::NeverMerge,
             _ => return Plan::Simple,
         };
-        let predictor = current.get().await.zip(description.footage(data.source.size, segment));
+        let predictor = current.get().await.zip(description.footage(data.source.own_bytes(), segment));
         predictor.map_or(Plan::Simple, |(model, footage)| Plan::Predicted(Predictor { model, footage, capacity }))
     }
 
@@ -95,7 +95,7 @@ impl Front {
         let (trail, count) = (self.trail(source, output, segment).await.unwrap_or(0), description.grid.segment_count());
         let by_rule = || {
             let fresh_starts =
-                description.video.as_ref().filter(|_| output != Output::Audio).map(|video| &video.fresh_starts[..]);
+                description.video.as_ref().filter(|_| output.encoding().is_some()).map(|video| &video.fresh_starts[..]);
             window(segment, trail, count, fresh_starts)
         };
         let (read_ahead, neighbour) = match plan {
@@ -103,14 +103,16 @@ impl Front {
             Plan::Simple => (by_rule(), None),
             Plan::Predicted(predictor) => {
                 let catch_ups = (segment + 1..count)
-                    .filter_map(|later| Some(description.footage(source.size, SegmentIndex(later))?.catch_up));
+                    .filter_map(|later| Some(description.footage(source.own_bytes(), SegmentIndex(later))?.catch_up));
                 let lower = description
                     .qualities()
                     .iter()
                     .map(|quality| Output::Quality(quality.encoding))
                     .skip_while(|each| *each != output)
                     .nth(1);
-                let neighbour = lower.filter(|lower| predictor.adds_neighbour(output, *lower, trail));
+                // A live stream is encoded only in the qualities that are watched.
+                let neighbour =
+                    lower.filter(|lower| source.feed.is_none() && predictor.adds_neighbour(output, *lower, trail));
                 (predictor.read_ahead(output, trail, catch_ups).unwrap_or_else(by_rule), neighbour)
             }
         };
@@ -128,27 +130,26 @@ impl Front {
         Ok(stored.iter().take_while(|found| found.is_some()).count() as u32)
     }
 
-    /// After a segment was found in the cache: starts on the next one, if that is not there too.
-    pub(crate) async fn top_up(
-        &self,
-        served: &Data,
-        description: &Description,
-        output: Output,
-        segment: u32,
-    ) -> Result<(), WaitError> {
-        let task = served.task_signature(&output);
+    /// Starts on the segment that a viewer will want next, if that is not in the cache. It is only speculation.
+    pub(crate) async fn top_up(&self, source: &Source, description: &Description, output: Output, segment: u32) {
+        let next = data_of(source, &output, segment);
+        let task = next.task_signature(&output);
         let seen_to = self.looked_ahead.get(&task).is_some_and(|at| at.elapsed() < LOOK_AGAIN_AFTER);
-        if seen_to || segment + 1 == description.grid.segment_count() || matches!(self.policy, Policy::NeverMerge) {
-            return Ok(());
+        if seen_to || segment == description.grid.segment_count() || matches!(self.policy, Policy::NeverMerge) {
+            return;
         }
         self.looked_ahead.insert(task, Instant::now());
-        let next = data_of(&served.source, &output, segment + 1);
-        if self.jobs.blobs.head(&next.blob_key(&output)).await?.is_some() {
-            return Ok(());
+        let start = async {
+            if self.jobs.blobs.head(&next.blob_key(&output)).await?.is_some() {
+                return Ok(());
+            }
+            let plan = self.plan(&next, description).await;
+            let want = self.wants(&plan, source, description, output, segment).await[0];
+            self.jobs.speculate(&next, &[Want { due: None, ..want }], plan.planner()).await
+        };
+        if let Err(error) = start.await {
+            tracing::warn!(%error, "could not read ahead");
         }
-        let plan = self.plan(&next, description).await;
-        let want = self.wants(&plan, &served.source, description, output, segment + 1).await[0];
-        self.jobs.speculate(&next, &[Want { due: None, ..want }], plan.planner()).await
     }
 }
 

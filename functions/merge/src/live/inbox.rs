@@ -1,0 +1,226 @@
+//! Puts an encoder's segments in order, whether they come late, twice or before their playlist. Time is passed in.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use braidcast_jobs::Upload;
+use braidcast_media::live::Contents;
+use braidcast_storage::WallTime;
+use serde::{Deserialize, Serialize};
+
+use crate::limits::{LATE_UPLOAD_PATIENCE, MAX_WAITING_UPLOADS};
+
+/// Far more than a playlist's window, within which an encoder may send a segment again.
+const REMEMBERED_SEGMENTS: usize = 32;
+/// Uploads that come closer together than this may have overtaken each other.
+const SAME_MOMENT: Duration = Duration::from_millis(500);
+
+/// An encoder's playlist.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Listing {
+    /// The number after that of its last entry.
+    pub end: u64,
+    pub entries: Vec<Entry>,
+    pub is_last: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub name: String,
+    pub discontinuity: bool,
+}
+
+/// A segment that is stored, and not yet part of a recording.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Arrival {
+    pub name: String,
+    pub digest: String,
+    pub upload: Upload,
+    pub at: WallTime,
+    pub needs_init: bool,
+    pub init: Option<Upload>,
+    /// `None` until a worker has examined it.
+    pub contents: Option<Contents>,
+}
+
+impl Arrival {
+    /// What makes a file of it. `None` while its init segment has not come.
+    pub fn uploads(&self) -> Option<Vec<Upload>> {
+        (self.needs_init == self.init.is_some()).then(|| self.init.iter().chain([&self.upload]).cloned().collect())
+    }
+
+    fn is_overdue(&self, now: WallTime) -> bool {
+        self.at + LATE_UPLOAD_PATIENCE <= now
+    }
+}
+
+/// The segment that comes next.
+pub struct Turn {
+    pub arrival: Arrival,
+    pub contents: Contents,
+    /// The encoder said so, or started again, or a segment is missing before it.
+    pub after_break: bool,
+    pub is_last: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum TurnedAway {
+    TooLate,
+    Full,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Inbox {
+    init: Option<Upload>,
+    arrivals: Vec<Arrival>,
+    /// By the encoder's numbers. Those below `next` were listed again since the last turn.
+    listed: BTreeMap<u64, Entry>,
+    next: u64,
+    /// Since the last turn, a playlist has held only a segment from further back, as an encoder's first does.
+    started_over: bool,
+    broken: bool,
+    /// The number after the encoder's last, and when it said so.
+    end: Option<(u64, WallTime)>,
+    /// The names that have had their turn, each with its digest unless it never came.
+    past: VecDeque<(String, Option<String>)>,
+}
+
+impl Inbox {
+    pub fn take_init(&mut self, init: &Upload) {
+        self.init = Some(init.clone());
+        let waiting = self.arrivals.iter_mut().filter(|arrival| arrival.uploads().is_none());
+        waiting.for_each(|arrival| arrival.init = Some(init.clone()));
+    }
+
+    pub fn take_segment(&mut self, arrival: &Arrival) -> Result<(), TurnedAway> {
+        if self.past.contains(&(arrival.name.clone(), None)) {
+            return Err(TurnedAway::TooLate);
+        } else if self.arrivals.len() >= MAX_WAITING_UPLOADS {
+            return Err(TurnedAway::Full);
+        } else if self.arrivals.iter().all(|known| known.upload != arrival.upload) {
+            self.arrivals.push(Arrival { init: self.init.clone().filter(|_| arrival.needs_init), ..arrival.clone() });
+        }
+        Ok(())
+    }
+
+    pub fn take_playlist(&mut self, listing: &Listing, now: WallTime) {
+        self.started_over |= listing.entries.len() == 1 && listing.end < self.next;
+        self.end.take_if(|(end, _)| *end <= self.next);
+        if listing.is_last {
+            self.end = Some((listing.end, now));
+        }
+        self.listed
+            .extend((listing.end - listing.entries.len() as u64..listing.end).zip(listing.entries.iter().cloned()));
+        while self.listed.len() > MAX_WAITING_UPLOADS {
+            self.listed.pop_first();
+        }
+    }
+
+    pub fn unexamined(&self) -> impl Iterator<Item = &Arrival> {
+        self.arrivals.iter().filter(|arrival| arrival.contents.is_none() && arrival.uploads().is_some())
+    }
+
+    /// `None` takes it out, because it cannot be played.
+    pub fn note_contents(&mut self, upload: &Upload, contents: Option<&Contents>) {
+        self.arrivals.retain(|arrival| arrival.upload != *upload || contents.is_some());
+        let found = self.arrivals.iter_mut().filter(|arrival| arrival.upload == *upload);
+        found.for_each(|arrival| arrival.contents = contents.cloned());
+    }
+
+    /// Takes out the segments that came twice, and those whose init segment never came.
+    pub fn take_useless(&mut self, now: WallTime) -> Vec<Arrival> {
+        let is_useless = |arrival: &Arrival| self.is_repeat(arrival) || arrival.uploads().is_none();
+        let useless;
+        (useless, self.arrivals) =
+            self.arrivals.iter().cloned().partition(|arrival| arrival.is_overdue(now) && is_useless(arrival));
+        useless
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.arrivals.iter().all(|arrival| self.is_repeat(arrival))
+    }
+
+    /// The encoder has said that it is done, and nothing of it is still awaited.
+    pub fn has_ended(&self) -> bool {
+        self.is_idle() && self.end.is_some_and(|(end, _)| end <= self.next)
+    }
+
+    pub fn next_turn(&mut self, now: WallTime) -> Option<Turn> {
+        if let Some(first) = self.first_after_restart() {
+            first.contents.as_ref()?;
+            // The encoder was cut off between a segment and its playlist.
+            let left_behind = self.unlisted().find(|arrival| arrival.at + SAME_MOMENT < first.at);
+            if let Some(upload) = left_behind.map(|arrival| arrival.upload.clone()) {
+                return self.turn_of(upload);
+            }
+            (self.next, self.started_over, self.broken) = (0, false, true);
+            self.past.clear();
+        }
+        while let Some((&number, entry)) = self.listed.range(self.next..).next()
+            // The playlists that lead up to it may have been overtaken.
+            && (number == self.next || self.unlisted().next().is_none())
+        {
+            let entry = entry.clone();
+            if let Some(arrival) = self.fresh(&entry.name) {
+                let upload = arrival.contents.as_ref().map(|_| arrival.upload.clone())?;
+                (self.next, self.started_over) = (number + 1, false);
+                self.broken |= entry.discontinuity;
+                self.listed = self.listed.split_off(&self.next);
+                return self.turn_of(upload);
+            }
+            if self.past.iter().all(|(name, _)| *name != entry.name) {
+                let mut later = self.listed.range(number..).filter_map(|(_, entry)| self.fresh(&entry.name));
+                let is_over = self.end.is_some_and(|(_, at)| at + LATE_UPLOAD_PATIENCE <= now);
+                if !is_over && !later.any(|arrival| arrival.is_overdue(now)) {
+                    break;
+                }
+                self.remember(entry.name, None);
+                self.broken = true;
+            }
+            self.next = number + 1;
+        }
+        // With no playlist to go by, the names are counted as numbers are: `9.ts` comes before `10.ts`.
+        self.unlisted().find(|arrival| arrival.is_overdue(now))?;
+        let first = self.unlisted().min_by_key(|arrival| (arrival.name.len(), &arrival.name))?;
+        self.turn_of(first.upload.clone())
+    }
+
+    /// An encoder that starts again uses numbers that have had their turn. If it sends the very same bytes too, as
+    /// it does from a file, only its first playlist tells that from a segment that is sent twice.
+    fn first_after_restart(&self) -> Option<&Arrival> {
+        self.listed.range(..self.next).enumerate().find_map(|(position, (_, entry))| {
+            let again = self.arrivals.iter().find(|arrival| arrival.name == entry.name);
+            self.fresh(&entry.name).or(again.filter(|_| self.started_over && position == 0))
+        })
+    }
+
+    fn is_repeat(&self, arrival: &Arrival) -> bool {
+        self.past.iter().any(|(name, digest)| *name == arrival.name && digest.as_ref() == Some(&arrival.digest))
+    }
+
+    fn fresh(&self, name: &str) -> Option<&Arrival> {
+        self.arrivals.iter().find(|arrival| arrival.name == name && !self.is_repeat(arrival))
+    }
+
+    fn unlisted(&self) -> impl Iterator<Item = &Arrival> {
+        let is_listed = |arrival: &Arrival| self.listed.values().any(|entry| entry.name == arrival.name);
+        self.arrivals.iter().filter(move |arrival| !self.is_repeat(arrival) && !is_listed(arrival))
+    }
+
+    /// `None` until it has been examined.
+    fn turn_of(&mut self, upload: Upload) -> Option<Turn> {
+        let at = self.arrivals.iter().position(|arrival| arrival.upload == upload)?;
+        let (contents, arrival) = (self.arrivals[at].contents.take()?, self.arrivals.remove(at));
+        self.remember(arrival.name.clone(), Some(arrival.digest.clone()));
+        let is_last = self.end.take_if(|(end, _)| *end == self.next).is_some();
+        Some(Turn { arrival, contents, after_break: std::mem::take(&mut self.broken), is_last })
+    }
+
+    fn remember(&mut self, name: String, digest: Option<String>) {
+        self.past.push_back((name, digest));
+        self.past.drain(..self.past.len().saturating_sub(REMEMBERED_SEGMENTS));
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests;

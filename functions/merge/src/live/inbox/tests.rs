@@ -1,0 +1,95 @@
+use braidcast_media::{FrameRate, Size};
+
+use super::*;
+
+/// Examined, and two seconds long from `start` seconds on.
+pub fn arrival(name: &str, digest: &str, start: i64, at: WallTime) -> Arrival {
+    let (size, pictures) = (Size { width: 64, height: 36 }, start * 90_000..(start + 2) * 90_000);
+    Arrival {
+        name: name.into(),
+        digest: digest.into(),
+        upload: Upload { key: fastrand::u64(..).to_string(), size: 1 },
+        at,
+        needs_init: false,
+        init: None,
+        contents: Some(Contents { size, rate: FrameRate::new(30, 1), pictures, sound: None }),
+    }
+}
+
+pub fn listing(numbers: std::ops::Range<u64>, is_last: bool) -> Listing {
+    let entries = numbers.clone().map(|number| Entry { name: number.to_string(), discontinuity: false }).collect();
+    Listing { end: numbers.end, entries, is_last }
+}
+
+/// `a3` is segment 3 with the bytes of take `a`, `0-3` a playlist of those four, `0-3.` the last playlist, and `wait`
+/// lets patience run out. In the answer `|` is a break, `.` the end, and `!` an upload that was turned away.
+fn order(script: &str) -> String {
+    let (mut inbox, mut now, mut told) = (Inbox::default(), WallTime(0), Vec::new());
+    for step in script.split(' ') {
+        if step == "wait" {
+            now = now + LATE_UPLOAD_PATIENCE;
+        } else if let Some((first, last)) = step.trim_end_matches('.').split_once('-') {
+            let numbers = first.parse().unwrap()..last.parse::<u64>().unwrap() + 1;
+            inbox.take_playlist(&listing(numbers, step.ends_with('.')), now);
+        } else if inbox.take_segment(&arrival(&step[1..], step, 0, now)).is_err() {
+            told.push("!".into());
+        }
+        while let Some(Turn { arrival, after_break, is_last, .. }) = inbox.next_turn(now) {
+            told.push(format!(
+                "{}{}{}",
+                if after_break { "|" } else { "" },
+                arrival.digest,
+                if is_last { "." } else { "" }
+            ));
+        }
+        inbox.take_useless(now);
+    }
+    told.join(" ") + if inbox.has_ended() { "." } else { "" }
+}
+
+#[test]
+fn the_playlist_gives_the_order() {
+    assert_eq!(order("a0 0-0 a1 0-1 a2 0-2."), "a0 a1 a2.");
+    assert_eq!(order("a2 0-2. a1 0-0 a0 0-1"), "a0 a1 a2.");
+    assert_eq!(order("a0 a1 a2 2-2 0-1"), "a0 a1 a2");
+    assert_eq!(order("a700 700-700 a701 700-701"), "a700 a701");
+    assert_eq!(order("a0 0-0 0-0."), "a0.");
+}
+
+#[test]
+fn a_segment_that_comes_twice_counts_once() {
+    assert_eq!(order("a0 a0 0-0 a0 0-0 a1 0-1 a0 a1 0-1 a2 0-2. a2 0-2. wait"), "a0 a1 a2..");
+}
+
+#[test]
+fn a_missing_segment_is_awaited_and_then_passed_over() {
+    assert_eq!(order("a0 a2 0-2 a1"), "a0 a1 a2");
+    assert_eq!(order("a0 a2 0-2 wait a1 a3 0-3"), "a0 |a2 ! a3");
+    assert_eq!(order("a0 0-1 wait wait a1"), "a0 a1");
+    assert_eq!(order("a0 0-1. wait"), "a0.");
+}
+
+#[test]
+fn a_segment_that_no_playlist_names_is_kept() {
+    assert_eq!(order("a10 a9 wait"), "a9 a10");
+    assert_eq!(order("a0 0-0 a1 wait a2 0-2"), "a0 a1 a2");
+}
+
+#[test]
+fn an_encoder_may_start_again_at_zero() {
+    assert_eq!(order("a0 a1 0-1 b0 0-0 b1 0-1"), "a0 a1 |b0 b1");
+    assert_eq!(order("a0 a1 0-1. 0-0 b0 0-1. b1"), "a0 a1. |b0 b1.");
+    assert_eq!(order("a0 0-0 b0 b1 b2 0-2"), "a0 |b0 b1 b2");
+    assert_eq!(order("a0 a1 0-1 a0 0-0 a1 0-1"), "a0 a1 |a0 a1", "with the same file");
+}
+
+#[test]
+fn any_order_of_arrival_gives_the_same_recording() {
+    let mut random = fastrand::Rng::with_seed(4);
+    for _ in 0..500 {
+        let mut steps: Vec<_> = "a0 a1 a2 a3 a4 a2 a3 0-0 0-1 0-2 0-3 0-4.".split(' ').collect();
+        random.shuffle(&mut steps);
+        let told = order(&(steps.join(" ") + " wait"));
+        assert_eq!(told.replace('.', ""), "a0 a1 a2 a3 a4", "{steps:?}");
+    }
+}

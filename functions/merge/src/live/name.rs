@@ -1,0 +1,47 @@
+use std::fmt;
+
+use braidcast_http::{Problem, check_name};
+use braidcast_jobs::{RECORDINGS_PREFIX, Signature};
+
+/// A hidden name is never served from the library, so no file has such a key.
+const KEY_PREFIX: &str = ".live/";
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct StreamName(String);
+
+impl StreamName {
+    pub fn new(name: &str) -> Result<Self, Problem> {
+        check_name("stream", name)?;
+        if name.contains(|letter: char| letter == '/' || letter.is_control()) || [".", ".."].contains(&name) {
+            return Err(Problem::bad_request(
+                "a stream's name holds no slash or control character, and is not . or ..",
+            ));
+        }
+        Ok(Self(name.into()))
+    }
+
+    pub fn of_key(key: &str) -> Option<Self> {
+        Self::new(key.strip_prefix(KEY_PREFIX)?).ok()
+    }
+
+    /// What stands for the stream wherever a video's key would: in tokens, as a swarm, and in the cache.
+    pub fn key(&self) -> String {
+        format!("{KEY_PREFIX}{}", self.0)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Where its uploads lie.
+    pub(super) fn blob_prefix(&self) -> String {
+        format!("{RECORDINGS_PREFIX}{}/", Signature::of(&self.0).short())
+    }
+}
+
+/// In quotes, for messages.
+impl fmt::Display for StreamName {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:?}", self.0)
+    }
+}

@@ -1,0 +1,123 @@
+//! What an encoder has sent. It gives no `Content-Type` and any file name, so the bytes decide.
+
+use axum::http::StatusCode;
+use braidcast_http::Problem;
+use m3u8_rs::{KeyMethod, MediaPlaylist, Playlist};
+
+use super::inbox::{Entry, Listing};
+use crate::limits::{MAX_UPLOAD_NAME_BYTES, MAX_WAITING_UPLOADS};
+
+const TS_PACKET_BYTES: usize = 188;
+const TS_SYNC_BYTE: u8 = 0x47;
+
+#[derive(Debug, PartialEq)]
+pub enum Kind {
+    Playlist(Listing),
+    /// Viewers get a ladder of ours, so this says nothing that is needed.
+    MasterPlaylist,
+    Init,
+    /// MPEG-TS stands alone, and a fragment of MP4 needs an init segment.
+    Segment {
+        needs_init: bool,
+    },
+}
+
+fn unsupported(why: &str) -> Problem {
+    Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, why)
+}
+
+pub fn recognise(bytes: &[u8]) -> Result<Kind, Problem> {
+    if bytes.is_empty() {
+        return Err(Problem::bad_request("it is empty"));
+    }
+    if bytes.starts_with(b"#EXTM3U") {
+        return playlist(bytes);
+    }
+    if bytes.chunks(TS_PACKET_BYTES).all(|packet| packet[0] == TS_SYNC_BYTE) {
+        let whole = bytes.len().is_multiple_of(TS_PACKET_BYTES);
+        return whole
+            .then_some(Kind::Segment { needs_init: false })
+            .ok_or_else(|| unsupported("it is MPEG-TS, cut short"));
+    }
+    let boxes = boxes(bytes).unwrap_or_default();
+    let find = |wanted: &[u8; 4]| boxes.iter().find(|(kind, _)| kind == wanted).map(|(_, body)| *body);
+    let is_fragmented = |moov| self::boxes(moov).is_some_and(|inside| inside.iter().any(|(kind, _)| kind == b"mvex"));
+    match (find(b"moov"), find(b"moof").and(find(b"mdat"))) {
+        (None, Some(_)) => Ok(Kind::Segment { needs_init: true }),
+        (Some(moov), None) if is_fragmented(moov) => Ok(Kind::Init),
+        (Some(_), _) => Err(unsupported("it is a whole MP4: send an init segment and fragments, or MPEG-TS")),
+        (None, None) => Err(unsupported("it is not an HLS playlist, MPEG-TS or fragmented MP4, or it is cut short")),
+    }
+}
+
+/// The kind and the body of each, if the bytes are MP4 boxes from end to end.
+fn boxes(mut bytes: &[u8]) -> Option<Vec<([u8; 4], &[u8])>> {
+    let mut found = Vec::new();
+    while !bytes.is_empty() {
+        let (size, kind) = (u32::from_be_bytes(*bytes.first_chunk()?), *bytes.get(4..)?.first_chunk()?);
+        let (header, size) = match size {
+            0 => (8, bytes.len()),
+            1 => (16, u64::from_be_bytes(*bytes.get(8..)?.first_chunk()?).try_into().ok()?),
+            _ => (8, size as usize),
+        };
+        found.push((kind, bytes.get(header..size)?));
+        bytes = &bytes[size..];
+    }
+    Some(found)
+}
+
+fn playlist(bytes: &[u8]) -> Result<Kind, Problem> {
+    let text = String::from_utf8_lossy(bytes) + "\n";
+    let is_whole = |media: &MediaPlaylist| {
+        text.contains("#EXT-X-TARGETDURATION:") && text.matches("#EXTINF:").count() == media.segments.len()
+    };
+    let media = match m3u8_rs::parse_playlist_res(text.as_bytes()) {
+        Ok(Playlist::MasterPlaylist(_)) => return Ok(Kind::MasterPlaylist),
+        Ok(Playlist::MediaPlaylist(media)) if is_whole(&media) => media,
+        _ => return Err(Problem::bad_request("a playlist needs EXT-X-TARGETDURATION, and EXTINF before each segment")),
+    };
+    let end = media.media_sequence.checked_add(media.segments.len() as u64);
+    let end = end.ok_or_else(|| Problem::bad_request("its EXT-X-MEDIA-SEQUENCE is too large"))?;
+    // One that keeps every segment grows for as long as the stream lasts.
+    let recent = &media.segments[media.segments.len().saturating_sub(MAX_WAITING_UPLOADS)..];
+    let entries = recent.iter().map(|segment| {
+        if segment.byte_range.is_some() || segment.key.as_ref().is_some_and(|key| key.method != KeyMethod::None) {
+            return Err(unsupported("each segment must be a file of its own, and not encrypted"));
+        }
+        let name = segment.uri.split('?').next().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
+        Ok(Entry { name: check_file_name(name.trim())?.into(), discontinuity: segment.discontinuity })
+    });
+    Ok(Kind::Playlist(Listing { end, entries: entries.collect::<Result<_, _>>()?, is_last: media.end_list }))
+}
+
+pub fn check_file_name(name: &str) -> Result<&str, Problem> {
+    let too_long = || Problem::bad_request(format_args!("a file's name is at most {MAX_UPLOAD_NAME_BYTES} bytes"));
+    (name.len() <= MAX_UPLOAD_NAME_BYTES).then_some(name).ok_or_else(too_long)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_playlist_gives_the_names_and_their_numbers() {
+        let text = "#EXTM3U\r\n#EXT-X-TARGETDURATION:2\r\n#EXT-X-MEDIA-SEQUENCE:7\r\n#EXTINF:2.0,\r\na.ts\r\n\
+            #EXT-X-DISCONTINUITY\r\n#EXTINF:2,\r\nhttp://host/b.ts?c=d/e\r\n#EXT-X-ENDLIST";
+        let entries =
+            [("a.ts", false), ("b.ts", true)].map(|(name, discontinuity)| Entry { name: name.into(), discontinuity });
+        assert_eq!(
+            recognise(text.as_bytes()).unwrap(),
+            Kind::Playlist(Listing { end: 9, entries: entries.into(), is_last: true })
+        );
+    }
+
+    #[test]
+    fn what_only_begins_like_an_upload_is_refused() {
+        let boxes = [b"\0\0\0\x08moof".as_slice(), b"\0\0\0\x09mdat"].concat();
+        for bytes in [b"#EXTM3U\nhello".as_slice(), &[TS_SYNC_BYTE; 200], &boxes, b"\0\0\0\x08moov", b"\0\0\0\x04moof"]
+        {
+            assert!(recognise(bytes).is_err(), "{bytes:?}");
+        }
+        assert_eq!(recognise(&[&boxes[..], b"1"].concat()).unwrap(), Kind::Segment { needs_init: true });
+    }
+}

@@ -1,0 +1,165 @@
+//! A video's subtitles: the tracks inside it, and the files beside it.
+
+use std::sync::Arc;
+
+use braidcast_http::Problem;
+use braidcast_jobs::{Signature, Source};
+use braidcast_media::limits::MAX_TRACKS;
+use braidcast_media::text::{self, Cue, FILE_EXTENSIONS};
+use braidcast_media::{Description, Label, Output, SegmentIndex};
+use braidcast_storage::StoreError;
+use futures::future::try_join_all;
+use tokio::time::Instant;
+
+use crate::library::is_listed;
+use crate::limits::{MAX_SUBTITLE_FILE_BYTES, MAX_VIDEOS_PER_PAGE};
+use crate::play::{File, PlayPath, no_such_file, numbered};
+use crate::problems::{self, Explain};
+use crate::{Front, playlist};
+
+/// Of the name of every subtitle rendition.
+pub const PREFIX: &str = "text-";
+
+#[derive(Clone)]
+pub struct Subtitles {
+    /// A file's holds its version, so that what lies under it never changes.
+    pub rendition: String,
+    pub label: Label,
+    pub origin: Origin,
+}
+
+#[derive(Clone)]
+pub enum Origin {
+    Inside(u8),
+    /// With its cues, or why it has none.
+    Beside {
+        key: String,
+        cues: Result<Arc<[Cue]>, String>,
+    },
+}
+
+impl Subtitles {
+    pub fn fault(&self) -> Option<&String> {
+        if let Origin::Beside { cues: Err(fault), .. } = &self.origin { Some(fault) } else { None }
+    }
+}
+
+fn inside(description: &Description) -> impl Iterator<Item = Subtitles> {
+    (0..).zip(&description.text).map(|(number, track)| Subtitles {
+        rendition: format!("{PREFIX}{}", number + 1),
+        label: track.label.clone(),
+        origin: Origin::Inside(number),
+    })
+}
+
+/// With the dot that ends it.
+fn stem(key: &str) -> &str {
+    key.rfind('.').filter(|dot| !key[*dot..].contains('/')).map_or(key, |dot| &key[..=dot])
+}
+
+/// What the name of a subtitle file of `video` adds to the video's. `neighbours` are the keys that start as it does.
+fn addition<'a>(video: &str, file: &'a str, neighbours: &[String]) -> Option<&'a str> {
+    let extension = &file[stem(file).len()..];
+    // `film.2.en.srt` is not for `film.mkv` if there is a `film.2.mkv`.
+    let is_another_videos = neighbours
+        .iter()
+        .any(|other| stem(other).len() > stem(video).len() && file.starts_with(stem(other)) && is_listed(other));
+    let addition = stem(file).strip_prefix(video).or(stem(file).strip_prefix(stem(video)))?;
+    let is_text = FILE_EXTENSIONS.iter().any(|known| known.eq_ignore_ascii_case(extension));
+    (is_text && !is_another_videos && !addition.contains('/')).then_some(addition)
+}
+
+impl Front {
+    pub(crate) async fn subtitles(
+        &self,
+        source: &Source,
+        description: &Description,
+    ) -> Result<Vec<Subtitles>, Problem> {
+        Ok(inside(description).chain(self.beside(&source.key).await?).collect())
+    }
+
+    async fn beside(&self, video: &str) -> Result<Vec<Subtitles>, Problem> {
+        let prefix = format!("{}.", stem(video).trim_end_matches('.'));
+        let neighbours = self.library.list(&prefix, None, MAX_VIDEOS_PER_PAGE).await.explain(video)?.items;
+        let files = neighbours.iter().filter_map(|file| Some((file, addition(video, file, &neighbours)?)));
+        let reads: Vec<_> =
+            files.take(MAX_TRACKS).map(|(file, addition)| self.read_beside(video, file, addition)).collect();
+        Ok(try_join_all(reads).await.explain(video)?.into_iter().flatten().collect())
+    }
+
+    /// `None` if it has just been deleted or replaced.
+    async fn read_beside(&self, video: &str, key: &str, addition: &str) -> Result<Option<Subtitles>, StoreError> {
+        let Some(file) = self.library.head(key).await? else { return Ok(None) };
+        let remembered_as = (video.to_owned(), format!("{PREFIX}{}", Signature::of(&(key, &file.version)).short()));
+        if let Some(known) = self.subtitle_files.get(&remembered_as) {
+            return Ok(Some(known));
+        }
+        let cues = if file.size > MAX_SUBTITLE_FILE_BYTES {
+            Err(format!("it is larger than {MAX_SUBTITLE_FILE_BYTES} bytes"))
+        } else {
+            match self.library.read(key, Some(&file.version), 0..file.size).await {
+                Ok(bytes) => tokio::task::spawn_blocking(move || text::read_file(&bytes))
+                    .await
+                    .map_err(StoreError::unavailable)?,
+                Err(StoreError::Gone(_)) => return Ok(None),
+                Err(StoreError::Refused { reason, .. }) => Err(format!("it {reason}")),
+                Err(passing) => return Err(passing),
+            }
+        };
+        let cues =
+            cues.map(Into::into).inspect_err(|fault| tracing::warn!(file = key, fault, "subtitles are left out"));
+        let (rendition, origin) = (remembered_as.1.clone(), Origin::Beside { key: key.into(), cues });
+        let subtitles = Subtitles { rendition, label: Label::of_file_name(addition), origin };
+        self.subtitle_files.insert(remembered_as, subtitles.clone());
+        Ok(Some(subtitles))
+    }
+
+    pub(crate) async fn subtitle_file(
+        &self,
+        source: &Source,
+        description: &Description,
+        path: &PlayPath,
+        deadline: Instant,
+    ) -> Result<File, Problem> {
+        let is_wanted = |subtitles: &Subtitles| subtitles.rendition == path.rendition;
+        let known = inside(description).find(is_wanted);
+        let subtitles = match known.or_else(|| self.subtitle_files.get(&(source.key.clone(), path.rendition.clone()))) {
+            Some(known) => known,
+            None => self
+                .beside(&source.key)
+                .await?
+                .into_iter()
+                .find(is_wanted)
+                .ok_or_else(|| problems::gone(&source.key))?,
+        };
+        let windows = description.grid.for_text();
+        if path.file == playlist::MEDIA_PLAYLIST {
+            return Ok(File::playlist(playlist::subtitles(&windows)));
+        }
+        let window = numbered(&path.file, playlist::TEXT_SUFFIX)?.try_into().ok();
+        let window =
+            window.filter(|window| *window < windows.segment_count()).ok_or_else(|| no_such_file(&path.file))?;
+        let body = match subtitles.origin {
+            Origin::Inside(number) => self.made_once(source, Output::Text(number), window, deadline).await?,
+            Origin::Beside { key, cues } => {
+                let cues = cues.map_err(|fault| problems::unplayable(&key, &fault))?;
+                text::webvtt(&cues, windows.span(SegmentIndex(window))).into()
+            }
+        };
+        Ok(File::new("text/vtt; charset=utf-8", body))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_belongs_to_the_video_whose_name_it_shares_most_of() {
+        let files = "a/f.2.en.srt a/f.2.mkv a/f.SRT a/f.en.forced.ass a/f.extras/b.srt a/f.mkv a/f.mkv.de.vtt a/f.nfo";
+        let files: Vec<String> = files.split(' ').map(Into::into).collect();
+        let additions = |video| files.iter().filter_map(|file| addition(video, file, &files)).collect::<Vec<_>>();
+        assert_eq!(additions("a/f.mkv"), ["", "en.forced.", ".de."]);
+        assert_eq!(additions("a/f.2.mkv"), ["en."]);
+    }
+}
