@@ -2,21 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use braidcast::drive::{Viewer, ffmpeg};
+use braidcast::drive::{Encoder, Viewer, ffmpeg};
 use braidcast_tests::aws::{self, LocalAws};
 use braidcast_tests::emulator::{Emulator, FRONT, WORKER};
 use braidcast_tests::library::Library;
-use braidcast_tests::pattern::Expected;
+use braidcast_tests::pattern::{Expected, Pattern};
 use braidcast_tests::tap::Tap;
 use braidcast_tests::template::Template;
 use braidcast_tests::{SECRET, eventually, gateway, json, problem, program};
 use reqwest::Method;
 use serde_json::{Value, json};
 
+use crate::live::{H264, reaches, run_ffmpeg};
+
 const KEY: &str = "talks/100% #1 + 東京.mp4";
 
 #[tokio::test(flavor = "multi_thread")]
-async fn gateway_events_play_a_whole_video_with_just_the_permissions_of_the_template() {
+async fn gateway_events_play_a_video_and_a_live_stream_with_just_the_permissions_of_the_template() {
     let (aws, emulator, library) = (LocalAws::start().await, Emulator::start().await, Library::with("a.mp4", 7));
     aws.upload(KEY, &library.file("a.mp4")).await;
     ffmpeg(library.path(), "-f lavfi -i color=s=640x360:r=30:d=2,noise=alls=100:allf=t -preset ultrafast noise.mp4")
@@ -52,6 +54,7 @@ async fn gateway_events_play_a_whole_video_with_just_the_permissions_of_the_temp
     assert_eq!(&stranger.get(&small).await.unwrap()[4..8], b"ftyp");
     assert!(stranger.get(&large).await.unwrap().len() > 4_000_000);
     json(viewer.request(Method::POST, &Viewer::master_path(KEY).replace("master.m3u8", "purge"))).await;
+    publish_and_watch(&viewer).await;
 
     for (role, tap) in ["FrontRole", "WorkerRole"].into_iter().zip(&taps) {
         let mut used: BTreeSet<_> =
@@ -75,6 +78,20 @@ async fn gateway_events_play_a_whole_video_with_just_the_permissions_of_the_temp
         assert!(lines.iter().any(|line| line["span"]["request_id"].is_string()), "{log}");
         assert!(!log.contains(SECRET) && !log.contains(signed["token"].as_str().unwrap()));
     }
+}
+
+async fn publish_and_watch(viewer: &Viewer) {
+    let encoder = Encoder::create(viewer, "100% live").await.unwrap();
+    let (status, detail) = problem(encoder.upload("index0.ts", vec![0x47; 188 * 21_500])).await;
+    assert!(status == 413 && detail.contains("at most 4000000 bytes"), "{detail}");
+    let paced = Pattern::default().inputs().replace("-f lavfi", "-re -f lavfi");
+    let publish = format!("{paced} {H264} -f hls -method PUT {}", encoder.ingest_url);
+    let watch = async { viewer.watch(&viewer.renditions(&encoder.key).await.unwrap()[0]).await.unwrap() };
+    let ((), watched) = tokio::join!(run_ffmpeg(publish), watch);
+    assert_eq!(&watched[4..8], b"ftyp");
+    reaches(viewer, "100%25%20live", "ended").await;
+    Expected::lasting(6.5).check(viewer, &encoder.key).await;
+    assert_eq!(viewer.request(Method::DELETE, "v1/live/100%25%20live").send().await.unwrap().status(), 204);
 }
 
 /// As `make watch` runs them.

@@ -158,10 +158,8 @@ async fn launcher_suite<T>(start: impl AsyncFnOnce(Vec<(&'static str, String)>, 
     join_all((0..24).map(async |waiter| {
         let key = format!("{}.mp4", waiter % 8);
         let file = Folder::open(library.path()).unwrap().head(&key).await.unwrap().unwrap();
-        let data = Data {
-            source: Source { key, version: file.version, size: file.size, ladder: "360".parse().unwrap() },
-            part: Part::Index,
-        };
+        let data =
+            Data { source: Source::file(key, file.version, file.size, "360".parse().unwrap()), part: Part::Index };
         let want = Want { output: Output::Description, due: Some(WallTime::now()), read_ahead: 0 };
         jobs.obtain(&data, &[want], &braidcast_jobs::MergeAll, Instant::now() + Duration::from_secs(50)).await.unwrap();
         let stored = jobs.blobs.get(&data.blob_key(&want.output)).await.unwrap().unwrap();

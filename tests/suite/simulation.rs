@@ -213,7 +213,7 @@ impl Maker for World {
 }
 
 fn task(segment: u32, kbps: u32) -> (Data, Output) {
-    let source = Source { key: "a.mp4".into(), version: "1".into(), size: 1, ladder: "720".parse().unwrap() };
+    let source = Source::file("a.mp4", "1", 1, "720".parse().unwrap());
     let encoding = Encoding {
         size: Size { width: 64, height: 36 },
         rate: FrameRate::new(30, 1),

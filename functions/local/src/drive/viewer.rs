@@ -69,9 +69,9 @@ impl Viewer {
         )
     }
 
-    /// The qualities, largest first, and then the sound.
+    /// The qualities, largest first, then the sound, and then any subtitles.
     pub async fn renditions(&self, key: &str) -> Result<Vec<Rendition>> {
-        let master = String::from_utf8(self.get(Self::master_path(key)).await?)?;
+        let master = self.text(Self::master_path(key)).await?;
         let lines: Vec<&str> = master.lines().collect();
         let variants =
             lines.windows(2).filter(|pair| pair[0].starts_with("#EXT-X-STREAM-INF:")).map(|pair| (pair[0], pair[1]));
@@ -86,8 +86,12 @@ impl Viewer {
         variants.chain(sound).map(rendition).collect()
     }
 
+    pub async fn text(&self, target: impl AsRef<str>) -> Result<String> {
+        Ok(String::from_utf8(self.get(target).await?)?)
+    }
+
     pub async fn playlist(&self, rendition: &Rendition) -> Result<Playlist> {
-        let text = String::from_utf8(self.get(&rendition.url).await?)?;
+        let text = self.text(&rendition.url).await?;
         let lines: Vec<&str> = text.lines().collect();
         let init = lines.iter().find_map(|line| attribute(line, "URI")).context("the playlist has no init segment")?;
         let segments = lines
@@ -124,7 +128,7 @@ impl Viewer {
 
     /// The sum of the series on `/metrics` that start with `series`, after the product's prefix.
     pub async fn metric(&self, series: &str) -> Result<f64> {
-        let text = String::from_utf8(self.get("metrics").await?)?;
+        let text = self.text("metrics").await?;
         let lines =
             text.lines().filter(|line| line.strip_prefix("braidcast_").is_some_and(|rest| rest.starts_with(series)));
         Ok(lines.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum())
@@ -138,6 +142,10 @@ impl Rendition {
 }
 
 fn attribute<'a>(tag: &'a str, name: &str) -> Option<&'a str> {
-    let (_, value) = tag.split_once(&format!("{name}="))?;
-    value.strip_prefix('"').map_or(value.split(',').next(), |quoted| quoted.split('"').next())
+    let mut quoted = false;
+    let mut pairs = tag.split_once(':')?.1.split(move |letter| {
+        quoted ^= letter == '"';
+        letter == ',' && !quoted
+    });
+    pairs.find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.trim_matches('"')))
 }
