@@ -61,9 +61,8 @@ fn stem(key: &str) -> &str {
 fn addition<'a>(video: &str, file: &'a str, neighbours: &[String]) -> Option<&'a str> {
     let extension = &file[stem(file).len()..];
     // `film.2.en.srt` is not for `film.mkv` if there is a `film.2.mkv`.
-    let is_another_videos = neighbours
-        .iter()
-        .any(|other| stem(other).len() > stem(video).len() && file.starts_with(stem(other)) && is_listed(other));
+    let shared = |video: &str| [video, stem(video)].into_iter().find(|start| file.starts_with(start)).map(str::len);
+    let is_another_videos = neighbours.iter().any(|other| shared(other) > shared(video) && is_listed(other));
     let addition = stem(file).strip_prefix(video).or(stem(file).strip_prefix(stem(video)))?;
     let is_text = FILE_EXTENSIONS.iter().any(|known| known.eq_ignore_ascii_case(extension));
     (is_text && !is_another_videos && !addition.contains('/')).then_some(addition)
@@ -156,7 +155,7 @@ mod tests {
 
     #[test]
     fn a_file_belongs_to_the_video_whose_name_it_shares_most_of() {
-        let files = "a/f.2.en.srt a/f.2.mkv a/f.SRT a/f.en.forced.ass a/f.extras/b.srt a/f.mkv a/f.mkv.de.vtt a/f.nfo";
+        let files = "a/f.2.en.srt a/f.2.mkv a/f.SRT a/f.en.forced.ass a/f.extras/b.srt a/f.mkv a/f.mkv.de.vtt a/f.mp4 a/f.mp4.srt a/f.nfo";
         let files: Vec<String> = files.split(' ').map(Into::into).collect();
         let additions = |video| files.iter().filter_map(|file| addition(video, file, &files)).collect::<Vec<_>>();
         assert_eq!(additions("a/f.mkv"), ["", "en.forced.", ".de."]);

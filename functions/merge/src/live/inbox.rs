@@ -86,10 +86,14 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    pub fn take_init(&mut self, init: &Upload) {
+    /// An encoder sends it just before its first segment, which may overtake it.
+    pub fn take_init(&mut self, init: &Upload, at: WallTime) {
         self.init = Some(init.clone());
-        let waiting = self.arrivals.iter_mut().filter(|arrival| arrival.uploads().is_none());
-        waiting.for_each(|arrival| arrival.init = Some(init.clone()));
+        for arrival in self.arrivals.iter_mut().filter(|arrival| arrival.needs_init && arrival.init != self.init) {
+            if arrival.init.is_none() || at <= arrival.at + SAME_MOMENT {
+                (arrival.init, arrival.contents) = (Some(init.clone()), None);
+            }
+        }
     }
 
     pub fn take_segment(&mut self, arrival: &Arrival) -> Result<(), TurnedAway> {
@@ -120,11 +124,15 @@ impl Inbox {
         self.arrivals.iter().filter(|arrival| arrival.contents.is_none() && arrival.uploads().is_some())
     }
 
-    /// `None` takes it out, because it cannot be played.
-    pub fn note_contents(&mut self, upload: &Upload, contents: Option<&Contents>) {
-        self.arrivals.retain(|arrival| arrival.upload != *upload || contents.is_some());
-        let found = self.arrivals.iter_mut().filter(|arrival| arrival.upload == *upload);
-        found.for_each(|arrival| arrival.contents = contents.cloned());
+    /// `None` takes it out, because it cannot be played. False if it has been given another init segment since.
+    pub fn note_contents(&mut self, examined: &Arrival, contents: Option<&Contents>) -> bool {
+        let Some(at) = self.arrivals.iter().position(|arrival| arrival.upload == examined.upload) else { return true };
+        match contents {
+            _ if self.arrivals[at].init != examined.init => return false,
+            Some(contents) => self.arrivals[at].contents = Some(contents.clone()),
+            None => _ = self.arrivals.remove(at),
+        }
+        true
     }
 
     /// Takes out the segments that came twice, and those whose init segment never came.

@@ -106,22 +106,22 @@ impl Front {
             let upload = Upload { key: name.blob_prefix() + &blob, size: bytes.len() as u64 };
             self.jobs.blobs.create(&upload.key, bytes.clone()).await.map(|_| upload)
         };
-        let mut status = StatusCode::OK;
+        let (at, mut status) = (self.now(), StatusCode::OK);
         match recognise(&bytes)? {
             Kind::MasterPlaylist => {}
             Kind::Playlist(listing) => {
-                self.change_stream(name, |stream| stream.inbox.take_playlist(&listing, self.now())).await?;
+                self.change_stream(name, |stream| stream.inbox.take_playlist(&listing, at)).await?;
                 // An unwatched stream has no other requests to help it on.
                 self.stream(name).await?;
             }
             Kind::Init => {
                 // Named by its bytes, so that sending it again is no change.
                 let init = store(format!("init-{}", digest())).await?;
-                let (stream, ()) = self.change_stream(name, |stream| stream.inbox.take_init(&init)).await?;
+                let (stream, ()) = self.change_stream(name, |stream| stream.inbox.take_init(&init, at)).await?;
                 self.examine_left(name, &stream, |_| true).await;
             }
             Kind::Segment { needs_init } => {
-                let (at, upload) = (self.now(), store(random_secret()).await?);
+                let upload = store(random_secret()).await?;
                 let arrival =
                     Arrival { name: file.into(), digest: digest(), upload, at, needs_init, init: None, contents: None };
                 status = self.take_segment(name, arrival).await?;

@@ -68,8 +68,9 @@ impl Front {
             }
             Err(error) => return Err(error).explain(&data.source.key),
         };
-        self.change_stream(name, |stream| stream.inbox.note_contents(&arrival.upload, found.as_ref().ok())).await?;
-        let Err(reason) = found else { return Ok(()) };
+        let (_, holds) =
+            self.change_stream(name, |stream| stream.inbox.note_contents(arrival, found.as_ref().ok())).await?;
+        let (Err(reason), true) = (found, holds) else { return Ok(()) };
         self.jobs.blobs.delete(&arrival.upload.key).await?;
         Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, format_args!("it cannot be played: {reason}")))
     }

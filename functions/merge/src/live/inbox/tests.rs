@@ -93,3 +93,18 @@ fn any_order_of_arrival_gives_the_same_recording() {
         assert_eq!(told.replace('.', ""), "a0 a1 a2 a3 a4", "{steps:?}");
     }
 }
+
+#[test]
+fn a_fragment_that_overtakes_its_init_segment_is_examined_with_it() {
+    let ([old, new], mut inbox) = (["old", "new"].map(|key| Upload { key: key.into(), size: 1 }), Inbox::default());
+    inbox.take_init(&old, WallTime(0));
+    for (name, at) in [("last", 2000), ("first", 9000)] {
+        inbox
+            .take_segment(&Arrival { needs_init: true, contents: None, ..arrival(name, "", 0, WallTime(at)) })
+            .unwrap();
+    }
+    let overtaking = inbox.unexamined().last().unwrap().clone();
+    inbox.take_init(&new, WallTime(9001));
+    assert!(!inbox.note_contents(&overtaking, None));
+    assert!(inbox.unexamined().map(|arrival| arrival.init.clone()).eq([Some(old), Some(new)]));
+}
