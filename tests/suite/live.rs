@@ -49,11 +49,12 @@ async fn on_air(server: &Server) -> Vec<String> {
 async fn what_ffmpeg_publishes_becomes_a_seamless_recording() {
     let (library, pattern) = (Library::empty(), Pattern::default());
     let server = library.serve_with_secret(&NEVER_SILENT);
+    std::fs::write(library.file("a.srt"), "1\n00:00:01,000 --> 00:00:05,000\nHello\n").unwrap();
     let at_44_khz = Pattern { sample_rate: 44100, fps: "30000/1001", ..pattern.clone() };
     // The clock wraps 3 s in.
     let wrapping = format!("{H264} -output_ts_offset {}", (1_u64 << 33) as f64 / 90_000.0 - 3.0);
     for (name, pattern, options) in [
-        ("ts", &pattern, H264),
+        ("ts-with-subtitles", &pattern, &*format!("-i {} {H264}", library.file("a.srt").display())),
         ("fmp4", &at_44_khz, &format!("{H264} -hls_segment_type fmp4")),
         ("wrap", &at_44_khz, &wrapping),
         ("one-long-gop", &pattern, "-c:v libx264 -preset veryfast -pix_fmt yuv420p -c:a mp2"),

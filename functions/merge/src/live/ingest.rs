@@ -108,7 +108,7 @@ impl Front {
         };
         let (at, mut status) = (self.now(), StatusCode::OK);
         match recognise(&bytes)? {
-            Kind::MasterPlaylist => {}
+            Kind::Unused => {}
             Kind::Playlist(listing) => {
                 self.change_stream(name, |stream| stream.inbox.take_playlist(&listing, at)).await?;
                 // An unwatched stream has no other requests to help it on.

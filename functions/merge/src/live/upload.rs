@@ -13,8 +13,8 @@ const TS_SYNC_BYTE: u8 = 0x47;
 #[derive(Debug, PartialEq)]
 pub enum Kind {
     Playlist(Listing),
-    /// Viewers get a ladder of ours, so this says nothing that is needed.
-    MasterPlaylist,
+    /// A master playlist, or the subtitles that FFmpeg sends unasked if its input has any.
+    Unused,
     Init,
     /// MPEG-TS stands alone, and a fragment of MP4 needs an init segment.
     Segment {
@@ -29,6 +29,9 @@ fn unsupported(why: &str) -> Problem {
 pub fn recognise(bytes: &[u8]) -> Result<Kind, Problem> {
     if bytes.is_empty() {
         return Err(Problem::bad_request("it is empty"));
+    }
+    if bytes.starts_with(b"WEBVTT") {
+        return Ok(Kind::Unused);
     }
     if bytes.starts_with(b"#EXTM3U") {
         return playlist(bytes);
@@ -72,7 +75,10 @@ fn playlist(bytes: &[u8]) -> Result<Kind, Problem> {
         text.contains("#EXT-X-TARGETDURATION:") && text.matches("#EXTINF:").count() == media.segments.len()
     };
     let media = match m3u8_rs::parse_playlist_res(text.as_bytes()) {
-        Ok(Playlist::MasterPlaylist(_)) => return Ok(Kind::MasterPlaylist),
+        Ok(Playlist::MasterPlaylist(_)) => return Ok(Kind::Unused),
+        Ok(Playlist::MediaPlaylist(media)) if media.segments.iter().any(|segment| segment.uri.ends_with(".vtt")) => {
+            return Ok(Kind::Unused);
+        }
         Ok(Playlist::MediaPlaylist(media)) if is_whole(&media) => media,
         _ => return Err(Problem::bad_request("a playlist needs EXT-X-TARGETDURATION, and EXTINF before each segment")),
     };

@@ -16,6 +16,8 @@ use crate::index::{AudioIndex, Index, SlotClock, VideoIndex};
 use crate::source_file::SourceFile;
 
 const CLOCK: TimeBase = TimeBase { seconds: 1, ticks: TICKS_PER_SECOND as i32 };
+/// The first piece sets a recording's rate, and a screen that is idle then will not stay so.
+const SLOWEST_FPS: f64 = 23.0;
 
 fn no_picture() -> Failure {
     Failure::unplayable("it holds no picture, and a live stream needs one")
@@ -37,6 +39,7 @@ pub fn examine(file: &Arc<SourceFile>) -> Result<Contents, Failure> {
     }
     let sound =
         audio.first().map(|(track, first)| Sound { end: ticks(track, track.end()), phase: first.cadence.phase });
+    let rate = FrameRate::new(rate.numerator() * (SLOWEST_FPS / rate.fps()).ceil() as u32, rate.denominator());
     Ok(Contents { size: first.size(), rate, pictures, sound })
 }
 
