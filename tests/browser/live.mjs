@@ -23,8 +23,9 @@ assert(clip, USAGE);
 
 const [operator, viewer] = [await newPage(), await newPage()];
 const video = viewer.locator("video");
-const field = (label) => operator.getByLabel(label, { exact: true }).inputValue();
-const shown = (text) => operator.getByRole("listitem").getByText(text).first().waitFor();
+const row = operator.getByRole("listitem").filter({ has: operator.getByText(options.stream, { exact: true }) });
+const field = (label) => row.getByLabel(label, { exact: true }).inputValue();
+const shown = (text) => row.getByText(text).first().waitFor();
 let encoder;
 
 await run([create, openEarly, showRefusal, playLive, ...(secondClip ? [reconnect] : []), playToEnd, playRecording]);

@@ -69,7 +69,7 @@ async fn with_a_secret_nothing_is_listed_played_or_encoded_without_leave() {
         for request in [request(), request().bearer_auth("wrong"), request().bearer_auth(&other)] {
             assert!(matches!(problem(request).await.0, 401 | 403), "{method} {path}");
         }
-        if !path.ends_with("master.m3u8") && !path.ends_with("info") {
+        if !["master.m3u8", "info", "poster.jpg"].iter().any(|for_viewers| path.ends_with(for_viewers)) {
             assert_eq!(problem(request().bearer_auth(&own)).await.0, 401, "a viewer token opened {method} {path}");
         }
     }

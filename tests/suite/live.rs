@@ -201,7 +201,7 @@ async fn bad_uploads_are_refused_and_shown_and_change_nothing() {
     let noise = || std::iter::repeat_with(|| fastrand::u8(..));
     let like_ts: Vec<u8> = (0..200).flat_map(|_| [0x47].into_iter().chain(noise().take(187))).collect();
     for (file, bytes, status, cause) in [
-        ("../0123/index1.ts", pieces[1].clone(), 403, "key is wrong"),
+        ("../0123/index1.ts", pieces[1].clone(), 401, "key is wrong"),
         ("index1.ts", pieces[1].repeat(33_000_000 / pieces[1].len()), 413, "at most 32000000 bytes"),
         ("index1.ts", noise().take(100_000).collect(), 415, "not an HLS playlist"),
         ("index1.ts", like_ts, 422, "cannot be played"),
@@ -273,7 +273,7 @@ async fn a_vanished_encoder_leaves_a_recording_that_outlasts_the_next_broadcast(
         assert_eq!(viewer.request(Method::DELETE, &path).send().await.unwrap().status(), 204);
         assert_eq!((uploads(), problem(viewer.request(Method::GET, playlist)).await.0), (left, 404));
     }
-    assert_eq!(problem(encoder.upload("index1.ts", &*pieces[1])).await.0, 403);
+    assert_eq!(problem(encoder.upload("index1.ts", &*pieces[1])).await.0, 401);
 }
 
 #[tokio::test]
@@ -309,7 +309,7 @@ async fn a_stream_is_on_air_while_it_lasts_and_each_key_opens_only_its_own_door(
     }
 
     json(viewer.request(Method::POST, &format!("v1/live/{path}?new_key=true"))).await;
-    assert_eq!(problem(encoder.upload("index1.ts", &*pieces[1])).await.0, 403);
+    assert_eq!(problem(encoder.upload("index1.ts", &*pieces[1])).await.0, 401);
     Encoder::create(viewer, NAME).await.unwrap().publish(1, &*pieces[1], true).await.unwrap();
     reaches(viewer, &path, "ended").await;
     assert!(on_air(&server).await.is_empty());

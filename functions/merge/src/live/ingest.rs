@@ -68,7 +68,7 @@ async fn receive(front: Arc<Front>, method: Method, path: IngestPath, body: Body
     let too_slow = || Problem::new(StatusCode::REQUEST_TIMEOUT, "it took too long to arrive: lower the bit rate");
     let outcome =
         match (admitted, timeout(UPLOAD_PATIENCE, read(body, limit)).await.unwrap_or_else(|_| Err(too_slow()))) {
-            (None, _) => Err(Problem::forbidden("the stream key is wrong")),
+            (None, _) => Err(Problem::new(StatusCode::UNAUTHORIZED, "the stream key is wrong")),
             (Some(_), Err(refusal)) => Err(refusal),
             (Some(_), Ok(_)) if method == Method::DELETE => Ok(StatusCode::OK),
             (Some((name, _)), Ok(bytes)) => front.take_upload(name, &path.file, bytes).await,
