@@ -2,16 +2,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use braidcast_models::Model;
+use braidcast_models::{Files, Model};
 use braidcast_storage::{EventLog, Memory, WallTime};
 use braidcast_tracker::{Decision, SCHEMA, Tracker, TrackerSettings};
-use bytes::Bytes;
 use fastrand::Rng;
 use rayon::prelude::*;
 
 use super::event::Observation;
 use super::{Event, Network, Policy, Rates, fitting, transitions};
-use crate::torch::{Fitted, Python, WEIGHTS};
+use crate::torch::{Fitted, Python, weights_of};
 
 pub const SHIPPED_WEIGHTS: &[u8] = include_bytes!("../../../../models/tracker/weights.pt");
 /// The same model, fitted to one event alone.
@@ -58,12 +57,10 @@ pub struct Training<'a> {
 }
 
 impl Training<'_> {
-    /// `start` is a model and its weights. Without one, the first pass is played by a model that knows nothing.
-    pub fn run(&self, start: Option<(Bytes, Bytes)>, progress: &(dyn Fn(&str) + Sync)) -> Result<Fitted> {
-        let (mut onnx, mut weights) = match start {
-            Some((onnx, weights)) => (onnx, Some(weights)),
-            None => (crate::onnx::indifferent_model(&SCHEMA).into(), None),
-        };
+    /// Without a `start`, the first pass is played by a model that knows nothing.
+    pub fn run(&self, start: Option<Files>, progress: &(dyn Fn(&str) + Sync)) -> Result<Fitted> {
+        let mut weights = start.as_ref().map(|files| weights_of(files, SHIPPED_WEIGHTS));
+        let mut onnx = start.map_or_else(|| crate::onnx::indifferent_model(&SCHEMA).into(), |files| files.onnx);
         let (mut random, mut decisions, mut fitted) = (Rng::with_seed(self.seed), Vec::new(), None::<Fitted>);
         for pass in 1..=self.passes {
             let seeds: Vec<u64> = (0..self.events).map(|_| random.u64(..)).collect();
@@ -82,7 +79,7 @@ impl Training<'_> {
             let mut latest =
                 self.python.fit(fitting(&transitions(&decisions), self.steps, random.u64(..1 << 62), weights))?;
             latest.seconds += fitted.map_or(0.0, |earlier| earlier.seconds);
-            (onnx, weights) = (latest.files.onnx.clone(), latest.files.extras.get(WEIGHTS).cloned());
+            (onnx, weights) = (latest.files.onnx.clone(), Some(weights_of(&latest.files, SHIPPED_WEIGHTS)));
             fitted = Some(latest);
         }
         Ok(fitted.expect("there is at least one pass"))
