@@ -23,12 +23,13 @@ assert(clip, USAGE);
 
 const [operator, viewer] = [await newPage(), await newPage()];
 const video = viewer.locator("video");
-const row = operator.getByRole("listitem").filter({ has: operator.getByText(options.stream, { exact: true }) });
+const row = operator.getByLabel("Live streams").getByRole("listitem").filter({ has: operator.getByText(options.stream, { exact: true }) });
 const field = (label) => row.getByLabel(label, { exact: true }).inputValue();
 const shown = (text) => row.getByText(text).first().waitFor();
 let encoder;
 
-await run([create, openEarly, showRefusal, playLive, ...(secondClip ? [reconnect] : []), playToEnd, playRecording]);
+const whileOnAir = secondClip ? [findAudience, reconnect] : [];
+await run([create, openEarly, showRefusal, playLive, ...whileOnAir, playToEnd, playRecording]);
 encoder?.kill("SIGKILL");
 
 async function create() {
@@ -75,8 +76,16 @@ async function playLive() {
   await viewer.screenshot({ path: `${options.screenshots}viewer.png` });
 }
 
-async function reconnect() {
+async function findAudience() {
   await shown(/encoding .*audio/);
+  const swarm = new URL(`v1/swarm?${new URLSearchParams({ name: `.live/${options.stream}` })}`, base);
+  const headers = { Authorization: `Bearer ${options.secret}` };
+  await until("the viewer is in the swarm", async () => (await (await fetch(swarm, { headers })).json()).peers.length);
+  const tile = operator.getByRole("link").filter({ hasText: "On air" }).first();
+  assert.equal(await tile.getAttribute("href"), await field("Viewer's link"), "the recommender leads to the stream");
+}
+
+async function reconnect() {
   encoder.kill("SIGKILL");
   await once(encoder, "exit");
   await publish(secondClip);

@@ -2,6 +2,8 @@
 
 import { problemDetail } from "./api.js";
 import { byId, setText } from "./dom.js";
+import { HlsJsP2PEngine } from "./p2p-media-loader-hlsjs.js";
+import { createPlayer } from "./peers.js";
 import { sleep } from "./poll.js";
 
 /** @import { default as HlsPlayer } from "hls.js" */
@@ -54,10 +56,12 @@ function start(asLive) {
   if (Hls.isSupported()) {
     // Whatever is buffered of a recording is encoded, watched or not.
     const buffers = { maxBufferLength: 10, maxMaxBufferLength: 10, backBufferLength: 60 };
-    const hls = new Hls({ ...buffers, liveSyncDurationCount: BEHIND });
+    const [url, config] = [address("master.m3u8"), { ...buffers, liveSyncDurationCount: BEHIND }];
+    // Peers know a segment by its number, which each of a stream's recordings uses again.
+    const hls = asLive ? createPlayer({ Hls, HlsJsP2PEngine, url, swarm: `.live/${name}`, config }) : new Hls(config);
     hls.on(Hls.Events.ERROR, (_, { fatal }) => fatal && startOver());
     hls.attachMedia(video);
-    hls.loadSource(address("master.m3u8"));
+    hls.loadSource(url);
     playing = { asLive, stop: () => hls.destroy() };
   } else {
     video.src = address("master.m3u8");

@@ -2,10 +2,12 @@
 
 import { element, setText } from "./dom.js";
 import { clock } from "./format.js";
+import { swarmLink } from "./places.js";
 
 /**
  * @typedef {object} Stream
  * @property {string} name
+ * @property {string} key
  * @property {"waiting" | "live" | "ended"} state
  * @property {number} duration
  * @property {string} ingest_url
@@ -21,7 +23,19 @@ import { clock } from "./format.js";
 
 const STATES = { waiting: "Waiting", live: "Live", ended: "Recorded" };
 /** Well within a token's twelve hours. */
-const REBUILD_MS = 3_600_000;
+const KEEP_TOKEN_MS = 3_600_000;
+
+/** @type {Map<string, {token: string | null, until: number}>} */
+const tokens = new Map();
+
+/**
+ * Every answer has a new one, and a link that changed with it would keep losing its selection.
+ * @param {Stream} stream
+ */
+function steadyToken({ name, token }) {
+  if (Date.now() > (tokens.get(name)?.until ?? 0)) tokens.set(name, { token, until: Date.now() + KEEP_TOKEN_MS });
+  return tokens.get(name)?.token;
+}
 
 /** @param {string} name */
 export const streamPath = (name) => `v1/live/${encodeURIComponent(name)}`;
@@ -57,8 +71,7 @@ export class StreamRow {
     const lines = refusals.map(({ at, file, detail }) => `${moment(at * 1000)}: ${file} was refused: ${detail}`);
     setText(this.#refusals, lines.join("\n"));
 
-    // Every answer has a new token, and rebuilding for that would drop a selection.
-    const from = JSON.stringify([stream.ingest_url, finished(stream), Math.floor(Date.now() / REBUILD_MS)]);
+    const from = JSON.stringify([stream.ingest_url, finished(stream), steadyToken(stream)]);
     if (from !== this.#builtFrom) this.#fields.replaceChildren(...fields(stream, this.#act));
     this.#builtFrom = from;
   }
@@ -90,6 +103,7 @@ function fields(stream, act) {
       "p",
       "actions",
       link("Watch", viewerLink(stream)),
+      Object.assign(link("Swarm", swarmLink(stream.key)), { target: "" }),
       ask("New key", "The present key will stop working at once. Go on?", "POST", `${path}?new_key=true`),
       ask("Delete stream", `Delete “${stream.name}” and all its recordings for good?`, "DELETE", path),
     ),
@@ -101,8 +115,8 @@ function fields(stream, act) {
  * @param {Stream} stream
  * @param {number} [recording]
  */
-function viewerLink({ name, token }, recording) {
-  const parameters = new URLSearchParams({ stream: name });
+export function viewerLink(stream, recording) {
+  const [parameters, token] = [new URLSearchParams({ stream: stream.name }), steadyToken(stream)];
   if (recording) parameters.set("recording", String(recording));
   if (token) parameters.set("token", token);
   return new URL(`watch#${parameters}`, document.baseURI).href;

@@ -3,14 +3,14 @@
 import { call } from "./api.js";
 import { element, setText } from "./dom.js";
 import { poll } from "./poll.js";
-import { StreamRow, streamPath } from "./stream-row.js";
+import { StreamRow, streamPath, viewerLink } from "./stream-row.js";
 
 /** @import { Stream } from "./stream-row.js" */
 
 const REFRESH_MS = 2000;
 
-/** @param {AbortSignal} session */
-export function showStreams(session) {
+/** @param {AbortSignal} visit */
+export function showStreams(visit) {
   const name = Object.assign(element("input", ""), { required: true, ariaLabel: "Stream name", placeholder: "Name" });
   const form = element("form", "", name, element("button", "", "New stream"));
   const note = Object.assign(element("p", "quiet"), { role: "status" });
@@ -18,7 +18,7 @@ export function showStreams(session) {
   const header = element("header", "", element("div", "", element("h2", "", "Live"), note), form);
   const card = Object.assign(element("section", "card streams", header, list), { ariaLabel: "Live streams" });
   document.querySelector("main")?.prepend(card);
-  session.addEventListener("abort", () => card.remove());
+  visit.addEventListener("abort", () => card.remove());
 
   /** @type {Map<string, StreamRow>} */
   const rows = new Map();
@@ -26,7 +26,7 @@ export function showStreams(session) {
   let failure = "";
 
   async function refresh() {
-    const streams = await readAll(session);
+    const streams = await readAll(visit);
     for (const [known, row] of rows) {
       if (!streams.some((stream) => stream.name === known) && rows.delete(known)) row.item.remove();
     }
@@ -41,7 +41,7 @@ export function showStreams(session) {
 
   /** @type {(method: string, path: string) => Promise<void>} */
   async function act(method, path) {
-    failure = await call(path, { method, signal: session }).then(
+    failure = await call(path, { method, signal: visit }).then(
       () => "",
       (error) => error.message,
     );
@@ -54,8 +54,14 @@ export function showStreams(session) {
     rows.get(name.value.trim())?.open();
     if (!failure) form.reset();
   });
-  poll({ everyMs: REFRESH_MS, signal: session, refresh, failed: (why) => setText(note, why) });
+  poll({ everyMs: REFRESH_MS, signal: visit, refresh, failed: (why) => setText(note, why) });
 }
+
+/**
+ * Each stream's link for viewers, by its name.
+ * @param {AbortSignal} signal
+ */
+export const streamLinks = async (signal) => new Map((await readAll(signal)).map((each) => [each.name, viewerLink(each)]));
 
 /** @param {AbortSignal} signal */
 async function readAll(signal) {
