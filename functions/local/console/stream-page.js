@@ -56,7 +56,7 @@ function start(asLive) {
   if (Hls.isSupported()) {
     // Whatever is buffered of a recording is encoded, watched or not.
     const buffers = { maxBufferLength: 10, maxMaxBufferLength: 10, backBufferLength: 60 };
-    const [url, config] = [address("master.m3u8"), { ...buffers, liveSyncDurationCount: BEHIND }];
+    const [url, config] = [address("master.m3u8"), { ...buffers, enableWorker: false, liveSyncDurationCount: BEHIND }];
     // Peers know a segment by its number, which each of a stream's recordings uses again.
     const hls = asLive ? createPlayer({ Hls, HlsJsP2PEngine, url, swarm: `.live/${name}`, config }) : new Hls(config);
     hls.on(Hls.Events.ERROR, (_, { fatal }) => fatal && startOver());
