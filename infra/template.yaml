@@ -197,6 +197,15 @@ Resources:
         PostTokens: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: POST, Path: /v1/tokens } }
         GetPlay: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: GET, Path: '/v1/play/{path+}' } }
         HeadPlay: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: HEAD, Path: '/v1/play/{path+}' } }
+        GetStreams: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: GET, Path: /v1/live } }
+        HeadStreams: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: HEAD, Path: /v1/live } }
+        GetStream: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: GET, Path: '/v1/live/{path+}' } }
+        HeadStream: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: HEAD, Path: '/v1/live/{path+}' } }
+        PostStream: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: POST, Path: '/v1/live/{path+}' } }
+        DeleteStream: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: DELETE, Path: '/v1/live/{path+}' } }
+        PutUpload: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: PUT, Path: '/v1/ingest/{path+}' } }
+        PostUpload: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: POST, Path: '/v1/ingest/{path+}' } }
+        DeleteUpload: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: DELETE, Path: '/v1/ingest/{path+}' } }
         Preflight: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: OPTIONS, Path: '/{path+}' } }
 
   FrontLogs:
@@ -233,13 +242,17 @@ Resources:
                 Effect: Allow
                 Action: ['s3:GetObject', 's3:DeleteObject']
                 Resource: !Sub ${StateBucket.Arn}/cache/*
+              - Sid: StateRecordings
+                Effect: Allow
+                Action: ['s3:PutObject', 's3:DeleteObject']
+                Resource: !Sub ${StateBucket.Arn}/recordings/*
               - Sid: StateModels
                 Effect: Allow
                 Action: ['s3:GetObject']
                 Resource: !Sub ${StateBucket.Arn}/models/*
               - Sid: TableItems
                 Effect: Allow
-                Action: ['dynamodb:GetItem', 'dynamodb:PutItem', 'dynamodb:DeleteItem']
+                Action: ['dynamodb:GetItem', 'dynamodb:PutItem', 'dynamodb:DeleteItem', 'dynamodb:Query']
                 Resource: !GetAtt Table.Arn
               - Sid: WorkerInvoke
                 Effect: Allow
@@ -308,6 +321,10 @@ Resources:
                 Effect: Allow
                 Action: ['s3:GetObject', 's3:PutObject']
                 Resource: !Sub ${StateBucket.Arn}/cache/*
+              - Sid: StateRecordings
+                Effect: Allow
+                Action: ['s3:GetObject']
+                Resource: !Sub ${StateBucket.Arn}/recordings/*
               - Sid: TableItems
                 Effect: Allow
                 Action: ['dynamodb:GetItem', 'dynamodb:PutItem', 'dynamodb:DeleteItem']
@@ -573,6 +590,19 @@ Resources:
           - !Sub const PUBLIC_PLAYBACK = ${PublicPlayback};
           - INSERT edge/check-token.js
 
+  # The API sees its own name as the host, and a stream's URLs must lead viewers to the CDN.
+  NameHost:
+    Type: AWS::CloudFront::Function
+    Properties:
+      Name: !Sub ${AWS::StackName}-${AWS::Region}-host
+      AutoPublish: true
+      FunctionConfig: { Runtime: cloudfront-js-2.0, Comment: Tells the front which host the caller asked }
+      FunctionCode: |
+        function handler(event) {
+          event.request.headers['x-forwarded-host'] = event.request.headers.host;
+          return event.request;
+        }
+
   # The key is the path, and whether the viewer takes gzip. The front's Cache-Control decides what is kept.
   PlayCachePolicy:
     Type: AWS::CloudFront::CachePolicy
@@ -625,6 +655,8 @@ Resources:
           CachePolicyId: 4135ea2d-6df8-44a3-9df3-4b5a84be39ad # Managed-CachingDisabled
           OriginRequestPolicyId: b689b0a8-53d0-40ab-baf2-68738e2966ac # Managed-AllViewerExceptHostHeader
           ResponseHeadersPolicyId: 60669652-455b-4ae9-85a4-c4c02393f86c # Managed-SimpleCORS
+          FunctionAssociations:
+            - { EventType: viewer-request, FunctionARN: !GetAtt NameHost.FunctionMetadata.FunctionARN }
         CacheBehaviors:
           - PathPattern: /v1/play/*
             TargetOriginId: shielded

@@ -21,13 +21,16 @@ const MAX_ANSWER_BYTES: usize = 6 << 20;
 pub async fn viewer(emulator: &Emulator) -> Viewer {
     let (service, http) = (emulator.url.clone(), braidcast::drive::loopback_client());
     Template::read();
-    let gateway = Router::new().fallback(async move |request: Request| {
+    let invoke = async move |request: Request| {
         let Some((function, event)) = event(request).await else { return StatusCode::NOT_FOUND.into_response() };
         let answer =
             http.post(invocations_url(&service, function)).json(&event).send().await.unwrap().bytes().await.unwrap();
         assert!(answer.len() <= MAX_ANSWER_BYTES, "Lambda would refuse an answer of {} bytes", answer.len());
         response(&serde_json::from_slice(&answer).unwrap())
-    });
+    };
+    // A client that hangs up does not stop an invocation.
+    let gateway = Router::new()
+        .fallback(async move |request: Request| tokio::spawn(async move { invoke(request).await }).await.unwrap());
     let mut viewer = Viewer::new(&serve(gateway).await).unwrap();
     viewer.api_key = Some(SECRET.into());
     viewer
@@ -50,7 +53,8 @@ async fn event(request: Request) -> Option<(&'static str, Value)> {
         reqwest::Url::parse(&format!("http://gateway/?{query}")).unwrap().query_pairs().collect();
     event["pathParameters"] = rest.map(|rest| ("path", rest)).into_iter().collect();
     event["headers"] = head.headers.iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap())).collect();
-    event["body"] = json!(String::from_utf8(to_bytes(body, usize::MAX).await.unwrap().into()).unwrap());
+    event["body"] = json!(BASE64_STANDARD.encode(to_bytes(body, usize::MAX).await.unwrap()));
+    event["isBase64Encoded"] = json!(true);
     event["routeKey"] = json!(route);
     event["requestContext"]["routeKey"] = json!(route);
     event["requestContext"]["http"]["method"] = json!(head.method.as_str());

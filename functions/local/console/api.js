@@ -126,7 +126,7 @@ function post(path, body, options) {
  * @param {string} path
  * @param {RequestInit} options
  */
-async function call(path, options) {
+export async function call(path, options) {
   const headers = new Headers(options.headers);
   const apiKey = sessionStorage.getItem(API_KEY);
   // A header holds bytes, and `Headers` throws on text beyond Latin-1.
@@ -135,7 +135,7 @@ async function call(path, options) {
   const response = await fetch(path, { ...options, headers, cache: "no-store" }).catch((cause) => {
     throw new Error("The server cannot be reached.", { cause });
   });
-  if (response.ok) return response.json();
+  if (response.ok) return response.status === 204 ? null : response.json();
   if (response.status === 401) access.dispatchEvent(new Event("refused"));
   throw new Error(problemDetail(response.status, await response.text()));
 }

@@ -6,6 +6,7 @@ import { showLibrary } from "./library.js";
 import { showModels } from "./models.js";
 import { currentPlace } from "./places.js";
 import { showShelves } from "./shelves.js";
+import { showStreams } from "./streams.js";
 import { showSwarm } from "./swarm.js";
 import { watch } from "./watch.js";
 
@@ -50,6 +51,7 @@ function openChosen() {
   document.title = title ? `${title} · Braidcast` : "Braidcast";
   for (const link of pages.querySelectorAll("a")) link.ariaCurrent = link.dataset.page === page ? "page" : null;
   if (page === "home") showShelves(signal);
+  if (page === "home") showStreams(signal);
   if (page === "video") watch(key, signal);
   if (page === "swarm") showSwarm(key, signal);
   if (page === "models") showModels(signal);

@@ -4,6 +4,7 @@ import { problemDetail } from "./api.js";
 import { byId } from "./dom.js";
 import { HlsJsP2PEngine } from "./p2p-media-loader-hlsjs.js";
 import { createPlayer } from "./peers.js";
+import { offerTracks } from "./tracks.js";
 
 /** @import { default as HlsPlayer, ErrorData, HlsConfig, LoadPolicy } from "hls.js" */
 
@@ -64,6 +65,7 @@ resetMenu();
 function attachHls(video, { key, url, qualities, timeline, signal, failed }) {
   const hls = createPlayer({ Hls, HlsJsP2PEngine, url, swarm: key, config: CONFIG });
   signal.addEventListener("abort", () => hls.destroy());
+  offerTracks(hls, signal);
 
   /** @param {number} level */
   function nameOf(level) {

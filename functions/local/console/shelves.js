@@ -5,6 +5,7 @@ import { byId, element, setText } from "./dom.js";
 import { plural } from "./format.js";
 import { videoLink } from "./places.js";
 import { poll } from "./poll.js";
+import { streamLinks } from "./streams.js";
 import { currentUser, keepUser } from "./viewer.js";
 
 /** @import { Channel, Item } from "./api.js" */
@@ -45,33 +46,34 @@ export function showShelves(visit) {
 
 /** @param {AbortSignal} signal */
 async function refresh(signal) {
-  const [{ videos }, { on_air }] = await Promise.all([
+  const [{ videos }, { on_air }, links] = await Promise.all([
     listVideos({ prefix: "", after: null, limit: OFFERED_VIDEOS }, signal),
     listChannels(signal),
+    streamLinks(signal),
   ]);
   const live = [...on_air, ...videos.map(({ key }) => ({ channel: key }))];
   const ask = (/** @type {boolean} */ discover) =>
     recommend({ user: currentUser(), live, discover, limit: SHELF_SIZE }, signal);
   const [yours, discover] = await Promise.all([ask(false), ask(true)]);
-  fill(byId("your-channels"), yours.items, on_air);
-  fill(byId("discover"), discover.items, on_air);
+  fill(byId("your-channels"), yours.items, on_air, links);
+  fill(byId("discover"), discover.items, on_air, links);
   setText(note, "");
 }
 
-/** @type {(shelf: HTMLElement, items: Item[], onAir: Channel[]) => void} */
-function fill(shelf, items, onAir) {
-  const tiles = items.map((item) => tile(item, onAir.find(({ channel }) => channel === item.channel)));
+/** @type {(shelf: HTMLElement, items: Item[], onAir: Channel[], links: Map<string, string>) => void} */
+function fill(shelf, items, onAir, links) {
+  const tiles = items.map((item) => tile(item, onAir.find(({ channel }) => channel === item.channel), links));
   // Rebuilding an unchanged shelf would drop the keyboard's focus.
   const shown = shelf.children;
   const isSame = tiles.length === shown.length && tiles.every((made, at) => made.isEqualNode(shown[at]));
   if (!isSame) shelf.replaceChildren(...tiles);
 }
 
-/** @type {(item: Item, onAir?: Channel) => HTMLElement} */
-function tile({ channel, reason }, onAir) {
+/** @type {(item: Item, onAir: Channel | undefined, links: Map<string, string>) => HTMLElement} */
+function tile({ channel, reason }, onAir, links) {
   const audience = typeof onAir?.viewers === "number" ? ` · ${plural(onAir.viewers, "viewer")}` : "";
   const kind = onAir ? element("small", "on-air", `On air${audience}`) : element("small", "quiet", "Library");
   const link = element("a", "tile", kind, element("b", "", channel), element("span", "quiet", reason));
-  link.href = videoLink(channel);
+  link.href = (onAir && links.get(channel)) || videoLink(channel);
   return element("li", "", link);
 }

@@ -7,7 +7,7 @@ use axum::http::header;
 use axum::routing::get;
 
 /// To a browser, `'self'` also covers the tracker's socket.
-const POLICY: &str = "default-src 'self'; media-src 'self' blob:; img-src 'self' data:; frame-ancestors 'none'";
+const POLICY: &str = "default-src 'self'; media-src 'self' blob: data:; img-src 'self' data:; frame-ancestors 'none'";
 
 macro_rules! asset {
     ($name:literal) => {
@@ -17,6 +17,7 @@ macro_rules! asset {
 
 const FILES: &[(&str, &str)] = &[
     ("/", include_str!("../console/index.html")),
+    ("/watch", include_str!("../console/stream-page.html")),
     ("/console/hls.min.js", include_str!("../../../node_modules/hls.js/dist/hls.min.js")),
     (
         "/console/p2p-media-loader-core.js",
@@ -29,6 +30,7 @@ const FILES: &[(&str, &str)] = &[
     asset!("format.js"),
     asset!("groups.js"),
     asset!("library.js"),
+    asset!("live.css"),
     asset!("main.js"),
     asset!("models.js"),
     asset!("peers.js"),
@@ -37,10 +39,14 @@ const FILES: &[(&str, &str)] = &[
     asset!("player.js"),
     asset!("poll.js"),
     asset!("shelves.js"),
+    asset!("stream-page.js"),
+    asset!("stream-row.js"),
+    asset!("streams.js"),
     asset!("swarm-map.js"),
     asset!("swarm.css"),
     asset!("swarm.js"),
     asset!("timeline.js"),
+    asset!("tracks.js"),
     asset!("viewer.js"),
     asset!("watch.js"),
 ];

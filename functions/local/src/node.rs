@@ -142,7 +142,8 @@ impl NodeSettings {
         }
         let (blobs, records) = (stores.blobs.clone(), board.records.clone());
         let jobs = Dispatcher { board, blobs: stores.blobs, launcher: Arc::new(pool) };
-        let front = Front::new(stores.library, jobs, access, self.front.ladder);
+        let front = Front::new(stores.library, jobs, access, self.front.ladder)
+            .with_reconnect_window(*self.front.reconnect_window);
         Ok(Node {
             front: front.scheduled_by(Policy::Predicted(model, Capacity::shared(cores))),
             blobs,

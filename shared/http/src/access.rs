@@ -35,6 +35,7 @@ pub struct Access {
     keys: Option<Arc<Keys>>,
     public_playback: bool,
     base_path: Arc<str>,
+    public_origin: Option<Arc<str>>,
 }
 
 /// Proof that a request may play a video: the token for the URLs that it is given, if they need one.
@@ -62,7 +63,8 @@ impl Access {
             Some(url) => url.path().trim_end_matches('/'),
             None => "",
         };
-        Ok(Self { keys, public_playback: settings.public_playback, base_path: base_path.into() })
+        let public_origin = settings.public_url.as_ref().map(|url| url.origin().ascii_serialization().into());
+        Ok(Self { keys, public_playback: settings.public_playback, base_path: base_path.into(), public_origin })
     }
 
     pub fn keys(&self) -> Option<&Keys> {
@@ -72,6 +74,11 @@ impl Access {
     /// What goes before `/v1/…` in the paths that are handed out.
     pub fn base_path(&self) -> &str {
         &self.base_path
+    }
+
+    /// The scheme and host of `--public-url`.
+    pub fn public_origin(&self) -> Option<&str> {
+        self.public_origin.as_deref()
     }
 
     pub fn operator(&self, headers: &HeaderMap) -> Result<Operator, Problem> {

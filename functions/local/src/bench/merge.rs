@@ -84,7 +84,7 @@ impl Clip {
         let library = Arc::new(Folder::open(folder)?);
         let file = library.head(key).await?.context("it is not a file")?;
         let ladder = Ladder::DEFAULT.parse().map_err(anyhow::Error::msg)?;
-        let source = Source { key: key.into(), version: file.version, size: file.size, ladder };
+        let source = Source::file(key, file.version, file.size, ladder);
         let transcoder = Transcoder::new(library, Arc::new(Memory::default()));
         let (_, probed) =
             run(&transcoder, &Data { source: source.clone(), part: Part::Index }, &[Output::Description]).await?;

@@ -5,6 +5,7 @@ mod cached;
 mod fec;
 mod figures;
 mod latency;
+mod live;
 mod long_sources;
 mod merge;
 mod overload;
@@ -61,6 +62,8 @@ enum What {
     Seek,
     /// The rate at which a cached segment is served, beside nginx. Needs ffmpeg and nginx
     Cached,
+    /// The time from a live 720p upload to its segments, and what a crowd on them costs. Needs ffmpeg
+    Live(live::LiveBench),
     /// Time jobs alone and merged, as data for `braidcast train merge`
     Merge(merge::MergeBench),
     /// Replay simulated audiences with no merging, with the simple rule and with the predictor
@@ -103,6 +106,7 @@ impl Bench {
             What::Length => long_sources::length(self.runs).await?,
             What::Seek => long_sources::seek(self.runs).await?,
             What::Cached => cached::run(self.runs).await?,
+            What::Live(bench) => bench.run(self.runs).await?,
             What::Merge(bench) => {
                 Figures { columns: &["jobs"], rows: vec![("measured".into(), vec![bench.run().await? as f64])] }
             }

@@ -1,6 +1,7 @@
 //! Drives a Braidcast server from outside, as benchmarks and tests do.
 
 mod counted;
+mod encoder;
 mod ffmpeg;
 mod lambda;
 mod server;
@@ -10,6 +11,7 @@ mod usage;
 mod viewer;
 
 pub use counted::{Counted, Counts};
+pub use encoder::Encoder;
 pub use ffmpeg::{ffmpeg, ffprobe};
 pub use lambda::{Functions, gateway_event, gateway_response};
 pub use server::Server;

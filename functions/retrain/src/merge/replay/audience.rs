@@ -71,10 +71,11 @@ pub fn videos(seed: u64) -> Arc<[Video]> {
             version: String::new(),
             size: kbps * 125 * u64::from(VIDEO_SECONDS),
             ladder: ladder.clone(),
+            feed: None,
         };
         Video {
             source,
-            description: Description { grid, video: Some(track), audio: None },
+            description: Description { grid, video: Some(track), audio: Vec::new(), text: Vec::new() },
             content: Content::random(&mut random),
         }
     };
