@@ -64,12 +64,16 @@ async fn with_a_secret_nothing_is_listed_played_or_encoded_without_leave() {
         methods.as_object().unwrap().keys().map(move |method| (method.to_uppercase(), path.as_str()))
     });
     for (method, path) in described.chain(["/metrics", "/openapi.json"].map(|path| ("GET".into(), path))) {
-        let path = if path.starts_with("/v1/play") { with_token("-") } else { path.replace("{key}", "a.mp4") };
+        let path = if path.starts_with("/v1/play") {
+            with_token("-")
+        } else {
+            path.replace("{key}", "a.mp4").replace("{swarm}", "a.mp4")
+        };
         let request = || stranger.request(method.parse().unwrap(), &path);
         for request in [request(), request().bearer_auth("wrong"), request().bearer_auth(&other)] {
             assert!(matches!(problem(request).await.0, 401 | 403), "{method} {path}");
         }
-        if !["master.m3u8", "info", "poster.jpg"].iter().any(|for_viewers| path.ends_with(for_viewers)) {
+        if !["master.m3u8", "info", "poster.jpg", "reports"].iter().any(|for_viewers| path.ends_with(for_viewers)) {
             assert_eq!(problem(request().bearer_auth(&own)).await.0, 401, "a viewer token opened {method} {path}");
         }
     }

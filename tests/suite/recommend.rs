@@ -132,11 +132,14 @@ async fn viewings_are_recorded_once_outlive_a_kill_and_are_erased_everywhere() {
     assert_eq!(channels(&own, discover(user)).await, ["big"]);
     assert_eq!(refusal(&own, "v1/recommend", discover("other")).await.0, 403);
     assert_eq!(refusal(&own, "v1/watches", batch).await.0, 403);
-    assert_eq!(refusal(&own, "v1/recommend", json!({})).await.0, 401);
+    assert_eq!(refusal(&own, "v1/recommend", json!({})).await.0, 403);
     assert_eq!(problem(own.request(Method::DELETE, "v1/users/other")).await.0, 401);
 
     assert_eq!(json(server.viewer.request(Method::DELETE, "v1/users/a%2Fb%20é%231")).await["erased"], 1);
     assert_eq!(channels(&own, discover(user)).await.len(), 2);
+    for file in ["records.sqlite", "records.sqlite-wal"] {
+        assert!(!String::from_utf8_lossy(&std::fs::read(state.file(file)).unwrap()).contains(user), "{file}");
+    }
     let (log, hour) =
         (EventLog(Arc::new(Sqlite::open(&state.file("records.sqlite")).unwrap())), Duration::from_secs(3600));
     let logged = log.read::<WatchEvent>(WallTime::now() - hour..WallTime::now() + hour).await.unwrap();
@@ -200,11 +203,16 @@ fn logs_are_read_as_people_export_them_or_refused_by_line() {
         ("a,b,1.78E+09", "line 4: 1.78E+09 was rounded"),
         ("a,,1782000000", "line 4: it has no channel"),
         ("a,b,c,1782000000", "line 4 has more cells"),
+        ("\r\n\r\na,b,x", "line 6: \"x\" is neither"),
     ] {
         let refusal = read("a.csv", format!("{clean}{row}\n").as_bytes(), "", None).unwrap_err();
         assert!(refusal.contains(cause), "{refusal}");
     }
     assert!(read("a.csv", b"user,item,time\n1,2,3\n", "", None).unwrap_err().contains("--columns"));
+    assert!(
+        read("a.csv", b"a,b,x1782000000\na,b,1782000000\n", "user,channel,start", None).unwrap_err().contains("line 1")
+    );
+    assert!(read("a.csv", clean.as_bytes(), "channel,user,start", None).unwrap_err().contains("in other places"));
 }
 
 #[test]

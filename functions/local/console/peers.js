@@ -44,7 +44,10 @@ const LOADER = {
 export function createPlayer({ Hls, HlsJsP2PEngine, url, swarm, tracker, slots = 4, network, config }) {
   const playlist = new URL(url, document.baseURI);
   const routes = routesOf(playlist, swarm, tracker);
-  const peer = randomHex(20);
+  // With a token of its own choosing, a first report whose answer was lost can be sent again.
+  const [peer, token] = [randomHex(20), randomHex(32)];
+  const socket = new URL(routes.announce.replace(/^http/, "ws"));
+  socket.searchParams.set("peer_token", token);
   /** @type {Set<string>} */
   const failedUrls = new Set();
   const engine = new HlsJsP2PEngine({
@@ -53,7 +56,7 @@ export function createPlayer({ Hls, HlsJsP2PEngine, url, swarm, tracker, slots =
       // Until the first report: the tracker takes a peer that announces before it reports for a stock player.
       isP2PDisabled: true,
       // Both have public servers as their defaults.
-      announceTrackers: [routes.announce.replace(/^http/, "ws")],
+      announceTrackers: [socket.href],
       rtcConfig: { iceServers: [] },
       // Free of the token, and what a stock player arrives at, so that the two kinds share.
       swarmId: playlist.origin + playlist.pathname,
@@ -74,8 +77,7 @@ export function createPlayer({ Hls, HlsJsP2PEngine, url, swarm, tracker, slots =
   const leaving = new AbortController();
   hls.on(Hls.Events.DESTROYING, () => leaving.abort());
   const member = { routes, engine, links: new Links(engine, 2 * slots), tally: new Tally(Hls, hls, engine) };
-  // With a token of its own choosing, a first report whose answer was lost can be sent again.
-  const identity = { peer, token: randomHex(32), slots, network };
+  const identity = { peer, token, slots, network };
   if ("RTCPeerConnection" in globalThis) keepReporting(member, identity, leaving.signal);
   return Object.assign(hls, { p2pEngine: engine });
 }

@@ -10,7 +10,7 @@ use braidcast_jobs::{Board, Dispatcher, Pool, Round, Timing};
 use braidcast_merge::predictor::{self, Capacity};
 use braidcast_merge::{Front, FrontSettings, Policy};
 use braidcast_models::{Current, Registry, Schema};
-use braidcast_storage::{Blobs, RecordKey, Records};
+use braidcast_storage::{BlobReader, Blobs, RecordKey, Records};
 use braidcast_telemetry::LogFormat;
 use bytesize::ByteSize;
 use clap::ValueEnum;
@@ -84,6 +84,7 @@ pub struct NodeSettings {
 
 pub struct Node {
     pub front: Front,
+    pub library: Arc<dyn BlobReader>,
     pub blobs: Arc<dyn Blobs>,
     pub records: Arc<dyn Records>,
     /// `None` where the state is a bucket.
@@ -142,10 +143,11 @@ impl NodeSettings {
         }
         let (blobs, records) = (stores.blobs.clone(), board.records.clone());
         let jobs = Dispatcher { board, blobs: stores.blobs, launcher: Arc::new(pool) };
-        let front = Front::new(stores.library, jobs, access, self.front.ladder)
+        let front = Front::new(stores.library.clone(), jobs, access, self.front.ladder)
             .with_reconnect_window(*self.front.reconnect_window);
         Ok(Node {
             front: front.scheduled_by(Policy::Predicted(model, Capacity::shared(cores))),
+            library: stores.library,
             blobs,
             records,
             caretaker,

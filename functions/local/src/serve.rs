@@ -80,7 +80,7 @@ impl Serve {
             .with_state(access.clone());
         tokio::spawn(self.schedule.keep(state, records.clone(), log_format));
         let tracker = Arc::new(Tracker::new(self.tracker, blobs.clone(), records.clone()));
-        let signalling = Signalling::routes(tracker.clone(), access.clone(), self.signalling);
+        let signalling = Signalling::routes(tracker.clone(), node.library, access.clone(), self.signalling);
         let functions = [
             (braidcast_tracker::routes(tracker, access.clone()).merge(signalling), braidcast_tracker::api()),
             (own, activity::api().merge_from(models::api())),

@@ -2,11 +2,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{DefaultBodyLimit, FromRef, State};
-use axum::http::HeaderMap;
+
 use axum::routing::{delete, post};
 use axum::{Json, Router};
 use braidcast_channels::{Channel, OnAir};
-use braidcast_http::{Access, Body, Operator, PathParams, Problem, check_name, check_range, compute};
+use braidcast_http::{Access, Body, Caller, Operator, PathParams, Problem, check_name, check_range, compute};
 use braidcast_models::{Current, Registry};
 use braidcast_storage::{Blobs, Records, WallTime};
 use serde::{Deserialize, Serialize};
@@ -66,18 +66,16 @@ struct Recommendations {
 #[utoipa::path(post, path = "/v1/recommend", request_body = Request, responses((status = 200, body = Recommendations)))]
 async fn recommend(
     State(state): State<Recommend>,
-    headers: HeaderMap,
+    caller: Caller,
     Body(mut request): Body<Request>,
 ) -> Result<Json<Recommendations>, Problem> {
     let (now, limit) = (request.now.map_or_else(seconds_now, |now| now.0), request.limit.unwrap_or(10));
+    caller.may_act_for(request.user.as_deref())?;
     if let Some(user) = &request.user {
-        state.access.user(&headers, user)?;
         check_name("user", user)?;
         // A player's clock may be ahead of ours.
         let recorded = state.viewings.of(user, request.now.map_or(now + DAY, |_| now)).await?.into_iter();
         request.history.extend(recorded.map(|event| Watched { channel: event.channel, start: Time(event.start) }));
-    } else {
-        state.access.operator(&headers)?;
     }
     check_range("`limit`", limit, 1..=MAX_ITEMS)?;
     check_range("the number of `tags`", request.tags.len(), 0..=MAX_TAGS)?;
@@ -155,13 +153,13 @@ struct Recorded {
 #[utoipa::path(post, path = "/v1/watches", request_body = Watches, responses((status = 200, body = Recorded)))]
 async fn record(
     State(state): State<Recommend>,
-    headers: HeaderMap,
+    caller: Caller,
     Body(batch): Body<Watches>,
 ) -> Result<Json<Recorded>, Problem> {
     check_range("the number of `events`", batch.events.len(), 0..=MAX_BATCH)?;
     let checked =
         batch.events.into_iter().enumerate().map(|(nth, Watch { user, channel, start: Time(start), stop })| {
-            state.access.user(&headers, &user)?;
+            caller.may_act_for(Some(&user))?;
             check_name("user", &user)?;
             check_name("channel", &channel)?;
             let (stop, refuse) =

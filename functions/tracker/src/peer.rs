@@ -11,7 +11,7 @@ use crate::limits::ROUNDS_OF_SILENCE;
 use crate::report::{Report, USUAL_SLOTS};
 use crate::settings::Role;
 
-const FORMAT: u8 = 1;
+pub const FORMAT: u8 = 1;
 /// With these the record stays within one of DynamoDB's write units.
 const REMEMBERED_CONTACTS: usize = 24;
 const REMEMBERED_REPORTS: usize = 40;

@@ -71,11 +71,11 @@ async fn report(
     Params(query): Params<ViewerToken>,
     Addresses(addresses): Addresses,
     headers: HeaderMap,
-    Body(report): Body<Report>,
+    report: Result<Body<Report>, Problem>,
 ) -> Result<Json<Advice>, Problem> {
     let swarm = swarm_before(&path, "/reports")?;
     app.access.viewer(query.token.as_deref(), &headers, swarm)?;
-    app.tracker.report(swarm, &report, &addresses).await.map(Json)
+    app.tracker.report(swarm, &report?.0, &addresses).await.map(Json)
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -14,9 +14,10 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use braidcast_http::{Access, Params, PathParams, Problem, check_range};
+use braidcast_storage::{BlobReader, StoreError};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::sync::mpsc::{Sender, channel};
+use tokio::sync::mpsc::{Receiver, Sender, channel};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::limits::{MAX_MESSAGE_BYTES, MAX_ROOMS_PER_SOCKET, REPORT_SECONDS};
@@ -48,15 +49,21 @@ fn ice_servers(text: &str) -> Result<Value, &'static str> {
 
 pub struct Signalling {
     tracker: Arc<Tracker>,
+    library: Arc<dyn BlobReader>,
     access: Access,
     settings: SignallingSettings,
-    /// By swarm and info hash.
+    /// By edition and info hash.
     rooms: Mutex<HashMap<(String, String), Room>>,
 }
 
 impl Signalling {
-    pub fn routes(tracker: Arc<Tracker>, access: Access, settings: SignallingSettings) -> Router {
-        let signalling = Arc::new(Self { tracker, access, settings, rooms: Mutex::default() });
+    pub fn routes(
+        tracker: Arc<Tracker>,
+        library: Arc<dyn BlobReader>,
+        access: Access,
+        settings: SignallingSettings,
+    ) -> Router {
+        let signalling = Arc::new(Self { tracker, library, access, settings, rooms: Mutex::default() });
         Router::new().route("/v1/swarms/{*path}", get(open)).with_state(signalling)
     }
 
@@ -89,7 +96,14 @@ async fn open(
     };
     // The usual buffer, for thousands of sockets that are mostly idle, would be most of the server's memory.
     let upgrade = upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES).read_buffer_size(4096);
-    Ok(upgrade.on_upgrade(async |socket| converse(signalling, swarm, addresses, query.peer_token, socket).await))
+    let version = match signalling.library.head(&swarm).await {
+        Err(StoreError::Refused { .. }) => None,
+        found => found?.map(|file| file.version),
+    };
+    let (edition, (outbox, inbox)) = (format!("{swarm}\0{}", version.unwrap_or_default()), channel(OUTBOX));
+    let (peer_token, joined, tokens) = (query.peer_token, HashSet::new(), HashMap::new());
+    let session = Session { signalling, swarm, edition, addresses, peer_token, outbox, joined, tokens };
+    Ok(upgrade.on_upgrade(|socket| converse(session, inbox, socket)))
 }
 
 #[derive(Deserialize)]
@@ -115,6 +129,9 @@ struct Offer {
 struct Session {
     signalling: Arc<Signalling>,
     swarm: String,
+    /// With the version of its file. Players name segments by number, so those of a file that was replaced must not meet
+    /// those of the new one.
+    edition: String,
     addresses: Vec<IpAddr>,
     peer_token: Option<String>,
     outbox: Sender<Value>,
@@ -124,16 +141,8 @@ struct Session {
     tokens: HashMap<Key, String>,
 }
 
-async fn converse(
-    signalling: Arc<Signalling>,
-    swarm: String,
-    addresses: Vec<IpAddr>,
-    peer_token: Option<String>,
-    mut socket: WebSocket,
-) {
-    let ((outbox, mut inbox), mut heard) = (channel(OUTBOX), Instant::now());
-    let mut session =
-        Session { signalling, swarm, addresses, peer_token, outbox, joined: HashSet::new(), tokens: HashMap::new() };
+async fn converse(mut session: Session, mut inbox: Receiver<Value>, mut socket: WebSocket) {
+    let mut heard = Instant::now();
     loop {
         let outgoing = tokio::select! {
             Some(message) = inbox.recv() => Some(message),
@@ -175,7 +184,7 @@ impl Session {
                 "`info_hash` and `peer_id` have {ID_CHARACTERS} characters"
             )));
         }
-        let (room, key) = ((self.swarm.clone(), info_hash.clone()), key_of(peer_id));
+        let (room, key) = ((self.edition.clone(), info_hash.clone()), key_of(peer_id));
         let from_us = |kind: &str, content: &Value, offer_id: &str| json!({ "action": "announce", "info_hash": info_hash, "peer_id": peer_id, "offer_id": offer_id, kind: content });
         if let (Some(answer), Some(offer_id), Some(to)) = (&message.answer, &message.offer_id, &message.to_peer_id) {
             let mut rooms = self.signalling.rooms();
@@ -232,7 +241,7 @@ impl Session {
 
     async fn leave(&mut self, info_hash: String, peer: Key) {
         if self.joined.remove(&(info_hash.clone(), peer)) {
-            let (mut rooms, name) = (self.signalling.rooms(), (self.swarm.clone(), info_hash));
+            let (mut rooms, name) = (self.signalling.rooms(), (self.edition.clone(), info_hash));
             if rooms.get_mut(&name).is_some_and(|room| (room.leave(peer), room.len()).1 == 0) {
                 rooms.remove(&name);
             }

@@ -4,7 +4,7 @@ use braidcast_storage::{Record, RecordKey, Records, Result, Revision, Swapped, W
 use fastrand::Rng;
 
 use crate::limits::RECORD_LIFETIME;
-use crate::peer::{Hint, Key, Peer, key_of};
+use crate::peer::{FORMAT, Hint, Key, Peer, key_of};
 
 /// DynamoDB takes 1,000 writes a second to a partition, so these serve 120,000 peers.
 const SHARDS: u64 = 8;
@@ -18,7 +18,9 @@ pub struct Swarm<'a> {
 }
 
 /// Who sits in a seat, and since which round.
-type Sitting = (Key, u32);
+fn sitting_in(seat: &Record) -> Option<(Key, u32)> {
+    postcard::from_bytes(seat.value.strip_prefix(&[FORMAT])?).ok()
+}
 
 fn name(key: Key) -> String {
     format!("{key:016x}")
@@ -89,16 +91,16 @@ impl<'a> Swarm<'a> {
         if found.len() < count {
             found.extend(self.records.query(&seats, None, count - found.len()).await?.items);
         }
-        Ok(found.iter().filter_map(|seat| Some(postcard::from_bytes::<Sitting>(&seat.value).ok()?.0)).collect())
+        Ok(found.iter().filter_map(|seat| Some(sitting_in(seat)?.0)).collect())
     }
 
     /// A peer can only ever take one seat. Newcomers always do, so that a crowd does not all find the same few.
     pub async fn take_seat(&self, peer: &Peer, hint: Hint) -> Result<()> {
         let key = RecordKey { partition: self.seats(hint), name: name(peer.key / SHARDS % SEATS) };
         let seat = self.records.get(&key).await?;
-        let sitting = seat.as_ref().and_then(|seat| postcard::from_bytes::<Sitting>(&seat.value).ok());
+        let sitting = seat.as_ref().and_then(sitting_in);
         if peer.reports == 1 || sitting.is_none_or(|(_, round)| round < peer.round) {
-            let value = postcard::to_stdvec(&(peer.key, peer.round)).expect("plain data serializes");
+            let value = postcard::to_extend(&(peer.key, peer.round), vec![FORMAT]).expect("plain data serializes");
             // Whoever won a race for it will do as well.
             let _ = self
                 .records

@@ -108,16 +108,6 @@ impl Access {
         keys.check(token, video)?;
         Ok(Pass(Some(token.into())))
     }
-
-    /// Admits the API key, and a bearer token that names `user`.
-    pub fn user(&self, headers: &HeaderMap, user: &str) -> Result<(), Problem> {
-        let (Some(keys), Err(refusal)) = (self.keys(), self.operator(headers)) else { return Ok(()) };
-        if keys.scope(bearer(headers).ok_or(refusal)?)?.user.as_deref() == Some(user) {
-            Ok(())
-        } else {
-            Err(Problem::forbidden("the token is not for this user"))
-        }
-    }
 }
 
 fn bearer(headers: &HeaderMap) -> Option<&str> {
@@ -133,5 +123,39 @@ where
 
     async fn from_request_parts(request: &mut Parts, state: &S) -> Result<Self, Problem> {
         Access::from_ref(state).operator(&request.headers)
+    }
+}
+
+/// The holder of the API key, or of a bearer token that names a user.
+pub enum Caller {
+    Operator,
+    User(String),
+}
+
+impl Caller {
+    /// `None` stands for what belongs to no one user.
+    pub fn may_act_for(&self, user: Option<&str>) -> Result<(), Problem> {
+        match self {
+            Self::User(own) if user != Some(own) => {
+                Err(Problem::forbidden("the token is only for the user that it names"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Caller
+where
+    Access: FromRef<S>,
+{
+    type Rejection = Problem;
+
+    async fn from_request_parts(request: &mut Parts, state: &S) -> Result<Self, Problem> {
+        let (access, headers) = (Access::from_ref(state), &request.headers);
+        let Some(keys) = access.keys().filter(|_| access.operator(headers).is_err()) else { return Ok(Self::Operator) };
+        let user = bearer(headers).map(|token| keys.scope(token)).transpose()?.and_then(|scope| scope.user);
+        let refusal =
+            || Problem::new(StatusCode::UNAUTHORIZED, "this needs the API key or a user's token, as a bearer token");
+        user.map(Self::User).ok_or_else(refusal)
     }
 }

@@ -9,7 +9,7 @@ mod service;
 mod text;
 mod token;
 
-pub use access::{Access, AccessSettings, Operator, Pass};
+pub use access::{Access, AccessSettings, Caller, Operator, Pass};
 pub use compute::compute;
 pub use problem::{Body, Params, PathParams, Problem};
 pub use service::service;

@@ -11,6 +11,7 @@ use bytes::Bytes;
 use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::{ReadWriteFlags, preadv2};
 
+use crate::listing::names_in;
 use crate::{BlobInfo, BlobReader, Blobs, Created, Page, Result, StoreError, blocking};
 
 /// A blob's last use is recorded no more often than this, which keeps writes off the path of a popular one.
@@ -80,25 +81,17 @@ impl Folder {
     /// Appends the keys under `folder` in byte order, entering only folders that can hold a wanted one.
     /// Hidden names are no keys: they are unfinished blobs, or such folders as `.git`.
     fn walk(&self, folder: &str, prefix: &str, after: &str, limit: usize, keys: &mut Vec<String>) {
-        // A folder that cannot be read, such as lost+found, must not hide the rest.
-        let entries = fs::read_dir(self.root.join(folder)).into_iter().flatten().flatten();
-        let named = entries.filter_map(|entry| {
-            let slash = if entry.file_type().ok()?.is_dir() { "/" } else { "" };
-            Some(format!("{folder}{}{slash}", entry.file_name().to_str().filter(|name| !name.starts_with('.'))?))
-        });
-        let mut wanted: Vec<String> = named
-            .filter(|key| {
-                let holds = |other: &str| key.ends_with('/') && other.starts_with(key.as_str());
-                (key.starts_with(prefix) || holds(prefix)) && (key.as_str() > after || holds(after))
-            })
-            .collect();
-        wanted.sort_unstable();
-        for key in wanted {
+        let names = names_in(&self.root.join(folder));
+        let holds = |key: &str, other: &str| key.ends_with('/') && other.starts_with(key);
+        let is_before = |key: &str, other: &str| key < other && !holds(key, other);
+        let first = names.partition_point(|name| is_before(&format!("{folder}{name}"), prefix.max(after)));
+        let from_first = names[first..].iter().map(|name| format!("{folder}{name}"));
+        for key in from_first.take_while(|key| key.starts_with(prefix) || holds(key, prefix)) {
             if keys.len() >= limit {
                 return;
             } else if key.ends_with('/') {
                 self.walk(&key, prefix, after, limit, keys);
-            } else if matches!(self.find(&key), Ok(Some(_))) {
+            } else if key != after && matches!(self.find(&key), Ok(Some(_))) {
                 keys.push(key);
             }
         }

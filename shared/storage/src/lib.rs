@@ -4,6 +4,7 @@ mod blobs;
 mod events;
 mod eviction;
 mod folder;
+mod listing;
 mod memory;
 mod records;
 mod sqlite;
