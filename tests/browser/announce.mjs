@@ -3,7 +3,8 @@
 import assert from "node:assert/strict";
 import { randomBytes, randomUUID } from "node:crypto";
 import { register } from "node:module";
-import { api, base, encodedKey, key, run, swarm, until } from "./harness.mjs";
+import { api, base, encodedKey, key, swarm } from "./harness.mjs";
+import { run, until } from "./steps.mjs";
 
 // WebRTC for Node is native code that an install script fetches. Only signalling is tested, so a stand-in will do.
 register("./webrtc-stand-in.mjs", import.meta.url);

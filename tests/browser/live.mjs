@@ -6,7 +6,7 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { parseArgs } from "node:util";
-import { newPage, run, until } from "./steps.mjs";
+import { newPage, run, signIn, until } from "./steps.mjs";
 
 const USAGE = "usage: node live.mjs BASE_URL CLIP [CLIP] [--secret TEXT] [--stream NAME] [--screenshots PREFIX]";
 
@@ -27,17 +27,14 @@ const row = operator.getByLabel("Live streams").getByRole("listitem").filter({ h
 const field = (label) => row.getByLabel(label, { exact: true }).inputValue();
 const shown = (text) => row.getByText(text).first().waitFor();
 let encoder;
+process.on("exit", () => encoder?.kill("SIGKILL"));
 
 const whileOnAir = secondClip ? [findAudience, reconnect] : [];
-await run([create, openEarly, showRefusal, playLive, ...whileOnAir, playToEnd, playRecording]);
-encoder?.kill("SIGKILL");
+await run(create, openEarly, showRefusal, playLive, ...whileOnAir, playToEnd, playRecording);
 
 async function create() {
   await operator.goto(base);
-  if (options.secret) {
-    await operator.getByLabel("API key").fill(options.secret);
-    await operator.getByRole("button", { name: "Sign in" }).click();
-  }
+  if (options.secret) await signIn(operator, options.secret);
   await operator.getByLabel("Stream name").fill(options.stream);
   await operator.getByRole("button", { name: "New stream" }).click();
   await shown(options.stream);

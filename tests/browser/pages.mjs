@@ -1,7 +1,8 @@
 // The console's shelves, its record of viewings, and its swarm and models pages. Any short video will do.
 
 import assert from "node:assert/strict";
-import { api, encodedKey, key, openConsole, run, until } from "./harness.mjs";
+import { api, encodedKey, key, openConsole } from "./harness.mjs";
+import { run, until } from "./steps.mjs";
 
 const MARKUP = "<img src=x onerror=alert(1)>";
 const USER = `Ada ${MARKUP}`;

@@ -1,12 +1,10 @@
 // Runs in the page before its own scripts. It keeps WebRTC on loopback, and notes in `seen` what the player fetches.
-// `reportProblem` comes from harness.mjs.
+// `reportProblem` comes from steps.mjs.
 /* global reportProblem */
 
 const seen = (globalThis.seen = { peerBytes: 0, uploadedBytes: 0, linked: [], closed: [], reached: {}, engine: null });
-
-addEventListener("securitypolicyviolation", ({ effectiveDirective, blockedURI }) => {
-  reportProblem(`the CSP's ${effectiveDirective} blocked ${blockedURI}`);
-});
+// `timeOffset` is where in a live stream the player's own clock begins.
+Object.assign(seen, { stalls: 0, timeOffset: 0 });
 
 globalThis.RTCPeerConnection = class extends RTCPeerConnection {
   constructor(config) {
@@ -42,7 +40,9 @@ Object.defineProperty(globalThis, "Hls", {
       constructor(config) {
         super(config);
         follow(config.fLoader.getEngine());
+        this.on(Hls.Events.INIT_PTS_FOUND, (_, { initPTS, timescale }) => (seen.timeOffset = initPTS / timescale));
         this.on(Hls.Events.ERROR, (_, { details, fatal, error }) => {
+          if (details === Hls.ErrorDetails.BUFFER_STALLED_ERROR) seen.stalls += 1;
           if (fatal) reportProblem(`hls.js gave up: ${details}: ${error.stack}`);
         });
       }

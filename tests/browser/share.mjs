@@ -2,8 +2,9 @@
 // console, two pages with peers.js and a stock player. The video should last 120 s, and have sound and one quality.
 
 import assert from "node:assert/strict";
-import { encodedKey, openConsole, originBytesOf, run, swarm, until } from "./harness.mjs";
+import { encodedKey, openConsole, originBytesOf, swarm } from "./harness.mjs";
 import { openViewer, pauseOnceInRooms, playAt, playback, playsPast, seen } from "./site.mjs";
+import { run, until } from "./steps.mjs";
 
 const FASTEST = 16;
 

@@ -4,7 +4,8 @@ import { once } from "node:events";
 import { readFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { join } from "node:path";
-import { api, base, key, newPage, until } from "./harness.mjs";
+import { api, base, key, newWatchedPage } from "./harness.mjs";
+import { until } from "./steps.mjs";
 
 const ROOT = join(import.meta.dirname, "../..");
 
@@ -33,7 +34,11 @@ let viewers = 0;
 /** Opens an example with a token that nobody else has. `prepare` gets the page before it loads. */
 export async function openViewer(example, prepare) {
   const { url } = await api("v1/tokens", { video: key, user: `viewer ${viewers++}` });
-  const page = await newPage(site);
+  return openExample(example, url, prepare);
+}
+
+export async function openExample(example, url, prepare) {
+  const page = await newWatchedPage(site);
   await prepare?.(page);
   await page.goto(`${site}${example}.html#${new URL(url, base)}`);
   return page;

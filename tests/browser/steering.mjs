@@ -2,8 +2,9 @@
 // The video should last 120 s, and have sound and one quality.
 
 import assert from "node:assert/strict";
-import { run, swarm, until } from "./harness.mjs";
+import { swarm } from "./harness.mjs";
 import { openViewer, pauseOnceInRooms, playback, playsPast, seen } from "./site.mjs";
+import { run, until } from "./steps.mjs";
 
 /** Further than a player fetches ahead, so that after a seek the origin must be asked. */
 const BEYOND_BUFFER_SECONDS = 30;

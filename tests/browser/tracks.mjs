@@ -7,7 +7,7 @@ const [base, key, screenshot] = process.argv.slice(2);
 const page = await newPage();
 const video = page.locator("video");
 
-await run([hearEnglish, hearGerman, readSubtitles]);
+await run(hearEnglish, hearGerman, readSubtitles);
 
 async function hearEnglish() {
   await page.goto(`${base}#${key}`);

@@ -19,6 +19,11 @@ async fn four_pages_with_their_own_tokens_fetch_half_of_their_bytes_from_each_ot
 }
 
 #[tokio::test]
+async fn three_viewers_of_a_live_stream_share_it_with_no_set_up() {
+    run("share-live").await;
+}
+
+#[tokio::test]
 async fn the_script_follows_the_tracker_and_plays_on_without_it() {
     run("steering").await;
 }

@@ -9,7 +9,7 @@
  * @property {typeof HlsPlayer} Hls
  * @property {typeof Engine} HlsJsP2PEngine
  * @property {string} url The master playlist, with the viewer's token.
- * @property {string} [swarm] The video's key. By default it is read from `url`.
+ * @property {string} [swarm] The key of the video or stream. By default it is read from `url`.
  * @property {string} [tracker] Where `braidcast serve` is. By default, where `url` is.
  * @property {number} [slots] How many peers to ask for.
  * @property {string} [network] A hint at where the viewer is: a subnet, or an office's name.
@@ -19,6 +19,11 @@
 
 /** A segment that starts within this is fetched at once, from the origin if it has not come from a peer by then. */
 const URGENT_SECONDS = 10;
+/** Target durations behind the newest segment: one to learn of the next, and one for it to be encoded and fetched. */
+export const LIVE_BEHIND = 2;
+const LEAST_URGENT_SECONDS = 0.5;
+/** The longest pause between looks for a live segment that nobody is fetching. */
+const LIVE_LOOK_MS = 300;
 const TRACKER_PATIENCE_MS = 10_000;
 const FIRST_RETRY_SECONDS = 2;
 const LAST_RETRY_SECONDS = 30;
@@ -48,6 +53,8 @@ export function createPlayer({ Hls, HlsJsP2PEngine, url, swarm, tracker, slots =
   const [peer, token] = [randomHex(20), randomHex(32)];
   const socket = new URL(routes.announce.replace(/^http/, "ws"));
   socket.searchParams.set("peer_token", token);
+  // Free of the token, and what a stock player arrives at, so that the two kinds share.
+  const swarmId = playlist.origin + playlist.pathname;
   /** @type {Set<string>} */
   const failedUrls = new Set();
   const engine = new HlsJsP2PEngine({
@@ -58,8 +65,7 @@ export function createPlayer({ Hls, HlsJsP2PEngine, url, swarm, tracker, slots =
       // Both have public servers as their defaults.
       announceTrackers: [socket.href],
       rtcConfig: { iceServers: [] },
-      // Free of the token, and what a stock player arrives at, so that the two kinds share.
-      swarmId: playlist.origin + playlist.pathname,
+      swarmId,
       // It fills the whole id, which would otherwise differ from one quality to the next.
       trackerClientVersionPrefix: peer,
       // The loader would spend all its retries in an instant.
@@ -69,22 +75,32 @@ export function createPlayer({ Hls, HlsJsP2PEngine, url, swarm, tracker, slots =
   engine.addEventListener("onSegmentError", ({ segment, peerId }) => peerId ?? failedUrls.add(segment.url));
 
   const buffer = { maxBufferLength: URGENT_SECONDS, maxMaxBufferLength: URGENT_SECONDS };
+  // Left alone, the loader plays from the far end of a live playlist. hls.js refuses seconds and counts together.
+  const delay = config?.liveSyncDuration === undefined && { liveSyncDurationCount: LIVE_BEHIND };
   const loaders = /** @type {Partial<HlsConfig>} */ (engine.getConfigForHlsJs());
   // A worker takes over the bytes that it is handed, which leaves the loader with empty segments to share.
-  const hls = new Hls({ ...buffer, ...config, ...loaders, enableWorker: false });
+  const hls = new Hls({ ...buffer, ...delay, ...config, ...loaders, enableWorker: false });
   engine.bindHls(hls);
+  mendPlaylists(Hls, hls, engine);
+  hls.on(Hls.Events.MANIFEST_LOADED, (_, { levels }) => {
+    // Peers know a segment by its number, which each of a stream's recordings uses again.
+    const [, recording] = levels[0].url.match(/([^/]+)\/[^/]+\/(?:live|whole)-\d+\.m3u8/) ?? [];
+    if (recording) configure(engine, { swarmId: `${swarmId}#${recording}` });
+  });
 
   const leaving = new AbortController();
   hls.on(Hls.Events.DESTROYING, () => leaving.abort());
   const member = { routes, engine, links: new Links(engine, 2 * slots), tally: new Tally(Hls, hls, engine) };
   const identity = { peer, token, slots, network };
   if ("RTCPeerConnection" in globalThis) keepReporting(member, identity, leaving.signal);
+  shareLiveEdge(Hls, hls, engine, leaving.signal);
   return Object.assign(hls, { p2pEngine: engine });
 }
 
 /** @type {(playlist: URL, swarm?: string, tracker?: string) => {announce: string, reports: string}} */
 function routesOf(playlist, swarm, tracker) {
-  const [, server, key] = playlist.href.match(/^(.*?)\/v1\/(?:videos\/([^?]+)\/master\.m3u8)?/) ?? [];
+  const [, server, kind, path] = playlist.href.match(/^(.*?)\/v1\/(?:(videos|live)\/([^?]+)\/master\.m3u8)?/) ?? [];
+  const key = kind === "live" ? `.live/${path}` : path;
   const [base, name] = [tracker ?? server, swarm?.split("/").map(encodeURIComponent).join("/") ?? key];
   if (!base || !name) throw new Error("This URL does not tell the `swarm` and the `tracker`: give them.");
   const token = playlist.searchParams.get("token");
@@ -99,8 +115,6 @@ function routesOf(playlist, swarm, tracker) {
  * @param {AbortSignal} signal
  */
 async function keepReporting({ routes, engine, links, tally }, identity, signal) {
-  /** @param {object} core The loader heeds a new `rtcConfig` too, though its types leave that out. */
-  const configure = (core) => engine.applyDynamicConfig({ core });
   let [iceServers, retrySeconds] = [null, FIRST_RETRY_SECONDS];
   while (!signal.aborted) {
     const played = tally.take();
@@ -108,7 +122,7 @@ async function keepReporting({ routes, engine, links, tally }, identity, signal)
       iceServers ??= (await ask(routes.announce, signal)).ice_servers;
       /** @type {Advice} */
       const advice = await ask(routes.reports, signal, { ...identity, ...played, links: links.measure() });
-      configure({ isP2PDisabled: false, isP2PUploadDisabled: !advice.upload, rtcConfig: { iceServers } });
+      configure(engine, { isP2PDisabled: false, isP2PUploadDisabled: !advice.upload, rtcConfig: { iceServers } });
       links.keepOnly([...advice.connect, ...advice.keep]);
       reopenSockets(engine);
       retrySeconds = FIRST_RETRY_SECONDS;
@@ -116,12 +130,15 @@ async function keepReporting({ routes, engine, links, tally }, identity, signal)
     } catch (error) {
       tally.putBackBytes(played);
       // If our record expired and our socket spoke first, the tracker holds our name for it until it closes.
-      if (error instanceof Error && error.cause === 403) configure({ isP2PDisabled: true });
+      if (error instanceof Error && error.cause === 403) configure(engine, { isP2PDisabled: true });
       await sleep(retrySeconds * 1000 * (0.5 + Math.random()));
       retrySeconds = Math.min(2 * retrySeconds, LAST_RETRY_SECONDS);
     }
   }
 }
+
+/** @type {(engine: Engine, core: object) => void} It heeds `rtcConfig` and `swarmId` too, though its types do not say so. */
+const configure = (engine, core) => engine.applyDynamicConfig({ core });
 
 /** @type {(url: string, signal: AbortSignal, body?: object) => Promise<any>} */
 async function ask(url, signal, body) {
@@ -131,6 +148,28 @@ async function ask(url, signal, body) {
   });
   if (!response.ok) throw new Error(`The tracker answered ${response.status}.`, { cause: response.status });
   return response.json();
+}
+
+/**
+ * Near a live edge every segment would be urgent, and come from the origin. Instead, whoever first finds that no peer
+ * has a segment on its way fetches it, and the others wait for that for half of the time that they have in hand.
+ * @param {typeof HlsPlayer} Hls @param {HlsPlayer} hls @param {Engine} engine @param {AbortSignal} signal
+ */
+function shareLiveEdge({ Events }, hls, engine, signal) {
+  let isLooking = false;
+  hls.on(Events.LEVEL_UPDATED, async (_, { details: { live, updated, edge, targetduration } }) => {
+    if (!live || !updated) return;
+    const inHand = edge - targetduration - (hls.media?.currentTime ?? 0);
+    const highDemandTimeWindow = Math.min(Math.max(inHand / 2, LEAST_URGENT_SECONDS), URGENT_SECONDS);
+    configure(engine, { highDemandTimeWindow });
+    if (isLooking) return;
+    isLooking = true;
+    while (!signal.aborted) {
+      fetchUnclaimed(engine);
+      // At random, so that of two viewers who learn of a segment together, one is first.
+      await sleep(LIVE_LOOK_MS * Math.random());
+    }
+  });
 }
 
 /** What was played and fetched since the last report. */
@@ -255,12 +294,15 @@ class Links {
   }
 }
 
-// p2p-media-loader 2.3.1 offers no way to close a connection or to reopen a socket. These three alone reach inside it.
+// p2p-media-loader 2.3.1 offers no way to do what follows. Nothing else reaches inside it.
 
-/** @type {(engine: any) => any[]} One for each quality and sound track in use. */
-const trackerClientsOf = ({ core }) =>
-  [core.mainStreamLoader, core.secondaryStreamLoader]
-    .flatMap((stream) => [...(stream?.p2pLoaders.loaders.values() ?? [])])
+/** @type {(engine: any) => any[]} One for picture and one for sound. */
+const loadersOf = ({ core }) => [core.mainStreamLoader, core.secondaryStreamLoader].filter(Boolean);
+
+/** @type {(engine: Engine) => any[]} One for each quality and sound track in use. */
+const trackerClientsOf = (engine) =>
+  loadersOf(engine)
+    .flatMap(({ p2pLoaders }) => [...p2pLoaders.loaders.values()])
     .map(({ loader }) => loader.trackerClient);
 
 /** @type {(engine: Engine) => {id: string, destroy: () => void}[]} */
@@ -277,6 +319,27 @@ function reopenSockets(engine) {
     if (socket.destroyed) socket._openSocket();
     client.update();
   }
+}
+
+/** @param {Engine} engine By itself it takes some seconds to volunteer, and one to see that a segment is urgent. */
+function fetchUnclaimed(engine) {
+  for (const loader of loadersOf(engine)) {
+    const { requests, config } = loader;
+    for (const { segment, statuses } of loader.generateQueue().queue) {
+      const isUnclaimed = statuses.isHttpDownloadable && !statuses.isP2PDownloadable && !requests.get(segment);
+      if (isUnclaimed && requests.executingHttpCount < config.simultaneousHttpDownloads) loader.loadThroughHttp(segment);
+    }
+    loader.requestProcessQueueMicrotask();
+  }
+}
+
+/** @param {typeof HlsPlayer} Hls @param {HlsPlayer} hls @param {any} engine */
+function mendPlaylists({ Events }, hls, { segmentManager }) {
+  const update = segmentManager.updatePlaylist.bind(segmentManager);
+  // Once a live playlist ends, it would number segments from the window's start, and take them for older ones.
+  segmentManager.updatePlaylist = (/** @type {any} */ { details }) => update({ details: { ...details, live: true } });
+  // It would hear of new sound only after hls.js had asked for it, and so leave that to the origin.
+  hls.on(Events.AUDIO_TRACK_UPDATED, (_, track) => segmentManager.updatePlaylist(track));
 }
 
 /** @param {number} digits */

@@ -3,7 +3,7 @@
 import { problemDetail } from "./api.js";
 import { byId, setText } from "./dom.js";
 import { HlsJsP2PEngine } from "./p2p-media-loader-hlsjs.js";
-import { createPlayer } from "./peers.js";
+import { LIVE_BEHIND, createPlayer } from "./peers.js";
 import { sleep } from "./poll.js";
 
 /** @import { default as HlsPlayer } from "hls.js" */
@@ -14,8 +14,6 @@ const Hls = Reflect.get(globalThis, "Hls");
 
 const WAITING_POLL_MS = 1000;
 const PLAYING_POLL_MS = 4000;
-/** Target durations behind the newest segment: one to learn of the next, and one for it to be encoded and fetched. */
-const BEHIND = 2;
 
 const query = new URLSearchParams(location.hash.slice(1));
 const name = query.get("stream") ?? "";
@@ -47,18 +45,15 @@ function follow({ state, duration, target_duration }) {
   if (state === "live" && playing && (!playing.asLive || video.ended)) stop();
   if (playing) return;
   if (state === "waiting") showNotice("The stream has not begun. It will start here by itself.");
-  else if (state === "live" && Math.round(duration) < BEHIND * (target_duration ?? 0)) showNotice("Starting…");
+  else if (state === "live" && Math.round(duration) < LIVE_BEHIND * (target_duration ?? 0)) showNotice("Starting…");
   else start(state === "live");
 }
 
 /** @param {boolean} asLive */
 function start(asLive) {
   if (Hls.isSupported()) {
-    // Whatever is buffered of a recording is encoded, watched or not.
-    const buffers = { maxBufferLength: 10, maxMaxBufferLength: 10, backBufferLength: 60 };
-    const [url, config] = [address("master.m3u8"), { ...buffers, enableWorker: false, liveSyncDurationCount: BEHIND }];
-    // Peers know a segment by its number, which each of a stream's recordings uses again.
-    const hls = asLive ? createPlayer({ Hls, HlsJsP2PEngine, url, swarm: `.live/${name}`, config }) : new Hls(config);
+    const url = address("master.m3u8");
+    const hls = createPlayer({ Hls, HlsJsP2PEngine, url, config: { backBufferLength: 60 } });
     hls.on(Hls.Events.ERROR, (_, { fatal }) => fatal && startOver());
     hls.attachMedia(video);
     hls.loadSource(url);
