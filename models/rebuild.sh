@@ -36,7 +36,7 @@ evaluate() {
 
 cargo build --release --locked --bin braidcast
 for model in "${models[@]}"; do
-  train "$model" | sed 's/^\([a-z]*\) \([0-9a-f]*\) is now current\./Version \2, from/; s/$/.\n/' > "$state/$model.md"
+  train "$model" | sed 's/^.* is now current\./Fitted to/; s/$/.\n/' > "$state/$model.md"
   cat "$state/blobs/models/$model"/*.onnx > "models/$model/model.onnx"
   [[ ! -f models/$model/weights.pt ]] || cat "$state/blobs/models/$model"/*.weights > "models/$model/weights.pt"
 done

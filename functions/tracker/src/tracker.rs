@@ -14,7 +14,7 @@ use crate::neighbourhood::{Neighbourhood, round_of};
 use crate::peer::{Peer, hash_of, key_of};
 use crate::settings::Role;
 use crate::swarm::Swarm;
-use crate::{Advice, Decision, Forecast, LABELS, Report, SCHEMA, TrackerSettings, label_of};
+use crate::{Advice, Decision, Forecast, Report, SCHEMA, TrackerSettings};
 
 pub struct Tracker {
     pub(crate) settings: TrackerSettings,
@@ -74,10 +74,7 @@ impl Tracker {
         let candidates = nearby.candidates(&own);
         let row = features::row(&before, &own, report, &nearby, &candidates);
         let outputs = model.run(&row).map_err(Problem::unavailable)?;
-        let (is_content, is_linked) = (own.qoe(0).map(label_of) == Some(LABELS.len() - 1), |place: usize| {
-            own.link(candidates[place].key).is_some()
-        });
-        let chosen = choose(&outputs[..candidates.len()], is_linked, own.slots, is_content, random);
+        let chosen = choose(&own, &candidates, &outputs, random);
         own.wants = chosen.iter().map(|place| candidates[*place].key).collect();
 
         // A store that retries may call a write that landed a conflict, and the token must not be lost over that.

@@ -1,0 +1,46 @@
+//! What users stored with any release opens, whole, in this one. `tests/kept/make.sh` says what each state holds.
+
+use std::process::Command;
+
+use braidcast::drive::{Rendition, ffprobe};
+use braidcast_tests::library::Library;
+use braidcast_tests::{braidcast, json, post, refusal, root};
+use reqwest::Method;
+use serde_json::json;
+
+#[tokio::test]
+async fn the_state_of_every_release_opens_whole() {
+    let files = std::fs::read_dir(root().join("tests/kept")).unwrap().map(|entry| entry.unwrap().path());
+    let archives: Vec<_> = files.filter(|path| path.extension().is_some_and(|extension| extension == "gz")).collect();
+    assert!(!archives.is_empty());
+    for archive in archives {
+        let (library, state) = (Library::empty(), Library::empty());
+        assert!(Command::new("tar").arg("xzf").arg(&archive).current_dir(state.path()).status().unwrap().success());
+        let server = library.serve(&["--state", state.path().to_str().unwrap()]);
+        let viewer = &server.viewer;
+
+        let models = json(viewer.request(Method::GET, "v1/models")).await["models"].take();
+        let [merge, fec, recommend] = [0, 1, 3].map(|model| &models[model]);
+        assert!(merge["runs"][0]["outcome"] == "skipped" && fec["current"] == fec["shipped"], "{models:#}");
+        for model in [merge, fec, recommend] {
+            let [name, version] = [&model["name"], &model["versions"][0]["version"]].map(|text| text.as_str().unwrap());
+            braidcast(state.path(), &format!("models promote {name} {version} --state .")).unwrap();
+        }
+
+        let answer = post(viewer, "v1/recommend", json!({ "user": "kept", "discover": true })).await;
+        assert_eq!(
+            [&answer["model"], &answer["items"][0]["reason"]],
+            [&recommend["current"], &json!("Watched by viewers of chess")]
+        );
+        assert_eq!(post(viewer, "v1/recommend", json!({ "tags": ["en"] })).await["items"][0]["channel"], "chess");
+        assert_eq!(refusal(viewer, "v1/swarms/kept/reports", json!({ "peer": "first" })).await.0, 409);
+        post(viewer, "v1/swarms/kept/reports", json!({ "peer": "first", "token": "a token that was kept" })).await;
+
+        let master = String::from_utf8(viewer.get("v1/live/kept/master.m3u8").await.unwrap()).unwrap();
+        let url = viewer.base.join(master.lines().last().unwrap()).unwrap();
+        let recording = viewer.watch(&Rendition { name: String::new(), url, tag: String::new() }).await.unwrap();
+        std::fs::write(library.file("recording.mp4"), recording).unwrap();
+        let counted = ffprobe(library.path(), "-count_frames -show_streams recording.mp4").unwrap();
+        assert_eq!(counted["streams"][0]["nb_read_frames"], "150");
+    }
+}
