@@ -10,7 +10,7 @@ import { run, until } from "./steps.mjs";
 const NAME = "all hands #1";
 /** Of the stream. A slow machine may take several turns to get through one with enough shared. */
 const TURN_SECONDS = Number(process.env.TURN_SECONDS ?? 8);
-/** More than the picture alone would give. */
+/** Sharing the picture but not the sound gives about 0.47. */
 const ENOUGH = 0.55;
 
 const viewers = [];
