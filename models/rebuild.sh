@@ -20,7 +20,7 @@ train() {
     merge) set -- merge --data models/merge/measurements.csv.gz ;;
     fec) set -- fec --data "$wifi"{10,30,50,70,90}.txt.gz --from-scratch --steps 12000 --baseline models/fec/deeprs.onnx ;;
     recommend) set -- recommend "${twitch[@]}" --ranker-only ;;
-    tracker) set -- tracker --data "$data/network/bandwidth" --from-scratch --steps 3000 --baseline models/tracker/single-event.onnx ;;
+    tracker) set -- tracker --data "$data/network/bandwidth" --from-scratch --steps 2500 --baseline models/tracker/single-event.onnx ;;
   esac
   $braidcast train "$@" --seed 1 --state "$state"
 }
@@ -36,7 +36,7 @@ evaluate() {
 
 cargo build --release --locked --bin braidcast
 for model in "${models[@]}"; do
-  train "$model" | sed 's/^.* is now current\./Fitted to/; s/$/.\n/' > "$state/$model.md"
+  train "$model" | sed 's/^.* is now current\./Trained on/; s/$/.\n/' > "$state/$model.md"
   cat "$state/blobs/models/$model"/*.onnx > "models/$model/model.onnx"
   [[ ! -f models/$model/weights.pt ]] || cat "$state/blobs/models/$model"/*.weights > "models/$model/weights.pt"
 done

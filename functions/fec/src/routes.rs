@@ -83,14 +83,18 @@ pub fn api() -> utoipa::openapi::OpenApi {
 #[serde(deny_unknown_fields)]
 struct PlanRequest {
     /// Source packets in the block.
+    #[schema(minimum = 1, maximum = 128)]
     block: usize,
     /// Blocks between the history's end and this one.
     gap: usize,
     /// The most packet intervals after the block that a parity packet may leave.
+    #[schema(minimum = 1, maximum = 128)]
     deadline: usize,
     /// A parity packet is sent when it is expected to recover at least this many packets.
+    #[schema(minimum = 0)]
     price: f32,
     /// Each oldest first, with `1` for a lost packet and `0` for one that arrived.
+    #[schema(pattern = "^[01]*$")]
     histories: Vec<String>,
 }
 

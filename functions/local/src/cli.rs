@@ -14,7 +14,9 @@ Examples:
   braidcast serve s3://films/public --listen 0.0.0.0:8080 --secret \"$SECRET\"
   braidcast sign talks/a.mp4 --expires 2h --secret \"$SECRET\"
   braidcast prepare --library ~/Videos --all talks/a.mp4
-  braidcast fec send --listen 127.0.0.1:5000 --to studio.example.org:6000";
+  braidcast fec send --listen 127.0.0.1:5000 --to studio.example.org:6000
+  braidcast train recommend --data viewings.csv
+  braidcast models rollback recommend";
 
 /// Plays any video in a folder or bucket at once, encoding only what is watched
 #[derive(Parser)]

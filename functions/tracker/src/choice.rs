@@ -34,8 +34,12 @@ pub fn choose(own: &Peer, candidates: &[&Peer], scores: &[f32], random: &mut Rng
     let enough = speeds.get(speeds.len().saturating_sub(1) / 2).map_or(0.0, |median| FAST_MBPS.min(BETTER * median));
     let is_content = own.qoe(0).map(label_of) == Some(LABELS.len() - 1);
     let is_useless = |place: usize| !is_content && measured(candidates[place]).is_some_and(|mbps| mbps < enough);
+    // Nor does anyone on a link that the other end is about to open.
+    let is_coming =
+        |place: usize| candidates[place].wants.contains(&own.key) && own.link(candidates[place].key).is_none();
+    let is_wasted = |place: usize| is_useless(place) || is_coming(place);
     let mut order: Vec<usize> = (0..candidates.len()).collect();
-    order.sort_by(|a, b| is_useless(*a).cmp(&is_useless(*b)).then(drawn[*b].total_cmp(&drawn[*a])));
+    order.sort_by(|a, b| is_wasted(*a).cmp(&is_wasted(*b)).then(drawn[*b].total_cmp(&drawn[*a])));
 
     // One who is doing well lends up to half of its slots to those who have no fast link yet, since each link that it
     // tries for them may be their first. It gives up no fast link for that.

@@ -14,5 +14,8 @@ pub const FAILURE_MEMORY: Duration = Duration::from_secs(300);
 /// The same for a store's outage, which should not be made to outlast itself.
 pub const OUTAGE_MEMORY: Duration = Duration::from_secs(5);
 
-/// Past this many queued jobs for each worker process, a new one would not start while its viewer still waits.
+/// A job that would wait longer than this for a worker process is refused at once, and not after its viewer has waited.
+pub const MAX_QUEUE_WAIT: Duration = Duration::from_secs(4);
+
+/// For a burst that comes before the jobs' length is known.
 pub const MAX_QUEUED_PER_WORKER: usize = 16;

@@ -8,6 +8,7 @@ use std::io;
 use std::mem::discriminant;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -15,7 +16,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::broadcast;
 
-use crate::limits::MAX_QUEUED_PER_WORKER;
+use crate::limits::{MAX_QUEUE_WAIT, MAX_QUEUED_PER_WORKER};
 use crate::{Board, Data, Failure, FailureKind, Launcher, NotLaunched, Round, Signature, Ticket};
 
 /// Enough for a first viewer's picture and sound. The rest start when they are needed.
@@ -52,6 +53,16 @@ struct State {
     queue: VecDeque<Ticket>,
     /// Read-ahead that nobody waits for yet. It runs when the queue is empty.
     speculation: VecDeque<Ticket>,
+    /// A running mean of how long a job holds its worker.
+    usual_job: Duration,
+}
+
+impl State {
+    /// Each worker may always have one job waiting, however slow jobs are.
+    fn is_overloaded(&self, workers: usize) -> bool {
+        let turns = self.queue.len() / workers;
+        turns >= MAX_QUEUED_PER_WORKER || (turns > 0 && self.usual_job * (turns as u32 + 1) > MAX_QUEUE_WAIT)
+    }
 }
 
 struct Process {
@@ -122,6 +133,7 @@ impl Pool {
     }
 
     async fn drive(self, process: Option<Process>, ticket: Ticket) {
+        let began = Instant::now();
         let finished = match process.map_or_else(|| Process::start((self.0.command)()), Ok) {
             Ok(process) => self.converse(process, &ticket).await.ok_or_else(Failure::worker_died),
             Err(cause) => {
@@ -136,6 +148,7 @@ impl Pool {
         }
         let mut state = self.state();
         state.busy -= 1;
+        state.usual_job = (state.usual_job * 7 + began.elapsed()) / 8;
         if let Ok((process, successors)) = finished {
             state.idle.push(process);
             state.speculation.extend(successors);
@@ -163,7 +176,7 @@ impl Launcher for Pool {
     async fn launch(&self, ticket: &Ticket) -> Result<(), NotLaunched> {
         let mut state = self.state();
         if !state.queue.contains(ticket) {
-            if state.queue.len() >= self.0.size * MAX_QUEUED_PER_WORKER {
+            if state.is_overloaded(self.0.size) {
                 return Err(NotLaunched("all are busy and the queue is full".into()));
             }
             state.speculation.retain(|queued| queued != ticket);

@@ -112,7 +112,7 @@ impl Caller<'_> {
             let each = |call: usize, of: &dyn Fn(usize) -> Value| {
                 (call * count..(call + 1) * count).map(of).collect::<Value>()
             };
-            let viewing = |nth: usize| json!({ "user": user, "channel": (nth % 700).to_string(), "start": 1_790_000_000 + 900 * nth });
+            let viewing = |nth: usize| json!({ "user": user, "channel": (nth % 700).to_string(), "start": 1_700_000_000 + 900 * nth });
             self.post(
                 &format!("record {count} viewings"),
                 calls,
