@@ -30,7 +30,7 @@ impl Channels {
         if let Some((_, listing)) = kept.as_ref().filter(|(read, _)| read.elapsed() < FRESH_FOR) {
             return Ok(listing.clone());
         }
-        let offered = |Channel { name, viewers, tags }| Offered { channel: name, viewers, tags };
+        let offered = |Channel { name, viewers, tags }| Offered { channel: name.into(), viewers, tags };
         let listing = self.on_air.all().await?.map(|all| all.into_iter().map(offered).collect());
         Ok(kept.insert((Instant::now(), listing)).1.clone())
     }

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use braidcast_models::{Files, Graph, Input};
+use compact_str::CompactString;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
@@ -45,13 +46,13 @@ impl Catalogue {
 #[derive(Default)]
 pub struct Knowledge {
     catalogue: Catalogue,
-    ids: HashMap<String, ChannelId>,
+    ids: HashMap<CompactString, ChannelId>,
     factors: Option<Graph>,
 }
 
 impl Knowledge {
     pub fn new(catalogue: Catalogue, factors: &[u8]) -> Result<Self> {
-        let ids = catalogue.0.iter().map(|facts| facts.name.clone()).zip(0..).collect();
+        let ids = catalogue.0.iter().map(|facts| facts.name.as_str().into()).zip(0..).collect();
         let last = catalogue.0.iter().zip(0..).max_by_key(|(facts, _)| facts.row).map_or(0, |(_, id)| id);
         let knowledge = Self { catalogue, ids, factors: Some(Graph::load(factors)?) };
         knowledge.tastes(&[(last, [1.0; 2])], &[last]).context("its factors do not fit its catalogue")?;

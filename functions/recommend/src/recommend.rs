@@ -1,6 +1,7 @@
 //! From a request's names to a list.
 
 use anyhow::Result;
+use compact_str::CompactString;
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -47,7 +48,9 @@ pub struct Watched {
 
 #[derive(Deserialize, Serialize, ToSchema)]
 pub struct Offered {
-    pub channel: String,
+    // Thousands of these come in a request, and most are short enough to need no allocation.
+    #[schema(value_type = String)]
+    pub channel: CompactString,
     pub viewers: Option<u32>,
     #[serde(default)]
     pub tags: Vec<String>,

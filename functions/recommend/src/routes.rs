@@ -84,7 +84,7 @@ async fn recommend(
     if let Some(live) = request.live.as_mut().filter(|_| !request.tags.is_empty() || request.similar_to.is_some()) {
         // The channel to resemble may be off air. It is listed for its tags, and never recommended.
         live.extend(request.similar_to.iter().map(|name| Offered {
-            channel: name.clone(),
+            channel: name.into(),
             viewers: None,
             tags: Vec::new(),
         }));
@@ -221,8 +221,11 @@ async fn announce(
     check_range("the number of channels", on_air + off_air, 0..=MAX_BATCH)?;
     news.on_air.iter().try_for_each(check_channel)?;
     news.off_air.iter().try_for_each(|name| check_name("channel", name))?;
-    let channels =
-        news.on_air.into_iter().map(|Offered { channel, viewers, tags }| Channel { name: channel, viewers, tags });
+    let channels = news.on_air.into_iter().map(|Offered { channel, viewers, tags }| Channel {
+        name: channel.into(),
+        viewers,
+        tags,
+    });
     state.channels.on_air.announce(channels.collect(), Duration::from_secs(seconds)).await?;
     state.channels.on_air.withdraw(news.off_air).await?;
     state.channels.forget().await;

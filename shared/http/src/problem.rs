@@ -1,9 +1,12 @@
-use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
-use axum::extract::{FromRequest, FromRequestParts};
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::rejection::{BytesRejection, JsonRejection, PathRejection, QueryRejection};
+use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use braidcast_storage::StoreError;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 /// An error as RFC 9457 describes it. A 4xx is the caller's to fix; a 503 is worth trying again.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
@@ -58,7 +61,7 @@ impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.status).expect("it was made from a status");
         let kind = [(header::CONTENT_TYPE, "application/problem+json")];
-        let mut response = (status, kind, axum::Json(&self)).into_response();
+        let mut response = (status, kind, Json(&self)).into_response();
         // For the log.
         response.extensions_mut().insert(self);
         let headers = response.headers_mut();
@@ -74,9 +77,21 @@ impl IntoResponse for Problem {
 }
 
 /// A JSON request body, refused with a [`Problem`].
-#[derive(FromRequest)]
-#[from_request(via(axum::Json), rejection(Problem))]
 pub struct Body<T>(pub T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
+    type Rejection = Problem;
+
+    /// Keeping track of where it is, so as to name a wrong field, doubles the time of parsing. So that is a second try.
+    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
+        if request.headers().get(header::CONTENT_TYPE).is_none_or(|kind| kind != "application/json") {
+            return Ok(Self(Json::from_request(request, state).await?.0));
+        }
+        let bytes = Bytes::from_request(request, state).await?;
+        let quick = str::from_utf8(&bytes).ok().and_then(|text| serde_json::from_str(text).ok());
+        Ok(Self(quick.map_or_else(|| Json::from_bytes(&bytes).map(|Json(body)| body), Ok)?))
+    }
+}
 
 /// A query string, refused with a [`Problem`].
 #[derive(FromRequestParts)]
@@ -98,4 +113,4 @@ macro_rules! from_rejections {
     )*};
 }
 
-from_rejections!(JsonRejection, PathRejection, QueryRejection);
+from_rejections!(BytesRejection, JsonRejection, PathRejection, QueryRejection);

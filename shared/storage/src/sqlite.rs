@@ -31,6 +31,8 @@ impl Sqlite {
                 connection.execute_batch(SCHEMA)?;
             }
             connection.pragma_update(None, "synchronous", "NORMAL")?;
+            // A checkpoint holds up the write that sets it off, and at the usual 1,000 pages that is one in a hundred.
+            connection.pragma_update(None, "wal_autocheckpoint", 8000)?;
             connection.pragma_update(None, "secure_delete", true)?;
             Ok(Self(Arc::new(Mutex::new(connection))))
         };
