@@ -1,9 +1,9 @@
 //! One generated file of each kind that libraries hold.
 
 use braidcast::drive::ffmpeg;
-use braidcast_tests::json;
 use braidcast_tests::library::Library;
 use braidcast_tests::pattern::{Expected, MARKS, Pattern};
+use braidcast_tests::{json, problem};
 use reqwest::Method;
 
 const X264: &str = "-c:v libx264 -preset veryfast -pix_fmt yuv420p";
@@ -104,6 +104,8 @@ plain_kinds! {
     full_range_that_only_the_container_states: "-c:v ffv1 -vf scale=out_range=pc,format=yuv420p -color_range pc -c:a flac a.mkv",
     ten_bit: "{VP9} -pix_fmt yuv420p10le -c:a libopus a.webm",
     four_four_four: "-c:v libx264 -preset veryfast -pix_fmt yuv444p a.mp4",
+    paletted_avi: "-vf split[a][b];[a]palettegen[p];[b][p]paletteuse -c:v rawvideo -c:a pcm_s16le a.avi",
+    paletted_avi_whose_colours_change: "-vf split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1 -c:v rawvideo -c:a pcm_s16le a.avi",
     rgb: "-c:v png -c:a pcm_s24be a.mov",
     surround_with_speech_in_the_centre: "{X264} -af pan=5.1|FC=c0 -c:a ac3 a.mkv",
     variable_frame_rate: "{X264} -vf select='lt(t,1.5)+gt(t,2.3)*not(mod(n,2))*(lt(t,2.7)+gt(t,4.5))' -fps_mode vfr a.mp4",
@@ -310,9 +312,11 @@ async fn cover_art_is_no_picture() {
 }
 
 #[tokio::test]
-async fn a_picture_size_that_changes_midway() {
-    for key in ["a.ts", "a.mkv", "a.mp4", "a.flv"] {
-        let kind = Kind::new();
+async fn a_picture_that_grows_midway_is_offered_at_its_larger_size() {
+    for key in ["a.ts", "a.mkv", "a.flv", "a.mp4"] {
+        let mut kind = Kind::new();
+        // Of an MP4 with one set of headers, only the opening is read.
+        kind.expected.resolution = Some(if key == "a.mp4" { "320x180" } else { "426x240" });
         kind.encode(&format!("{X264} -g 45 -bf 0 -an -t 3 first.ts")).encode("-vn sound.m4a");
         kind.encode(&format!("{X264} -g 45 -bf 0 -an -ss 3 -s 480x240 second.ts"));
         std::fs::write(kind.library.file("list"), "file first.ts\nfile second.ts").unwrap();
@@ -326,6 +330,45 @@ async fn recordings_that_were_joined_with_their_clocks_restarting() {
     kind.expected.tone = vec![0.1..3.3, 3.7..6.3];
     kind.encode(&format!("{X264} -g 45 -t 3.5 a.ts")).encode(&format!("{X264} -g 45 -ss 3.5 second.ts"));
     kind.edit("a.ts", |bytes| bytes.extend(std::fs::read(kind.library.file("second.ts")).unwrap())).plays("a.ts").await;
+}
+
+#[tokio::test]
+async fn recordings_that_were_joined_with_other_stream_numbers() {
+    let mut kind = Kind::new();
+    kind.expected.tone = vec![0.1..3.3, 3.7..6.3];
+    let renumbered = "-streamid 0:600 -streamid 1:601 -mpegts_pmt_start_pid 700 -mpegts_service_id 9";
+    kind.encode(&format!("{X264} -g 45 -t 3.5 a.ts")).then("-i a.ts -c copy mixed.ts");
+    kind.encode(&format!("{X264} -g 45 -ss 3.5 {renumbered} second.ts"));
+    kind.encode(&format!("-c:v mpeg2video -ss 3.5 {renumbered} other.ts"));
+    for (key, second) in [("a.ts", "second.ts"), ("mixed.ts", "other.ts")] {
+        kind.edit(key, |bytes| bytes.extend(std::fs::read(kind.library.file(second)).unwrap()));
+    }
+    assert_eq!(kind.plays("a.ts").await["audio_tracks"].as_array().unwrap().len(), 1);
+    let server = kind.library.serve(&[]);
+    let (status, cause) = problem(server.viewer.request(Method::GET, "v1/videos/mixed.ts/master.m3u8")).await;
+    assert!(status == 422 && cause.contains("changes from h264 to mpeg2video"), "{cause}");
+}
+
+#[tokio::test]
+async fn cropping_that_only_the_container_states() {
+    let kind = Kind::new();
+    kind.encode(&format!("{X264} -g 60 -vf pad=480:240:150:50 a.mp4")).edit("a.mp4", |bytes| {
+        let find = |bytes: &[u8], from: usize, kind: &str| {
+            from + bytes[from..].windows(4).position(|name| name == kind.as_bytes()).unwrap() - 4
+        };
+        // The size, and then how far its centre is from the picture's, as fractions.
+        let clap = [40, u32::from_be_bytes(*b"clap"), 320, 1, 180, 1, 70, 1, 20, 1].map(u32::to_be_bytes).concat();
+        let mut at = bytes.windows(4).rposition(|name| name == b"moov").unwrap();
+        for outer in ["moov", "trak", "mdia", "minf", "stbl", "stsd", "avc1"] {
+            at = find(bytes, at, outer);
+            let size = bytes[at..].first_chunk_mut().unwrap();
+            *size = (u32::from_be_bytes(*size) + 40).to_be_bytes();
+        }
+        let at = find(bytes, at, "avcC");
+        bytes.splice(at..at, clap);
+    });
+    assert_eq!(kind.plays("a.mp4").await["qualities"][0]["copied"], false);
+    kind.then("-i a.mp4 -c copy a.mkv").plays("a.mkv").await;
 }
 
 #[tokio::test]

@@ -77,7 +77,7 @@ impl Conformer {
         }
     }
 
-    /// How much of the output a picture fills. One of the first picture's shape fills all of it.
+    /// How much of the output a picture fills. One of the source's own shape fills all of it.
     fn inner_size(&self, picture: &Picture) -> Size {
         if (picture.size(), picture.pixel_aspect()) == (self.look.stored, self.look.coded_pixel_aspect) {
             return self.size;

@@ -36,3 +36,29 @@ pub fn codecs(init: &[u8]) -> Option<String> {
     let record = init.windows(8).find(|bytes| bytes.starts_with(b"avcC"))?;
     Some(format!("avc1.{:02x}{:02x}{:02x}", record[5], record[6], record[7]))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn units_read_back_and_only_a_changed_parameter_set_is_noticed() {
+        let mut random = fastrand::Rng::with_seed(14);
+        for _ in 0..2000 {
+            let mut written = [SEI, 7, 8, IDR].map(|kind| vec![0x60 | kind; random.usize(2..30)]);
+            let avcc = [&[1, 100, 0, 31][..], &written[1], &written[2]].concat();
+            let changed = random.usize(..written.len());
+            written[changed][1] = 0xff;
+            let stored = |unit: &Vec<u8>| [&(unit.len() as u32).to_be_bytes()[..], unit].concat();
+            let mut packet: Vec<u8> = written.iter().flat_map(stored).collect();
+            assert!(units(&packet).eq(written.iter().map(Vec::as_slice)));
+            assert_eq!(keeps_parameter_sets(&packet, &avcc), [0, 3].contains(&changed));
+
+            let damaged = random.usize(..packet.len());
+            packet[damaged] = random.u8(..);
+            packet.truncate(random.usize(..packet.len()));
+            assert!(units(&packet).map(|unit| 4 + unit.len()).sum::<usize>() <= packet.len());
+            assert!(packet.ends_with(without_leading_sei(&packet)));
+        }
+    }
+}

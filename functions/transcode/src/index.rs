@@ -1,10 +1,13 @@
 //! What the probe leaves for later jobs, so that none has to read more of a source than its own segment.
 
+use std::sync::Arc;
+
 use braidcast_media::{Description, FrameRate, SegmentIndex, Size};
 use serde::{Deserialize, Serialize};
 
 use crate::ffmpeg::{Colour, Container, StreamFormat, StreamName, TimeBase};
 use crate::orientation::Orientation;
+use crate::renumbering::Renumbering;
 use crate::table::TablePages;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -12,6 +15,7 @@ pub struct Index {
     pub description: Description,
     pub demuxer: String,
     pub container: Container,
+    pub renumberings: Vec<Renumbering>,
     /// The presentation's start on the source's clock.
     pub origin_seconds: f64,
     /// The presentation's number for the first segment, which is 0 unless this is a piece of a live stream.
@@ -48,6 +52,8 @@ pub struct Entry {
     pub way_in: WayIn,
     /// The codec's headers, where they are no longer those of the start.
     pub extradata: Option<Vec<u8>>,
+    /// Where it is not that of the entry before. A demuxer hands a palette over only once.
+    pub palette: Option<Arc<[u8]>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -111,11 +117,11 @@ impl SlotClock {
 /// How the stored pictures are to be shown.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Look {
-    /// Of the first picture, as it is stored.
+    /// Of the largest picture that the probe met, as it is stored.
     pub stored: Size,
     /// Of that picture's pixels: the container's word where it has one, or else the codec's.
     pub pixel_aspect: f64,
-    /// The codec's word for that picture. A later one that differs has changed its shape.
+    /// The codec's word for that picture. One that differs has another shape.
     pub coded_pixel_aspect: Option<f64>,
     pub orientation: Orientation,
     pub colour: Colour,
@@ -153,6 +159,10 @@ impl TrackIndex {
         self.entries.partition_point(|entry| is_early_enough(entry.pts)).saturating_sub(1)
     }
 
+    pub fn palette_at(&self, entry: usize) -> Option<Arc<[u8]>> {
+        self.entries[..=entry].iter().rev().find_map(|entry| entry.palette.clone())
+    }
+
     pub fn format_at(&self, entry: usize) -> StreamFormat {
         let mut format = self.format.clone();
         // The padding lies at the start of the file, and an edit list can make it seconds long.
@@ -161,5 +171,25 @@ impl TrackIndex {
             format.extradata.clone_from(extradata);
         }
         format
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slots_time_falls_in_that_slot_on_any_clock_for_two_days() {
+        let mut random = fastrand::Rng::with_seed(15);
+        for _ in 0..20_000 {
+            let clock = SlotClock {
+                time_base: TimeBase { seconds: 1, ticks: random.choice([600, 1000, 90_000, 10_000_000]).unwrap() },
+                rate: FrameRate::near(5.0 + random.f64() * 55.0, 0.004),
+                first_pts: random.i64(-1 << 33..1 << 33),
+                first_slot: random.u32(..300),
+            };
+            let slot = random.u32(..48 * 3600 * 60);
+            assert_eq!(clock.slot(clock.pts(slot)), i64::from(slot), "{clock:?}");
+        }
     }
 }

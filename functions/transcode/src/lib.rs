@@ -23,6 +23,7 @@ mod pooled;
 mod poster_job;
 mod probe;
 mod recipe;
+mod renumbering;
 mod resize;
 mod shrink;
 mod sound;

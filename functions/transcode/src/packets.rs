@@ -24,6 +24,8 @@ pub struct Packets {
     from: Supply,
     /// How far the caller means to read, which decides how much is fetched at once.
     until: i64,
+    /// For the first packet.
+    palette: Option<Arc<[u8]>>,
 }
 
 enum Supply {
@@ -47,7 +49,7 @@ impl Packets {
                 Supply::Demuxer { demuxer: demuxer?, position: way_in.position().unwrap_or(0) }
             }
         };
-        Ok(Self { source: source.clone(), id, from, until })
+        Ok(Self { source: source.clone(), id, from, until, palette: track.palette_at(entry) })
     }
 
     /// Passes over sound before `pts`, where that saves reading it.
@@ -94,6 +96,9 @@ impl Packets {
                 if let Some(jump) = track.jumps.iter().rfind(|jump| jump.position <= *position) {
                     packet.set_stamp(shifted(packet.stamp(), jump.offset));
                 }
+                if let Some(palette) = self.palette.take().filter(|_| packet.palette().is_none()) {
+                    packet.set_palette(&palette);
+                }
                 Ok(Some(packet))
             }
         }
@@ -124,7 +129,7 @@ pub fn demuxer_at(source: &Indexed, track: &TrackIndex, entry: usize, until: i64
     let (index, way_in) = (&source.index, track.entries[entry].way_in);
     let open = || {
         source.file.expect(0..0);
-        let mut demuxer = Demuxer::open(source.file.cursor(), Some(&index.demuxer))?;
+        let mut demuxer = Demuxer::open(source.file.cursor().renumbered(&index.renumberings), Some(&index.demuxer))?;
         // Only these take their timestamps from what this finds out.
         if index.container == Container::Other {
             demuxer.find_streams()?;

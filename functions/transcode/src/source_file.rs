@@ -12,6 +12,7 @@ use futures::future::try_join_all;
 use tokio::runtime::Handle;
 
 use crate::limits::MAX_FETCH_BYTES;
+use crate::renumbering::{HEADER_BYTES, Renumbering};
 
 /// A header or a seek's first look. On S3 a smaller read would take no less time.
 const LEAST_FETCH_BYTES: u64 = 32 << 10;
@@ -96,13 +97,21 @@ impl SourceFile {
     }
 
     pub fn cursor(self: &Arc<Self>) -> Cursor {
-        Cursor { file: self.clone(), position: 0, buffer: Bytes::new(), buffer_start: 0, run_start: 0 }
+        Cursor {
+            file: self.clone(),
+            renumberings: Vec::new(),
+            position: 0,
+            buffer: Bytes::new(),
+            buffer_start: 0,
+            run_start: 0,
+        }
     }
 }
 
 /// The file as a stream, with read-ahead.
 pub struct Cursor {
     file: Arc<SourceFile>,
+    renumberings: Vec<Renumbering>,
     position: u64,
     buffer: Bytes,
     buffer_start: u64,
@@ -111,6 +120,22 @@ pub struct Cursor {
 }
 
 impl Cursor {
+    pub fn renumbered(self, renumberings: &[Renumbering]) -> Self {
+        Self { renumberings: renumberings.into(), ..self }
+    }
+
+    fn read_renumbered(&self, range: Range<u64>) -> Result<Bytes, Failure> {
+        if self.renumberings.is_empty() || range.start >= self.file.source.size {
+            return self.file.read(range);
+        }
+        // A header may lie across either end.
+        let start = range.start.saturating_sub(HEADER_BYTES);
+        let mut bytes = self.file.read(start..range.end + HEADER_BYTES)?.to_vec();
+        self.renumberings.iter().for_each(|renumbering| renumbering.apply(start, &mut bytes));
+        bytes.truncate((range.end - start) as usize);
+        Ok(Bytes::from(bytes).slice((range.start - start) as usize..))
+    }
+
     fn buffered(&self) -> Range<u64> {
         self.buffer_start..self.buffer_start + self.buffer.len() as u64
     }
@@ -123,7 +148,7 @@ impl Cursor {
         }
         // Guessing half as much again as has been read in a row wastes at most a third.
         let length = if expected.contains(&at) { expected.end - at } else { (at - self.run_start) / 2 };
-        self.buffer = self.file.read(at..at + length.clamp(LEAST_FETCH_BYTES, MAX_FETCH_BYTES))?;
+        self.buffer = self.read_renumbered(at..at + length.clamp(LEAST_FETCH_BYTES, MAX_FETCH_BYTES))?;
         self.buffer_start = at;
         Ok(())
     }

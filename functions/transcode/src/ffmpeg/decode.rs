@@ -64,11 +64,12 @@ pub struct PictureDecoder {
     /// When a picture without a timestamp is due.
     next_pts: Option<i64>,
     usual_duration: i64,
+    crop: Option<[u32; 4]>,
 }
 
 impl PictureDecoder {
     pub fn open(format: &StreamFormat, usual_duration: i64, threads: usize) -> Result<Self> {
-        Ok(Self { decoder: open(format, threads, "0")?, next_pts: None, usual_duration })
+        Ok(Self { decoder: open(format, threads, "0")?, next_pts: None, usual_duration, crop: format.crop })
     }
 
     /// With `only_if_referenced`, the packet is dropped undecoded unless other pictures are predicted from it.
@@ -80,7 +81,8 @@ impl PictureDecoder {
             let duration = Some(frame.packet().duration).filter(|duration| *duration > 0);
             self.next_pts = pts.map(|pts| pts.saturating_add(duration.unwrap_or(self.usual_duration)));
             frame.set_pts(pts);
-            pictures.push(Picture(Arc::new(frame)));
+            let picture = Picture(Arc::new(frame));
+            pictures.push(self.crop.and_then(|crop| picture.cropped(crop)).unwrap_or(picture));
         });
         pictures
     }

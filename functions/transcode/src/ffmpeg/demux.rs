@@ -8,6 +8,7 @@ use ffmpeg_next::ffi::*;
 use ffmpeg_next::format::context::{Input, StreamIo};
 use serde::{Deserialize, Serialize};
 
+use super::format::side_data;
 use super::{Colour, Medium, Packet, Result, StreamFormat, StreamName, TimeBase, check, dictionary, failed};
 
 /// Only demuxers that read nothing but the bytes that they are handed: no playlists, no image sequences.
@@ -159,15 +160,11 @@ impl Demuxer {
         let describe = |index| {
             let (stream, parameters) = (self.raw(index), self.parameters(index));
             let time_base = TimeBase { seconds: stream.time_base.num, ticks: stream.time_base.den };
-            // SAFETY: the side data belongs to `parameters`, and a display matrix is nine integers.
-            let (matrix, decodable) = unsafe {
-                let kind = AVPacketSideDataType::AV_PKT_DATA_DISPLAYMATRIX;
-                let side =
-                    av_packet_side_data_get(parameters.coded_side_data, parameters.nb_coded_side_data, kind).as_ref();
-                let matrix =
-                    side.filter(|side| side.size >= 36).map(|side| side.data.cast::<[i32; 9]>().read_unaligned());
-                (matrix, !avcodec_find_decoder(parameters.codec_id).is_null())
-            };
+            let matrix = side_data(parameters, AVPacketSideDataType::AV_PKT_DATA_DISPLAYMATRIX)
+                .and_then(|bytes| bytes.as_chunks().0.first_chunk::<9>())
+                .map(|matrix| matrix.map(i32::from_ne_bytes));
+            // SAFETY: it only looks through FFmpeg's static list.
+            let decodable = unsafe { !avcodec_find_decoder(parameters.codec_id).is_null() };
             Some(StreamInfo {
                 name: self.stream_name(index)?,
                 format: StreamFormat::of(parameters, positive(stream.time_base).map(|_| time_base)?),

@@ -61,6 +61,8 @@ pub struct StreamFormat {
     pub extradata: Vec<u8>,
     pub time_base: TimeBase,
     pub size: Size,
+    /// The pixels that the container hides at the top, the bottom, the left and the right.
+    pub crop: Option<[u32; 4]>,
     /// How many pictures a decoder holds back to reorder them.
     pub delay: i32,
     /// Samples in each packet, where the codec fixes that.
@@ -79,6 +81,14 @@ pub struct StreamFormat {
     pub initial_padding: i32,
 }
 
+pub(super) fn side_data(parameters: &AVCodecParameters, kind: AVPacketSideDataType) -> Option<&[u8]> {
+    // SAFETY: the side data belongs to `parameters`, and holds `size` bytes.
+    unsafe {
+        let side = av_packet_side_data_get(parameters.coded_side_data, parameters.nb_coded_side_data, kind).as_ref()?;
+        (side.size > 0).then(|| std::slice::from_raw_parts(side.data, side.size))
+    }
+}
+
 impl StreamFormat {
     pub(super) fn of(parameters: &AVCodecParameters, time_base: TimeBase) -> Self {
         let native = parameters.ch_layout.order == AVChannelOrder::AV_CHANNEL_ORDER_NATIVE;
@@ -89,7 +99,11 @@ impl StreamFormat {
             let mask = if native { parameters.ch_layout.u.mask } else { 0 };
             (CStr::from_ptr(avcodec_get_name(parameters.codec_id)), extradata.unwrap_or_default(), mask)
         };
+        let crop = side_data(parameters, AVPacketSideDataType::AV_PKT_DATA_FRAME_CROPPING)
+            .and_then(|bytes| bytes.as_chunks().0.first_chunk::<4>())
+            .map(|sides| sides.map(u32::from_le_bytes));
         Self {
+            crop: crop.filter(|crop| *crop != [0; 4]),
             codec: codec.to_string_lossy().into_owned(),
             extradata: extradata.to_vec(),
             time_base,

@@ -1,5 +1,4 @@
-use ffmpeg_next::ffi::{AV_PKT_FLAG_DISCARD, AV_PKT_FLAG_KEY};
-use ffmpeg_next::packet::side_data::Type;
+use ffmpeg_next::ffi::*;
 use ffmpeg_next::packet::{Mut, Ref};
 
 /// When a packet is decoded and shown, in its stream's ticks, and what kind it is.
@@ -47,11 +46,32 @@ impl Packet {
     }
 
     /// The codec's headers, where they change at this packet.
-    pub fn new_extradata(&self) -> Option<Vec<u8>> {
-        self.0.side_data().find(|side| side.kind() == Type::NewExtraData).map(|side| side.data().to_vec())
+    pub fn new_extradata(&self) -> Option<&[u8]> {
+        self.side_data(AVPacketSideDataType::AV_PKT_DATA_NEW_EXTRADATA)
     }
 
-    pub fn has_palette(&self) -> bool {
-        self.0.side_data().any(|side| side.kind() == Type::Palette)
+    /// The colours of this picture and of those after it.
+    pub fn palette(&self) -> Option<&[u8]> {
+        self.side_data(AVPacketSideDataType::AV_PKT_DATA_PALETTE)
+    }
+
+    pub fn set_palette(&mut self, palette: &[u8]) {
+        // SAFETY: `self` is the packet's only owner, and the room is checked before it is filled.
+        unsafe {
+            let kind = AVPacketSideDataType::AV_PKT_DATA_PALETTE;
+            let room = av_packet_new_side_data(self.0.as_mut_ptr(), kind, palette.len());
+            assert!(!room.is_null(), "out of memory");
+            room.copy_from_nonoverlapping(palette.as_ptr(), palette.len());
+        }
+    }
+
+    /// The bindings' own iterator panics at a kind that they do not know.
+    fn side_data(&self, kind: AVPacketSideDataType) -> Option<&[u8]> {
+        let mut size = 0;
+        // SAFETY: the packet owns `size` bytes there, and lives as long as `self`.
+        unsafe {
+            let data = av_packet_get_side_data(self.0.as_ptr(), kind, &mut size);
+            (!data.is_null()).then(|| std::slice::from_raw_parts(data, size))
+        }
     }
 }

@@ -1,9 +1,7 @@
 use std::sync::Arc;
 
 use braidcast_media::Size;
-use ffmpeg_next::ffi::{
-    AVColorPrimaries, AVColorRange, AVColorSpace, AVColorTransferCharacteristic, av_frame_ref, av_frame_side_data_free,
-};
+use ffmpeg_next::ffi::*;
 use ffmpeg_next::format::Pixel;
 use ffmpeg_next::frame::Video;
 use serde::{Deserialize, Serialize};
@@ -160,6 +158,19 @@ impl Picture {
         let mut colour = Colour::of(raw.colorspace, raw.color_primaries, raw.color_trc, raw.color_range);
         colour.full_range |= matches!(self.0.format(), Pixel::YUVJ420P | Pixel::YUVJ422P | Pixel::YUVJ444P);
         colour
+    }
+
+    /// Without so many pixels at the top, the bottom, the left and the right. `None` if that would leave nothing.
+    pub(super) fn cropped(&self, sides: [u32; 4]) -> Option<Self> {
+        let mut view = self.reference();
+        // SAFETY: the view is ours, and FFmpeg checks the sides against its size.
+        let fits = unsafe {
+            let raw = &mut *view.as_mut_ptr();
+            [raw.crop_top, raw.crop_bottom, raw.crop_left, raw.crop_right] = sides.map(|side| side as usize);
+            av_frame_apply_cropping(raw, AV_FRAME_CROP_UNALIGNED as i32) >= 0
+        };
+        // A copy, because the view's rows are not aligned and its last stops short of a stride.
+        fits.then(|| Self(Arc::new(view.clone())))
     }
 
     pub(super) fn raw(&self) -> &ffmpeg_next::ffi::AVFrame {

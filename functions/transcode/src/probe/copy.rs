@@ -40,6 +40,7 @@ pub fn fits(
         && PROFILES.contains(&avcc[1])
         && avcc[4] & 3 == 3;
     let shown_as_stored = look.stored == quality.size
+        && track.info.format.crop.is_none()
         && look.shown() == quality.size
         && look.orientation.filter().is_none()
         && look.colour == look.colour_at(quality.size)

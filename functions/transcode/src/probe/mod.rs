@@ -1,13 +1,16 @@
 //! The first job on a source: what it holds, where it is cut, and how later jobs get in.
 
 mod copy;
+mod joins;
 mod jumps;
+mod largest;
 mod mp4;
 mod opening;
 mod piece;
 mod rate;
 mod survey;
 mod track;
+mod whole;
 
 use std::sync::Arc;
 
@@ -26,6 +29,7 @@ use crate::ffmpeg::{Container, Demuxer, Picture, StreamInfo};
 use crate::index::{AudioIndex, Index, Look, SlotClock, TextIndex, VideoIndex};
 use crate::orientation::Orientation;
 use crate::package::BOX_BITS_PER_SECOND;
+use crate::renumbering::Renumbering;
 use crate::source_file::SourceFile;
 use crate::table::{Row, TablePages};
 use crate::{audio_job, copy_job, h264, recipe, video_job};
@@ -37,7 +41,7 @@ const BARE_TAIL_SECONDS: f64 = 0.5;
 
 /// The index, and the blob of its packet tables. Every failure names what is wrong with the file.
 pub fn probe(file: &Arc<SourceFile>) -> Result<(Index, Vec<u8>), Failure> {
-    let (demuxer, Survey { video, mut audio, text }) = survey_file(file)?;
+    let (demuxer, Survey { video, mut audio, text, renumberings }) = survey_file(file)?;
     let live_rate = match file.source.feed.as_deref() {
         Some(Feed { role: Role::Opening(rate), .. }) => Some(*rate),
         _ => None,
@@ -76,6 +80,7 @@ pub fn probe(file: &Arc<SourceFile>) -> Result<(Index, Vec<u8>), Failure> {
         description: Description { grid, video, audio, text },
         demuxer: demuxer.name(),
         container: demuxer.container(),
+        renumberings,
         origin_seconds: origin,
         first_segment: 0,
         video: video_index,
@@ -86,12 +91,20 @@ pub fn probe(file: &Arc<SourceFile>) -> Result<(Index, Vec<u8>), Failure> {
 }
 
 fn survey_file(file: &Arc<SourceFile>) -> Result<(Demuxer, Survey), Failure> {
-    let mut demuxer = Demuxer::open(file.cursor(), None).map_err(|_| why_unreadable(file))?;
-    if !matches!(demuxer.container(), Container::Mp4 | Container::Matroska) {
-        demuxer.find_streams()?;
+    let read = |renumberings: &[Renumbering]| {
+        let mut demuxer =
+            Demuxer::open(file.cursor().renumbered(renumberings), None).map_err(|_| why_unreadable(file))?;
+        if !matches!(demuxer.container(), Container::Mp4 | Container::Matroska) {
+            demuxer.find_streams()?;
+        }
+        survey::survey(&mut demuxer, file).map(|survey| (demuxer, survey))
+    };
+    match read(&[])? {
+        (_, Survey { renumberings, .. }) if !renumberings.is_empty() => {
+            read(&renumberings).map(|(demuxer, survey)| (demuxer, Survey { renumberings, ..survey }))
+        }
+        surveyed => Ok(surveyed),
     }
-    let survey = survey::survey(&mut demuxer, file)?;
-    Ok((demuxer, survey))
 }
 
 fn why_unreadable(file: &SourceFile) -> Failure {

@@ -45,7 +45,7 @@ pub fn examine(file: &Arc<SourceFile>) -> Result<Contents, Failure> {
 
 /// The index, and the blob of its packet tables.
 pub fn index_piece(file: &Arc<SourceFile>, opening: &Index, place: &Place) -> Result<(Index, Vec<u8>), Failure> {
-    let (demuxer, Survey { video, audio, .. }) = survey_file(file)?;
+    let (demuxer, Survey { video, audio, renumberings, .. }) = survey_file(file)?;
     let ((track, _), look) = video.zip(opening.video.as_ref().map(|video| video.look)).ok_or_else(no_picture)?;
     let (rate, time_base, mut table) = (place.pictures.rate, track.info.format.time_base, Vec::new());
     // FFmpeg unwraps the clock from the first time that it meets, which differs from piece to piece.
@@ -66,6 +66,7 @@ pub fn index_piece(file: &Arc<SourceFile>, opening: &Index, place: &Place) -> Re
         description: opening.description.at(place),
         demuxer: demuxer.name(),
         container: demuxer.container(),
+        renumberings,
         origin_seconds,
         first_segment: place.first_segment,
         video,

@@ -7,23 +7,30 @@ use braidcast_jobs::Failure;
 use braidcast_media::limits::MAX_TRACKS;
 use braidcast_media::text;
 
+use super::joins::Positions;
 use super::jumps::JumpFinder;
+use super::largest::Largest;
 use super::mp4;
 use super::opening::{FirstSound, PictureOpening, SoundOpening};
 use super::track::Surveyed;
+use super::whole::check_whole;
 use crate::ffmpeg::{Container, Demuxer, Medium, Picture, StreamInfo};
 use crate::limits::MAX_OPENING_BYTES;
 use crate::packets::shifted;
+use crate::renumbering::Renumbering;
 use crate::source_file::SourceFile;
 
 /// The timestamps that a Matroska file's frame rate is judged by.
 const OPENING_PICTURES: usize = 120;
 
 pub struct Survey {
+    /// With the picture that its look is taken from.
     pub video: Option<(Surveyed, Picture)>,
     /// The default first.
     pub audio: Vec<(Surveyed, FirstSound)>,
     pub text: Vec<StreamInfo>,
+    /// What the file must be read through for its tracks to be whole.
+    pub renumberings: Vec<Renumbering>,
 }
 
 struct Reading<'a> {
@@ -31,6 +38,10 @@ struct Reading<'a> {
     video: Option<(Surveyed, PictureOpening)>,
     audio: Vec<(Surveyed, SoundOpening)>,
     jumps: JumpFinder,
+    /// For an MPEG-TS.
+    positions: Option<Positions>,
+    /// Not for a live stream, whose later pictures are yet to come.
+    largest: Option<Largest>,
     bytes: usize,
 }
 
@@ -44,8 +55,9 @@ pub fn survey(demuxer: &mut Demuxer, file: &Arc<SourceFile>) -> Result<Survey, F
         SoundOpening::new(&info.format).ok().map(|opening| (Surveyed::new(info, container), opening))
     });
     let audio: Vec<_> = audio.take(MAX_TRACKS).collect();
-    let mut reading =
-        Reading { demuxer, video: video.transpose()?, jumps: JumpFinder::new(audio.len()), audio, bytes: 0 };
+    let (positions, jumps) = ((demuxer.name() == "mpegts").then(Positions::default), JumpFinder::new(audio.len()));
+    let largest = file.source.feed.is_none().then(|| Largest::new(file.source.size));
+    let mut reading = Reading { demuxer, video: video.transpose()?, audio, jumps, positions, largest, bytes: 0 };
 
     let pictures = if container == Container::Matroska { OPENING_PICTURES } else { 1 };
     while !reading.has_opening(pictures) && reading.bytes < MAX_OPENING_BYTES && reading.step() {}
@@ -92,6 +104,9 @@ impl Reading<'_> {
     fn step(&mut self) -> bool {
         let Some((name, mut packet)) = self.demuxer.read() else { return false };
         self.bytes += packet.data().len();
+        if let Some((positions, position)) = self.positions.as_mut().zip(packet.position()) {
+            positions.note(name, position);
+        }
         let time_base = self.tracks().find(|track| track.info.name == name).map(|track| track.info.format.time_base);
         if let Some(time_base) =
             time_base.filter(|_| matches!(self.demuxer.container(), Container::Mpeg | Container::Flv))
@@ -106,6 +121,7 @@ impl Reading<'_> {
         if let Some((track, opening)) = self.video.as_mut().filter(|(track, _)| track.info.name == name) {
             track.see(&packet);
             decode.then(|| opening.feed(Some(&packet)));
+            self.largest.iter_mut().for_each(|largest| largest.see(track, &packet));
         }
         if let Some((track, opening)) = self.audio.iter_mut().find(|(track, _)| track.info.name == name) {
             track.see(&packet);
@@ -151,7 +167,11 @@ impl Reading<'_> {
 
         let video = match video {
             Some((track, _)) if track.packets == 0 => None,
-            Some((track, Some(first))) if !track.shown.is_empty() => Some((track.finish(self.demuxer, None), first)),
+            Some((mut track, Some(first))) if !track.shown.is_empty() => {
+                let larger = self.largest.and_then(|largest| largest.larger_than(&first, &track.info));
+                track.info.pixel_aspect.take_if(|_| larger.is_some());
+                Some((track.finish(self.demuxer, None), larger.unwrap_or(first)))
+            }
             Some((track, _)) => {
                 return Err(Failure::unplayable(format_args!(
                     "none of its first {} pictures can be decoded: it is damaged or encrypted",
@@ -170,40 +190,8 @@ impl Reading<'_> {
         let audio = audio.collect();
         let is_text =
             |info: &StreamInfo| info.name.medium == Medium::Text && text::CODECS.contains(&&*info.format.codec);
-        Ok(Survey { video, audio, text: self.demuxer.streams().into_iter().filter(is_text).take(MAX_TRACKS).collect() })
+        let streams = self.demuxer.streams();
+        let renumberings = self.positions.unwrap_or_default().renumberings(&streams, file)?;
+        Ok(Survey { video, audio, text: streams.into_iter().filter(is_text).take(MAX_TRACKS).collect(), renumberings })
     }
-}
-
-/// A download that broke off must not pass for a shorter film.
-fn check_whole<'a>(
-    demuxer: &Demuxer,
-    file: &SourceFile,
-    tracks: impl Iterator<Item = &'a Surveyed>,
-) -> Result<(), Failure> {
-    let size = file.source.size;
-    let indexed = tracks
-        .flat_map(|track| demuxer.index(track.info.name))
-        .map(|entry| entry.position + u64::from(entry.size))
-        .max();
-    let promised = indexed.filter(|_| demuxer.container() == Container::Mp4).or(declared_size(&file.read(0..256)?));
-    match promised {
-        Some(promised) if promised > size => Err(Failure::unplayable(format_args!(
-            "it is truncated, or still being written: it has {size} of {promised} bytes"
-        ))),
-        _ => Ok(()),
-    }
-}
-
-/// The length that a Matroska or AVI file gives itself. Recorders that cannot go back to write one leave it open.
-fn declared_size(start: &[u8]) -> Option<u64> {
-    const EBML: [u8; 4] = [0x1a, 0x45, 0xdf, 0xa3];
-    const SEGMENT: [u8; 4] = [0x18, 0x53, 0x80, 0x67];
-    if start.starts_with(b"RIFF") && start.get(8..12)? == b"AVI " {
-        return Some(u32::from_le_bytes(*start[4..].first_chunk()?)).filter(|size| *size != u32::MAX).map(u64::from);
-    }
-    let at = start.windows(4).position(|id| id == SEGMENT).filter(|_| start.starts_with(&EBML))? + 4;
-    let length = Some(start.get(at)?.leading_zeros() as usize + 1).filter(|length| *length <= 8)?;
-    let unknown = (1 << (7 * length)) - 1;
-    let size = start.get(at..at + length)?.iter().fold(0, |size, byte| size << 8 | u64::from(*byte)) & unknown;
-    (size != unknown).then_some((at + length) as u64 + size)
 }

@@ -1,8 +1,9 @@
 //! What the survey learns of one track.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
-use crate::ffmpeg::{Container, Demuxer, IndexEntry, Medium, Packet, Stamp, StreamInfo};
+use crate::ffmpeg::{Container, Demuxer, IndexEntry, Medium, Packet, Stamp, StreamFormat, StreamInfo};
 use crate::index::{Entry, Jump, TrackIndex, WayIn};
 use crate::table::{ROWS_PER_PAGE, Row, TablePages};
 
@@ -30,6 +31,7 @@ pub struct Surveyed {
     /// Every packet, for an MP4 whose packets need nothing from the demuxer.
     pub rows: Option<Vec<Row>>,
     extradata: Option<Vec<u8>>,
+    palette: Option<Arc<[u8]>>,
 }
 
 impl Surveyed {
@@ -48,6 +50,7 @@ impl Surveyed {
             jumps: Vec::new(),
             rows: (container == Container::Mp4).then(Vec::new),
             extradata: None,
+            palette: None,
         }
     }
 
@@ -55,14 +58,23 @@ impl Surveyed {
         self.info.format.time_base.to_seconds(ticks)
     }
 
+    /// As of the latest packet.
+    pub fn format(&self) -> StreamFormat {
+        let mut format = self.info.format.clone();
+        format.extradata = self.extradata.clone().unwrap_or(format.extradata);
+        format
+    }
+
     pub fn see(&mut self, packet: &Packet) {
         let mut stamp = packet.stamp();
         self.packets += 1;
         self.first.get_or_insert(stamp);
         if let Some(extradata) = packet.new_extradata() {
-            (self.extradata, self.rows) = (Some(extradata), None);
+            (self.extradata, self.rows) = (Some(extradata.into()), None);
         }
-        self.rows.take_if(|_| packet.has_palette());
+        if let Some(palette) = packet.palette() {
+            (self.palette, self.rows) = (Some(palette.into()), None);
+        }
         if let (Some(rows), Some(position), Some(pts), Some(dts)) =
             (&mut self.rows, packet.position(), stamp.pts, stamp.dts)
         {
@@ -128,7 +140,7 @@ impl Surveyed {
         while self.entries.pop_if(|last| last.pts > pts).is_some() {}
         let apart = if self.info.name.medium == Medium::Audio { SOUND_ENTRY_SECONDS } else { 0.0 };
         if self.entries.last().is_none_or(|last| self.seconds(pts.saturating_sub(last.pts)) > apart) {
-            self.entries.push(Entry { pts, way_in, extradata: self.extradata.clone() });
+            self.entries.push(Entry { pts, way_in, extradata: self.extradata.clone(), palette: self.palette.clone() });
         }
     }
 
@@ -195,7 +207,8 @@ impl Surveyed {
         ways_in.into_iter().for_each(|(pts, way_in)| self.add_entry(pts, way_in));
 
         let pts = self.entries.first().map_or(i64::MIN, |entry| entry.pts);
-        self.entries.splice(..self.entries.len().min(1), [Entry { pts, way_in: WayIn::Start, extradata: None }]);
+        self.entries
+            .splice(..self.entries.len().min(1), [Entry { pts, way_in: WayIn::Start, extradata: None, palette: None }]);
         self
     }
 
@@ -205,7 +218,13 @@ impl Surveyed {
         if self.container == Container::Mpeg { key.max(self.shown[0]) } else { self.shown[0] }
     }
 
-    pub fn into_index(self, table: &mut Vec<u8>) -> TrackIndex {
+    pub fn into_index(mut self, table: &mut Vec<u8>) -> TrackIndex {
+        let mut before = None;
+        for entry in &mut self.entries {
+            let own = entry.palette.clone();
+            entry.palette.take_if(|_| own == before);
+            before = own;
+        }
         let table = self.rows.map(|rows| TablePages::write(&rows, table));
         TrackIndex { name: self.info.name, format: self.info.format, entries: self.entries, jumps: self.jumps, table }
     }
