@@ -261,6 +261,12 @@ async fn a_vanished_encoder_leaves_a_recording_that_outlasts_the_next_broadcast(
     lasts(viewer, "a", 0.5).await;
 
     let master = viewer.text(format!("v1/live/a/master.m3u8?recording={first}")).await.unwrap();
+    encoder.publish(0, &*pieces[1], true).await.unwrap();
+    lasts(viewer, "a", 2.0).await;
+    let third = format!("v1/live/a/recordings/{}", status(viewer, "a").await["recordings"][2]["id"]);
+    assert_eq!(viewer.request(Method::DELETE, &third).send().await.unwrap().status(), 204);
+    assert_eq!(status(viewer, "a").await["duration"], 0.5, "the latest that is left");
+    viewer.text("v1/live/a/master.m3u8").await.unwrap();
     let playlist = master.lines().last().unwrap();
     assert!(viewer.text(playlist).await.unwrap().ends_with("#EXTINF:2.000000,\n0-0.m4s\n#EXT-X-ENDLIST\n"));
     let uploads = || {

@@ -97,7 +97,8 @@ async fn subtitles_beside_a_file_are_offered_or_their_fault_is_named() {
     let server = library.serve(&[]);
     let master = server.viewer.text(Viewer::master_path("a.mkv")).await.unwrap();
     assert!(
-        master.contains("NAME=\"say 'hi',URI='x\",DEFAULT=NO") && master.contains(",SUBTITLES=\"subtitles\"\n"),
+        master.contains("NAME=\"say 'hi',URI='x\",LANGUAGE=\"und\",DEFAULT=NO")
+            && master.contains(",SUBTITLES=\"subtitles\"\n"),
         "{master}"
     );
     assert_eq!(master.matches("TYPE=SUBTITLES").count(), 2);

@@ -15,11 +15,10 @@ use crate::library::check_key;
 use crate::limits::{DEFAULT_RECONNECT_WINDOW, PLAYBACK_DEADLINE};
 use crate::live::Streams;
 use crate::problems::{self, Explain};
-use crate::subtitles::Subtitles;
+use crate::subtitles;
 
 /// A film's description is some 40 kB.
 const REMEMBERED_DESCRIPTIONS: usize = 512;
-const REMEMBERED_SUBTITLE_FILES: usize = 256;
 const REMEMBERED_LOOKS: usize = 4096;
 
 #[derive(Debug, Clone, clap::Args)]
@@ -57,8 +56,7 @@ pub struct Front {
     pub(crate) policy: Policy,
     pub(crate) on_served: Box<dyn Fn(Served) + Send + Sync>,
     pub(crate) streams: Streams,
-    /// By video and rendition.
-    pub(crate) subtitle_files: Cache<(String, String), Subtitles>,
+    pub(crate) subtitle_files: subtitles::Remembered,
     descriptions: Cache<Signature, Arc<Description>>,
     /// When this task was last seen to, so that a crowd on the segment before does not ask each time.
     pub(crate) looked_ahead: Cache<Signature, Instant>,
@@ -69,7 +67,7 @@ impl Front {
         let (descriptions, looked_ahead) = (Cache::new(REMEMBERED_DESCRIPTIONS), Cache::new(REMEMBERED_LOOKS));
         Self {
             streams: Streams::new(jobs.board.records.clone()),
-            subtitle_files: Cache::new(REMEMBERED_SUBTITLE_FILES),
+            subtitle_files: subtitles::Remembered::default(),
             library,
             jobs,
             access,

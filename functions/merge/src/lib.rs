@@ -1,6 +1,7 @@
 //! The front: lists the library, takes live streams in, writes playlists, and turns requests for segments into merged jobs.
 
 mod clips;
+mod file;
 mod front;
 mod lambda;
 mod library;

@@ -99,3 +99,29 @@ pub async fn list(
     }
     front.videos(&query.prefix, query.after.filter(|after| !after.is_empty()), limit).await.map(Json)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::{Component, Path};
+
+    use super::*;
+    use crate::live::StreamName;
+    use crate::paths::{encode_key, key_of};
+
+    #[test]
+    fn a_key_that_passes_stays_in_the_library_names_no_stream_and_survives_a_url() {
+        let mut random = fastrand::Rng::with_seed(12);
+        let parts = ["/", ".", "..", "a", "東", "\0", "%2F", ".live/", " ", "?"];
+        for _ in 0..5000 {
+            let key: String = (0..random.u8(..6)).map(|_| random.choice(parts).unwrap()).collect();
+            assert_eq!(key_of(&encode_key(&key)).as_ref(), Some(&key));
+            if check_key(&key).unwrap_or(false) {
+                assert!(Path::new(&key).components().all(|part| matches!(part, Component::Normal(_))), "{key:?}");
+                assert!(!key.is_empty() && StreamName::of_key(&key).is_none(), "{key:?}");
+            }
+            if let Ok(name) = StreamName::new(&key) {
+                assert!(!check_key(&name.key()).unwrap() && StreamName::of_key(&name.key()) == Some(name));
+            }
+        }
+    }
+}

@@ -1,7 +1,7 @@
 //! Everything below the master playlist. A viewer can reach only the ladder's qualities from here.
 
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use braidcast_http::{PathParams, Problem};
 use braidcast_jobs::{Signature, Source};
@@ -13,6 +13,7 @@ use serde::Deserialize;
 use tokio::time::{Instant, timeout_at};
 use utoipa::IntoParams;
 
+use crate::file::File;
 use crate::front::data_of;
 use crate::limits::PLAYBACK_PATIENCE;
 use crate::live::StreamName;
@@ -22,11 +23,7 @@ use crate::{Front, How, Served, paths, playlist, subtitles};
 
 /// Where the CDN puts the token that it takes out of the cache key.
 const TOKEN_HEADER: &str = "x-braidcast-token";
-const MODEL_HEADER: &str = "x-braidcast-model";
 const STORE_GRACE: std::time::Duration = std::time::Duration::from_secs(1);
-const IMMUTABLE: &str = "public, max-age=31536000, immutable";
-/// A CDN then asks once a second for its whole crowd. A browser's own copy would only make its player late.
-const BRIEFLY: &str = "public, max-age=0, s-maxage=1";
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -39,15 +36,6 @@ pub struct PlayPath {
     /// The name of a quality, of a track of sound or subtitles, or `clips`.
     pub(crate) rendition: String,
     pub(crate) file: String,
-}
-
-pub struct File {
-    pub kind: &'static str,
-    pub body: Bytes,
-    /// It is a live playlist. Nothing else ever changes.
-    pub grows: bool,
-    /// The version of the model that scheduled it.
-    pub model: Option<String>,
 }
 
 /// Fetch a media playlist, a segment or a clip
@@ -163,39 +151,5 @@ impl Front {
             || Problem::not_found("there is no such clip, or the cache has dropped it: ask /v1/transcode again");
         let task: Signature = file.strip_suffix(".mp4").and_then(|name| name.parse().ok()).ok_or_else(missing)?;
         self.jobs.blobs.get(&source.blob_key(task)).await.explain(&source.key)?.ok_or_else(missing)
-    }
-}
-
-impl File {
-    pub fn new(kind: &'static str, body: Bytes) -> Self {
-        Self { kind, body, grows: false, model: None }
-    }
-
-    pub fn playlist(text: String) -> Self {
-        Self::new(playlist::CONTENT_TYPE, text.into())
-    }
-
-    /// A media segment or an init segment.
-    pub fn of(output: Output, body: Bytes) -> Self {
-        Self::new(if matches!(output, Output::Audio(_)) { "audio/mp4" } else { "video/mp4" }, body)
-    }
-
-    /// Safari plays a plain MP4 only from a server that honours `Range`. One that cannot be met may be ignored.
-    fn answer(self, request: &HeaderMap) -> Response {
-        let Self { kind, body, grows, model } = self;
-        let keep = if grows { BRIEFLY } else { IMMUTABLE };
-        let headers = [(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, keep), (header::ACCEPT_RANGES, "bytes")];
-        let model = model.map(|model| [(MODEL_HEADER, model)]);
-        let ranges = request
-            .get(header::RANGE)
-            .and_then(|ranges| http_range_header::parse_range_header(ranges.to_str().ok()?).ok());
-        match ranges.and_then(|ranges| ranges.validate(body.len() as u64).ok()).as_deref() {
-            Some([range]) => {
-                let part = [(header::CONTENT_RANGE, format!("bytes {}-{}/{}", range.start(), range.end(), body.len()))];
-                let body = body.slice(*range.start() as usize..=*range.end() as usize);
-                (StatusCode::PARTIAL_CONTENT, model, headers, part, body).into_response()
-            }
-            _ => (model, headers, body).into_response(),
-        }
     }
 }

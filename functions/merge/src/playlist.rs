@@ -50,7 +50,8 @@ pub fn master(description: &Description, subtitles: &[Subtitles], prefix: &str, 
         let yes = |holds| if holds { "YES" } else { "NO" };
         // A player cannot choose by itself between two tracks that differ only in their names.
         let is_first = choosable.insert((kind, label.language.clone(), label.forced, label.hard_of_hearing));
-        let language = label.language.as_ref().map(|tag| format!("LANGUAGE=\"{tag}\",")).unwrap_or_default();
+        // Apple wants one for every track.
+        let language = format!("LANGUAGE=\"{}\",", label.language.as_deref().unwrap_or("und"));
         text += &format!("#EXT-X-MEDIA:TYPE={kind},GROUP-ID=\"{}\",NAME=\"{name}\",{language}", kind.to_lowercase());
         text += &format!("DEFAULT={},AUTOSELECT={},{more}\n", yes(is_default), yes(is_first));
         let group = format!(",{kind}=\"{}\"", kind.to_lowercase());
@@ -122,5 +123,46 @@ pub fn write_segments(text: &mut String, grid: &Grid, prefix: &str, suffix: &str
         let duration = microseconds(grid.slots(segment).end) - microseconds(grid.slots(segment).start);
         writeln!(text, "#EXTINF:{}.{:06},\n{prefix}{}{suffix}", duration / 1_000_000, duration % 1_000_000, segment.0)
             .expect("strings grow");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use braidcast_media::{FrameRate, plan_cuts};
+
+    use super::*;
+
+    #[test]
+    fn durations_add_up_and_round_to_at_most_the_target() {
+        let mut random = fastrand::Rng::with_seed(10);
+        for _ in 0..300 {
+            let (rate, slots) = (FrameRate::near(5.0 + random.f64() * 55.0, 0.02), random.u32(1..5000));
+            let pictures = plan_cuts(rate, slots, &(0..slots).filter(|_| random.u8(..70) == 0).collect::<Vec<_>>());
+            for grid in [pictures.for_text(), pictures.for_sound(44_100, 0), pictures] {
+                let text = subtitles(&grid);
+                let stated = text.lines().filter_map(|line| line.strip_prefix("#EXTINF:")?.strip_suffix(','));
+                let seconds: Vec<f64> = stated.map(|seconds| seconds.parse().unwrap()).collect();
+                assert!((seconds.iter().sum::<f64>() - grid.total_seconds()).abs() < 1e-6);
+                assert!(
+                    seconds.iter().all(|each| *each > 0.0 && each.round() as u32 <= target_seconds(&grid)),
+                    "{text}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn any_titles_give_names_that_differ_and_stay_inside_their_quotes() {
+        let mut random = fastrand::Rng::with_seed(11);
+        let parts = ["", "a", " 2", "\"", "'", "\n", "\r", "Audio", "東"];
+        for _ in 0..300 {
+            let mut label = |_| {
+                let title = [(); 2].map(|()| random.choice(parts).unwrap()).concat();
+                Label::tagged(random.choice([None, Some("en")]).unwrap(), Some(&title))
+            };
+            let names = names((0..12).map(&mut label).collect::<Vec<_>>().iter(), "Audio");
+            assert_eq!(names.iter().collect::<HashSet<_>>().len(), 12);
+            assert!(names.iter().all(|name| !name.is_empty() && !name.contains(['"', '\n', '\r'])), "{names:?}");
+        }
     }
 }

@@ -7,18 +7,50 @@ use braidcast_jobs::{Signature, Source};
 use braidcast_media::limits::MAX_TRACKS;
 use braidcast_media::text::{self, Cue, FILE_EXTENSIONS};
 use braidcast_media::{Description, Label, Output, SegmentIndex};
-use braidcast_storage::StoreError;
-use futures::future::try_join_all;
+use braidcast_storage::{BlobInfo, StoreError};
+use futures::{StreamExt, TryStreamExt, stream};
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
 use tokio::time::Instant;
 
+use crate::file::File;
 use crate::library::is_listed;
 use crate::limits::{MAX_SUBTITLE_FILE_BYTES, MAX_VIDEOS_PER_PAGE};
-use crate::play::{File, PlayPath, no_such_file, numbered};
+use crate::play::{PlayPath, no_such_file, numbered};
 use crate::problems::{self, Explain};
 use crate::{Front, playlist};
 
 /// Of the name of every subtitle rendition.
 pub const PREFIX: &str = "text-";
+
+const REMEMBERED_FILES: usize = 1024;
+const REMEMBERED_CUE_BYTES: u64 = 4 * MAX_SUBTITLE_FILE_BYTES;
+/// Each may be as large as the limit, and takes several times that while it is parsed.
+const READS_AT_ONCE: usize = 4;
+
+/// What a front has read of the files beside videos.
+pub struct Remembered {
+    /// By video and rendition.
+    files: Cache<(String, String), Subtitles>,
+    /// By rendition.
+    cues: Cache<String, Arc<[Cue]>, ByBytes>,
+}
+
+impl Default for Remembered {
+    fn default() -> Self {
+        // Few items are expected so that the cache stays in one shard, where the largest file fits.
+        Self { files: Cache::new(REMEMBERED_FILES), cues: Cache::with_weighter(16, REMEMBERED_CUE_BYTES, ByBytes) }
+    }
+}
+
+#[derive(Clone)]
+struct ByBytes;
+
+impl Weighter<String, Arc<[Cue]>> for ByBytes {
+    fn weight(&self, _: &String, cues: &Arc<[Cue]>) -> u64 {
+        cues.iter().map(Cue::bytes).sum::<usize>() as u64
+    }
+}
 
 #[derive(Clone)]
 pub struct Subtitles {
@@ -31,16 +63,12 @@ pub struct Subtitles {
 #[derive(Clone)]
 pub enum Origin {
     Inside(u8),
-    /// With its cues, or why it has none.
-    Beside {
-        key: String,
-        cues: Result<Arc<[Cue]>, String>,
-    },
+    Beside { key: String, file: BlobInfo, fault: Option<String> },
 }
 
 impl Subtitles {
     pub fn fault(&self) -> Option<&String> {
-        if let Origin::Beside { cues: Err(fault), .. } = &self.origin { Some(fault) } else { None }
+        if let Origin::Beside { fault, .. } = &self.origin { fault.as_ref() } else { None }
     }
 }
 
@@ -83,34 +111,48 @@ impl Front {
         let files = neighbours.iter().filter_map(|file| Some((file, addition(video, file, &neighbours)?)));
         let reads: Vec<_> =
             files.take(MAX_TRACKS).map(|(file, addition)| self.read_beside(video, file, addition)).collect();
-        Ok(try_join_all(reads).await.explain(video)?.into_iter().flatten().collect())
+        let found: Vec<_> = stream::iter(reads).buffered(READS_AT_ONCE).try_collect().await.explain(video)?;
+        Ok(found.into_iter().flatten().collect())
     }
 
     /// `None` if it has just been deleted or replaced.
     async fn read_beside(&self, video: &str, key: &str, addition: &str) -> Result<Option<Subtitles>, StoreError> {
         let Some(file) = self.library.head(key).await? else { return Ok(None) };
         let remembered_as = (video.to_owned(), format!("{PREFIX}{}", Signature::of(&(key, &file.version)).short()));
-        if let Some(known) = self.subtitle_files.get(&remembered_as) {
+        if let Some(known) = self.subtitle_files.files.get(&remembered_as) {
             return Ok(Some(known));
         }
-        let cues = if file.size > MAX_SUBTITLE_FILE_BYTES {
-            Err(format!("it is larger than {MAX_SUBTITLE_FILE_BYTES} bytes"))
-        } else {
-            match self.library.read(key, Some(&file.version), 0..file.size).await {
-                Ok(bytes) => tokio::task::spawn_blocking(move || text::read_file(&bytes))
-                    .await
-                    .map_err(StoreError::unavailable)?,
-                Err(StoreError::Gone(_)) => return Ok(None),
-                Err(StoreError::Refused { reason, .. }) => Err(format!("it {reason}")),
-                Err(passing) => return Err(passing),
-            }
+        let rendition = remembered_as.1.clone();
+        let fault = match self.cues(&rendition, key, &file).await {
+            Err(StoreError::Gone(_)) => return Ok(None),
+            cues => cues?.err().inspect(|fault| tracing::warn!(file = key, fault, "subtitles are left out")),
+        };
+        let origin = Origin::Beside { key: key.into(), file, fault };
+        let subtitles = Subtitles { rendition, label: Label::of_file_name(addition), origin };
+        self.subtitle_files.files.insert(remembered_as, subtitles.clone());
+        Ok(Some(subtitles))
+    }
+
+    /// Or why it has none.
+    async fn cues(
+        &self,
+        rendition: &str,
+        key: &str,
+        file: &BlobInfo,
+    ) -> Result<Result<Arc<[Cue]>, String>, StoreError> {
+        if let Some(cues) = self.subtitle_files.cues.get(rendition) {
+            return Ok(Ok(cues));
+        }
+        if file.size > MAX_SUBTITLE_FILE_BYTES {
+            return Ok(Err(format!("it is larger than {MAX_SUBTITLE_FILE_BYTES} bytes")));
+        }
+        let bytes = match self.library.read(key, Some(&file.version), 0..file.size).await {
+            Err(StoreError::Refused { reason, .. }) => return Ok(Err(format!("it {reason}"))),
+            read => read?,
         };
         let cues =
-            cues.map(Into::into).inspect_err(|fault| tracing::warn!(file = key, fault, "subtitles are left out"));
-        let (rendition, origin) = (remembered_as.1.clone(), Origin::Beside { key: key.into(), cues });
-        let subtitles = Subtitles { rendition, label: Label::of_file_name(addition), origin };
-        self.subtitle_files.insert(remembered_as, subtitles.clone());
-        Ok(Some(subtitles))
+            tokio::task::spawn_blocking(move || text::read_file(&bytes)).await.map_err(StoreError::unavailable)?;
+        Ok(cues.map(Arc::from).inspect(|cues| self.subtitle_files.cues.insert(rendition.into(), Arc::clone(cues))))
     }
 
     pub(crate) async fn subtitle_file(
@@ -122,15 +164,16 @@ impl Front {
     ) -> Result<File, Problem> {
         let is_wanted = |subtitles: &Subtitles| subtitles.rendition == path.rendition;
         let known = inside(description).find(is_wanted);
-        let subtitles = match known.or_else(|| self.subtitle_files.get(&(source.key.clone(), path.rendition.clone()))) {
-            Some(known) => known,
-            None => self
-                .beside(&source.key)
-                .await?
-                .into_iter()
-                .find(is_wanted)
-                .ok_or_else(|| problems::gone(&source.key))?,
-        };
+        let subtitles =
+            match known.or_else(|| self.subtitle_files.files.get(&(source.key.clone(), path.rendition.clone()))) {
+                Some(known) => known,
+                None => self
+                    .beside(&source.key)
+                    .await?
+                    .into_iter()
+                    .find(is_wanted)
+                    .ok_or_else(|| problems::gone(&source.key))?,
+            };
         let windows = description.grid.for_text();
         if path.file == playlist::MEDIA_PLAYLIST {
             return Ok(File::playlist(playlist::subtitles(&windows)));
@@ -140,7 +183,9 @@ impl Front {
             window.filter(|window| *window < windows.segment_count()).ok_or_else(|| no_such_file(&path.file))?;
         let body = match subtitles.origin {
             Origin::Inside(number) => self.made_once(source, Output::Text(number), window, deadline).await?,
-            Origin::Beside { key, cues } => {
+            Origin::Beside { key, fault: Some(fault), .. } => return Err(problems::unplayable(&key, &fault)),
+            Origin::Beside { key, file, .. } => {
+                let cues = self.cues(&path.rendition, &key, &file).await.explain(&source.key)?;
                 let cues = cues.map_err(|fault| problems::unplayable(&key, &fault))?;
                 text::webvtt(&cues, windows.span(SegmentIndex(window))).into()
             }

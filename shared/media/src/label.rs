@@ -110,4 +110,16 @@ mod tests {
         assert_eq!([named("hi"), named("en.hi")], ["hi: Hindi", "en: English (SDH)"]);
         assert_eq!([named("old.notes"), named("")], ["-: old notes", "-: "]);
     }
+
+    #[test]
+    fn any_name_gives_a_tag_that_is_safe_in_a_playlist_and_reads_back() {
+        let mut random = fastrand::Rng::with_seed(20);
+        let parts = ["en", "ger", "French", "Hant", "br", "419", "forced", ".", ".", "-", "_", "é", "\"", " "];
+        for _ in 0..300 {
+            let addition: String = (0..random.u8(..6)).map(|_| random.choice(parts).unwrap()).collect();
+            let Some(tag) = Label::of_file_name(&addition).language else { continue };
+            assert!(tag.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-'), "{addition:?}");
+            assert_eq!(Label::tagged(Some(&tag), None).language, Some(tag));
+        }
+    }
 }

@@ -159,4 +159,23 @@ mod tests {
             assert!(text.parse::<Ladder>().is_err(), "{text}");
         }
     }
+
+    #[test]
+    fn any_ladder_that_is_accepted_gives_even_sizes_under_different_names() {
+        let mut random = fastrand::Rng::with_seed(18);
+        for _ in 0..5000 {
+            let rung =
+                |_| format!("{}{}", random.u32(80..2200), random.choice(["", "", "p", ":16", ":9000", ":"]).unwrap());
+            let text = (0..4).map(rung).collect::<Vec<_>>().join(",");
+            let Ok(ladder) = text.parse::<Ladder>() else { continue };
+            let picture = Size { width: random.u32(2..4100), height: random.u32(2..4100) };
+            let qualities = ladder.fit(picture, FrameRate::new(60, 1));
+            assert!(!qualities.is_empty(), "{picture} in {text}");
+            for (at, (name, Encoding { size, .. })) in qualities.iter().enumerate() {
+                assert!(qualities[..at].iter().all(|(above, _)| above != name), "{picture} in {text}");
+                assert!(size.width % 2 == 0 && size.height % 2 == 0, "{picture} in {text}");
+                assert!(size.width <= picture.width && size.height <= picture.height, "{picture} in {text}");
+            }
+        }
+    }
 }

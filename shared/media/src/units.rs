@@ -112,4 +112,16 @@ mod tests {
     fn odd_sides_round_down_rather_than_upscale() {
         assert_eq!(Size { width: 161, height: 121 }.scaled(1.0), Size { width: 160, height: 120 });
     }
+
+    #[test]
+    fn any_rate_is_met_closely_and_its_frames_survive_the_encoders_clock() {
+        let mut random = fastrand::Rng::with_seed(19);
+        for _ in 0..20_000 {
+            let fps = 5.0 + random.f64() * 56.0;
+            let (rate, frames) = (FrameRate::near(fps, 0.004), random.u32(..48 * 3600 * 61));
+            assert!((rate.fps() / fps - 1.0).abs() <= 0.004, "{fps}");
+            assert_eq!(rate.nearest_frame(rate.nearest_tick(frames)), frames, "{rate:?}");
+            assert_eq!(rate.divided_by(2).recount(frames, rate), (2 * u64::from(frames)).into());
+        }
+    }
 }

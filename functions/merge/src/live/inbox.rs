@@ -83,6 +83,10 @@ pub struct Inbox {
     end: Option<(u64, WallTime)>,
     /// The names that have had their turn, each with its digest unless it never came.
     past: VecDeque<(String, Option<String>)>,
+    /// The name of the playlist that is followed, and when it last came.
+    followed: Option<(String, WallTime)>,
+    /// When another last came beside it.
+    rival: Option<WallTime>,
 }
 
 impl Inbox {
@@ -105,6 +109,18 @@ impl Inbox {
             self.arrivals.push(Arrival { init: self.init.clone().filter(|_| arrival.needs_init), ..arrival.clone() });
         }
         Ok(())
+    }
+
+    /// False for the playlist of a further rendition, whose segments would otherwise be shuffled in.
+    pub fn follow(&mut self, playlist: &str, now: WallTime) -> bool {
+        let is_rival =
+            self.followed.as_ref().is_some_and(|(name, at)| name != playlist && now < *at + LATE_UPLOAD_PATIENCE);
+        if is_rival {
+            self.rival = Some(now);
+        } else {
+            self.followed = Some((playlist.into(), now));
+        }
+        !is_rival
     }
 
     pub fn take_playlist(&mut self, listing: &Listing, now: WallTime) {
@@ -135,13 +151,19 @@ impl Inbox {
         true
     }
 
-    /// Takes out the segments that came twice, and those whose init segment never came.
+    /// Takes out the segments that came twice, those of other renditions, and those whose init segment never came.
     pub fn take_useless(&mut self, now: WallTime) -> Vec<Arrival> {
-        let is_useless = |arrival: &Arrival| self.is_repeat(arrival) || arrival.uploads().is_none();
+        let is_useless =
+            |arrival: &Arrival| self.is_repeat(arrival) || self.is_rivals(arrival) || arrival.uploads().is_none();
         let useless;
         (useless, self.arrivals) =
             self.arrivals.iter().cloned().partition(|arrival| arrival.is_overdue(now) && is_useless(arrival));
         useless
+    }
+
+    /// The next encoder will use the same names, and its segments are not late.
+    pub fn forget_missing(&mut self) {
+        self.past.retain(|(_, digest)| digest.is_some());
     }
 
     pub fn is_idle(&self) -> bool {
@@ -210,9 +232,16 @@ impl Inbox {
         self.arrivals.iter().find(|arrival| arrival.name == name && !self.is_repeat(arrival))
     }
 
+    fn is_listed(&self, arrival: &Arrival) -> bool {
+        self.listed.values().any(|entry| entry.name == arrival.name)
+    }
+
+    fn is_rivals(&self, arrival: &Arrival) -> bool {
+        self.rival.is_some_and(|at| arrival.at <= at + SAME_MOMENT) && !self.is_listed(arrival)
+    }
+
     fn unlisted(&self) -> impl Iterator<Item = &Arrival> {
-        let is_listed = |arrival: &Arrival| self.listed.values().any(|entry| entry.name == arrival.name);
-        self.arrivals.iter().filter(move |arrival| !self.is_repeat(arrival) && !is_listed(arrival))
+        self.arrivals.iter().filter(|each| !self.is_repeat(each) && !self.is_listed(each) && !self.is_rivals(each))
     }
 
     /// `None` until it has been examined.

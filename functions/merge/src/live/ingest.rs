@@ -17,6 +17,7 @@ use utoipa::IntoParams;
 
 use super::StreamName;
 use super::inbox::{Arrival, TurnedAway};
+use super::stream::Stream;
 use super::upload::{Kind, check_file_name, recognise};
 use crate::limits::{LATE_UPLOAD_PATIENCE, MAX_UPLOAD_BYTES, MAX_WAITING_UPLOADS, PLAYBACK_PATIENCE, UPLOAD_PATIENCE};
 use crate::routes::App;
@@ -110,7 +111,11 @@ impl Front {
         match recognise(&bytes)? {
             Kind::Unused => {}
             Kind::Playlist(listing) => {
-                self.change_stream(name, |stream| stream.inbox.take_playlist(&listing, at)).await?;
+                let take = |Stream { inbox, .. }: &mut Stream| {
+                    inbox.follow(file, at).then(|| inbox.take_playlist(&listing, at))
+                };
+                let several = "it is the playlist of a second rendition: send one, with both picture and sound";
+                self.change_stream(name, take).await?.1.ok_or_else(|| Problem::new(StatusCode::CONFLICT, several))?;
                 // An unwatched stream has no other requests to help it on.
                 self.stream(name).await?;
             }

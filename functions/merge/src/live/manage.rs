@@ -144,7 +144,10 @@ pub async fn delete_recording(
     PathParams((name, id)): PathParams<(String, i64)>,
 ) -> Result<StatusCode, Problem> {
     let name = StreamName::new(&name)?;
-    let recording = front.streams.recording(&name, &front.stream(&name).await?, WallTime(id)).await?;
+    // First, so that a stream whose encoder has vanished has ended.
+    front.stream(&name).await?;
+    let (stream, ()) = front.streams.update(&name, |stream| stream.close(WallTime(id))).await?;
+    let recording = front.streams.recording(&name, &stream, WallTime(id)).await?;
     if recording.ended.is_none() {
         return Err(Problem::new(StatusCode::CONFLICT, "this recording is still on air: stop the encoder first"));
     }
@@ -166,7 +169,7 @@ impl Front {
         let describe = |recording: &Recording| RecordingInfo { id: recording.id.0, duration: recording.seconds() };
         Ok(LiveStream {
             name: name.as_str().into(),
-            info: StreamInfo::of(stream.recording()),
+            info: StreamInfo::of(recordings.last()),
             playback_url: format!("{origin}{}", master_path(&self.access, &key, token.as_deref())),
             command: address::command(&ingest_url),
             bridge_command: address::bridge_command(&ingest_url),

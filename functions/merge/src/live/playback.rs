@@ -14,8 +14,9 @@ use utoipa::{IntoParams, ToSchema};
 use super::StreamName;
 use super::playlist::{View, segment_named};
 use super::recording::{Piece, Recording};
+use crate::file::File;
 use crate::limits::PLAYBACK_PATIENCE;
-use crate::play::{File, PlayPath, find_rendition, no_such_file};
+use crate::play::{PlayPath, find_rendition, no_such_file};
 use crate::routes::App;
 use crate::{Front, paths, playlist, problems};
 
@@ -102,6 +103,7 @@ impl Front {
         let mut stream = self.stream(name).await?;
         match id {
             Some(id) => self.streams.recording(name, &stream, WallTime(id)).await.map(Some),
+            None if stream.recordings.is_empty() => Ok(self.streams.recordings(name, &stream).await?.pop()),
             None => Ok(stream.recordings.pop()),
         }
     }

@@ -100,3 +100,22 @@ pub fn segment_named(file: &str) -> Option<(u32, u32)> {
     let (piece, segment) = file.strip_suffix(SEGMENT_SUFFIX)?.split_once('-')?;
     piece.parse().ok().zip(segment.parse().ok())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_read_back_and_are_never_taken_for_each_other() {
+        let mut random = fastrand::Rng::with_seed(9);
+        for _ in 0..1000 {
+            let (take, piece, segment) = (random.usize(..), random.u32(..), random.u32(..));
+            for name in [View::Window { take }, View::Whole { take }].map(|view| view.to_string()) {
+                assert_eq!(View::named(&name).unwrap().to_string(), name);
+                assert!(segment_named(&name).is_none() && View::named(&name[random.usize(1..name.len())..]).is_none());
+            }
+            let name = format!("{piece}-{segment}{SEGMENT_SUFFIX}");
+            assert!(segment_named(&name) == Some((piece, segment)) && View::named(&name).is_none());
+        }
+    }
+}

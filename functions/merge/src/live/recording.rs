@@ -203,4 +203,17 @@ mod tests {
             }
         }
     }
+
+    #[test]
+    fn the_wrap_may_fall_anywhere() {
+        let mut random = fastrand::Rng::with_seed(6);
+        for _ in 0..500 {
+            let (first, length) = ((1 << 33) - random.i64(0..20 * SECOND), 3000 * random.i64(15..120));
+            // FFmpeg gives times just before the wrap as they are, or as negative ones.
+            let starts = (0..12).map(|number| (first + number * length) % (1 << 33) - (random.i64(0..2) << 33));
+            let recording = record(starts.map(|start| (start, length)));
+            let last = recording.latest.last().unwrap();
+            assert_eq!((last.breaks, i64::from(last.pictures.end)), (0, 12 * length / 3000));
+        }
+    }
 }

@@ -216,4 +216,31 @@ mod tests {
             assert!(pieces.iter().map(|piece| piece.segments.start).eq(range));
         }
     }
+
+    /// As it was first written. Recordings are their owner's data, so this must go on being read.
+    const FORMAT_1: &str = r#"{"format":1,"value":{"key":"k","heard":2000,"announced":null,
+        "inbox":{"init":null,"listed":{"1":{"name":"1.ts","discontinuity":false}},"next":1,"started_over":false,
+            "broken":false,"end":[2,2000],"past":[["0.ts","d"]],
+            "arrivals":[{"name":"1.ts","digest":"e","upload":{"key":"b","size":9},"at":2000,"needs_init":false,"init":null,
+                "contents":{"size":{"width":64,"height":36},"rate":[30,1],"pictures":{"start":180000,"end":360000},
+                    "sound":{"end":360000,"phase":0}}}]},
+        "recordings":[{"id":2000,"rate":[30,1],"target_seconds":2,"opening":[{"key":"a","size":9}],"takes":[],
+            "ended":null,"filed":0,"latest":[{"upload":{"key":"a","size":9},"init":null,"before":null,
+                "size":{"width":64,"height":36},"anchor":{"origin":0,"sound_phase":0},"pictures":{"start":0,"end":60},
+                "sound":{"start":0,"end":90},"segments":{"start":0,"end":1},"breaks":0,"sent":0}]}]}}"#;
+
+    #[tokio::test]
+    async fn the_first_format_is_read_and_a_later_one_is_refused_and_left_alone() {
+        let (streams, name) = (Streams::new(Arc::new(Memory::default())), StreamName::new("a").unwrap());
+        let advance =
+            |stream: &mut Stream| stream.advance(WallTime(2000), DEFAULT_RECONNECT_WINDOW, &mut Default::default());
+        streams.records.put(&stream_key(&name), FORMAT_1.into(), None).await.unwrap();
+        assert_eq!(streams.update(&name, advance).await.unwrap().0.recordings[0].seconds(), 4.0);
+
+        let later = FORMAT_1.replace("\"format\":1", &format!("\"format\":{}", FORMAT + 1));
+        streams.records.put(&stream_key(&name), later.clone().into(), None).await.unwrap();
+        streams.create(&name, &Stream::new(String::new())).await.unwrap();
+        assert!(streams.update(&name, advance).await.unwrap_err().detail.contains("later version"));
+        assert_eq!(streams.records.get(&stream_key(&name)).await.unwrap().unwrap().value, later.as_bytes());
+    }
 }

@@ -74,6 +74,16 @@ impl Stream {
         } else if self.inbox.is_idle() {
             self.end_if_silent(now, reconnect_window);
         }
+        if !self.is_on_air() {
+            self.inbox.forget_missing();
+        }
+    }
+
+    /// Puts a recording that has ended beyond the reach of an encoder that comes back, so that it can be deleted.
+    pub fn close(&mut self, id: WallTime) {
+        for recording in self.recordings.iter_mut().filter(|recording| recording.id == id) {
+            recording.ended = recording.ended.map(|_| WallTime(0));
+        }
     }
 
     fn end_if_silent(&mut self, now: WallTime, reconnect_window: Duration) {
@@ -113,5 +123,38 @@ mod tests {
         assert_eq!(takes(&[0, 2], 40), [[2]]);
         assert_eq!(takes(&[0, 2, 50], 999), [[2, 3]], "back soon after the end");
         assert_eq!(takes(&[0, 2, 70], 999), [[2], [1]], "another broadcast");
+    }
+
+    const WINDOW: Duration = Duration::from_secs(30);
+
+    fn publish(stream: &mut Stream, number: u64, second: i64, is_last: bool) {
+        let now = WallTime(second * 1000);
+        stream.inbox.take_segment(&arrival(&number.to_string(), &second.to_string(), second, now)).unwrap();
+        stream.advance(now, WINDOW, &mut Advanced::default());
+        stream.inbox.take_playlist(&listing(0..number + 1, is_last), now);
+        stream.advance(now, WINDOW, &mut Advanced::default());
+    }
+
+    #[test]
+    fn a_broadcast_whose_segments_were_all_refused_costs_the_next_nothing() {
+        for is_looked_at in [true, false] {
+            let mut stream = Stream::new(String::new());
+            stream.inbox.take_playlist(&listing(0..5, true), WallTime(0));
+            if is_looked_at {
+                stream.advance(WallTime(50_000), WINDOW, &mut Advanced::default());
+            }
+            (0..8).for_each(|number| publish(&mut stream, number, 100 + 2 * number as i64, number == 7));
+            assert_eq!(stream.recordings.iter().map(Recording::seconds).collect::<Vec<_>>(), [16.0]);
+        }
+    }
+
+    #[test]
+    fn nothing_joins_a_recording_that_is_being_deleted() {
+        let mut stream = Stream::new(String::new());
+        publish(&mut stream, 0, 100, true);
+        stream.close(stream.recordings[0].id);
+        publish(&mut stream, 0, 102, false);
+        stream.close(stream.recordings[1].id);
+        assert!(stream.is_on_air() && stream.recordings.iter().all(|recording| recording.piece_count() == 1));
     }
 }

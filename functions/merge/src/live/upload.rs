@@ -126,4 +126,47 @@ mod tests {
         }
         assert_eq!(recognise(&[&boxes[..], b"1"].concat()).unwrap(), Kind::Segment { needs_init: true });
     }
+
+    #[test]
+    fn a_playlist_reads_back_and_a_damaged_one_stays_within_the_limits() {
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..1000 {
+            let (first, is_last) = (random.u64(..u64::MAX - 9) >> random.u8(..64), random.bool());
+            let entry = |number| Entry { name: format!("s{number}.ts"), discontinuity: random.bool() };
+            let entries: Vec<Entry> = (0..1 + first % 8).map(entry).collect();
+            let mut text = format!("#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXT-X-MEDIA-SEQUENCE:{first}\n");
+            for Entry { name, discontinuity } in &entries {
+                text += if *discontinuity { "#EXT-X-DISCONTINUITY\n" } else { "" };
+                text += &format!("#EXTINF:2.002,\n{name}\n");
+            }
+            let mut bytes = (text + if is_last { "#EXT-X-ENDLIST" } else { "" }).into_bytes();
+            let listing = Listing { end: first + entries.len() as u64, entries, is_last };
+            assert_eq!(recognise(&bytes).unwrap(), Kind::Playlist(listing));
+
+            let at = random.usize(..bytes.len());
+            bytes.splice(at..=at, vec![random.u8(..); random.choice([0, 1, 1, 200]).unwrap()]);
+            match recognise(&bytes) {
+                Ok(Kind::Playlist(Listing { end, entries, .. })) => {
+                    assert!(end >= entries.len() as u64);
+                    assert!(entries.iter().all(|entry| entry.name.len() <= MAX_UPLOAD_NAME_BYTES));
+                }
+                Ok(kind) => assert_eq!(kind, Kind::Unused),
+                Err(refusal) => assert!([400, 415].contains(&refusal.status)),
+            }
+        }
+    }
+
+    #[test]
+    fn a_fragment_is_taken_only_whole() {
+        let mut random = fastrand::Rng::with_seed(8);
+        for _ in 0..1000 {
+            let written = [b"styp", b"moof", b"mdat"].map(|kind| {
+                let length = random.usize(..40);
+                [&(8 + length as u32).to_be_bytes()[..], kind, &vec![random.u8(..); length]].concat()
+            });
+            let bytes = written.concat();
+            assert_eq!(recognise(&bytes).unwrap(), Kind::Segment { needs_init: true });
+            assert!(recognise(&bytes[..random.usize(..bytes.len())]).is_err());
+        }
+    }
 }

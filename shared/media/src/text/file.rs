@@ -93,19 +93,23 @@ fn read_blocks(lines: &[&str]) -> Result<Vec<Cue>, String> {
 }
 
 fn read_ass(lines: &[&str]) -> Result<Vec<Cue>, String> {
-    let (mut fields, mut cues) = (ASS_FIELDS, Vec::new());
+    const WANTED: [&str; 3] = ["Start", "End", "Text"];
+    let layout = |fields: &str| {
+        let place = |name: &str| fields.split(',').position(|field| field.trim().eq_ignore_ascii_case(name));
+        (fields.split(',').count(), WANTED.map(place))
+    };
+    let ((mut count, mut places), mut cues) = (layout(ASS_FIELDS), Vec::new());
     for (at, line) in lines.iter().enumerate().skip_while(|(_, line)| !line.eq_ignore_ascii_case("[Events]")) {
         let Some((kind, values)) = line.split_once(':') else { continue };
         if kind.eq_ignore_ascii_case("Format") {
-            fields = values;
+            (count, places) = layout(values);
         } else if kind.eq_ignore_ascii_case("Dialogue") {
-            // The text comes last, and keeps its commas.
-            let named = fields.split(',').zip(values.splitn(fields.split(',').count(), ','));
-            let value = |name: &str| {
-                let found = named.clone().find(|(field, _)| field.trim().eq_ignore_ascii_case(name));
-                found.map(|(_, value)| value).ok_or_else(|| format!("line {} has no {name} field", at + 1))
-            };
-            cues.extend(Cue::new(span(at, value("Start")?, value("End")?)?, value("Text")?, Markup::Ass));
+            let [start, end, text] = [0, 1, 2].map(|wanted| {
+                // The text comes last, and keeps its commas.
+                let value = places[wanted].and_then(|place| values.splitn(count, ',').nth(place));
+                value.ok_or_else(|| format!("line {} has no {} field", at + 1, WANTED[wanted]))
+            });
+            cues.extend(Cue::new(span(at, start?, end?)?, text?, Markup::Ass));
         }
     }
     Ok(cues)
@@ -157,5 +161,26 @@ mod tests {
         let cues = read_file(SRT.as_bytes()).unwrap();
         let count = |from, to| webvtt(&cues, Duration::from_secs(from)..Duration::from_secs(to)).matches(ARROW).count();
         assert_eq!([count(0, 1), count(0, 2), count(2, 10), count(10, 20)], [0, 1, 1, 0]);
+    }
+
+    #[test]
+    fn what_is_read_of_any_file_is_webvtt_that_reads_back_the_same() {
+        let mut random = fastrand::Rng::with_seed(16);
+        let parts = "\n|\n\n|\r|7|word|é|-->|:|,|NOTE|WEBVTT\n| line:0|\n00:01,5 --> 00:02,5\n|\n1:02:03.004 --> 4294967295:0:0|\
+            \n[Events]\n|\nFormat: End, Start, Text\n|\nDialogue: 0:0:9,0:0:1,|\nDialogue: 0,0:0:1,0:0:2,,,,,,,|&|<";
+        let (parts, mut readable): (Vec<&str>, _) = (parts.split('|').collect(), 0);
+        for _ in 0..3000 {
+            let text: String = (0..random.u8(..12)).map(|_| *random.choice(&parts).unwrap()).collect();
+            let Ok(cues) = read_file(text.as_bytes()) else { continue };
+            let written = webvtt(&cues, Duration::ZERO..Duration::MAX);
+            assert!(cues.is_sorted_by_key(|cue| cue.shown.start));
+            assert_eq!(written.matches(ARROW).count(), cues.len(), "{text:?}");
+            assert_eq!(written.trim_end().matches("\n\n").count(), cues.len(), "{text:?}");
+            if !written.contains("[Events]") {
+                assert_eq!(read_file(written.as_bytes()).unwrap(), cues, "{text:?}");
+            }
+            readable += 1;
+        }
+        assert!(readable > 100, "{readable}");
     }
 }

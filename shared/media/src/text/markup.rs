@@ -41,14 +41,19 @@ impl Markup {
             ["amp", "lt", "gt", "nbsp", "lrm", "rlm", "quot", "apos"].contains(&name)
                 || name.strip_prefix('#').is_some_and(|number| number.chars().all(char::is_alphanumeric))
         };
+        // Overrides can be of any length. No brace after the last that closes is searched from.
+        let unclosed = rest.rsplit('}').next().map_or(0, str::len);
         while let Some(letter) = rest.chars().next() {
-            if let Some((block, after)) = enclosed(rest, '{', '}').filter(|(block, _)| ass || block.starts_with('\\')) {
+            let opened =
+                rest.strip_prefix('{').filter(|block| rest.len() > unclosed && (ass || block.starts_with('\\')));
+            if let Some((block, after)) = opened.and_then(|block| block.split_once('}')) {
                 block.split('\\').skip(1).for_each(|code| writer.apply_override(code));
                 rest = after;
             } else if let Some((_, after)) = enclosed(rest, '<', '>').filter(|(tag, _)| !ass && writer.apply_tag(tag)) {
                 rest = after;
             } else if let Some((name, after)) = enclosed(rest, '&', ';').filter(|(name, _)| !ass && is_entity(name)) {
                 writer.text += &format!("&{name};");
+                writer.shows = true;
                 rest = after;
             } else if let Some(escape @ ("\\N" | "\\n" | "\\h")) = rest.get(..2).filter(|_| ass) {
                 writer.write(if escape == "\\h" { '\u{a0}' } else { '\n' });
@@ -78,10 +83,24 @@ impl Writer {
     }
 
     fn style(&mut self, tag: &'static str, on: bool) {
-        if on != self.open.contains(&tag) {
-            self.open.retain(|open| *open != tag);
-            self.open.extend(on.then_some(tag));
-            self.text += &format!("<{}{tag}>", if on { "" } else { "/" });
+        match self.open.iter().position(|open| *open == tag) {
+            None if on => {
+                self.open.push(tag);
+                self.text += &format!("<{tag}>");
+            }
+            // WebVTT ignores an end tag unless it is that of the innermost.
+            Some(at) if !on => {
+                let closed = self.open.split_off(at);
+                self.text.extend(closed.iter().rev().flat_map(|tag| ["</", tag, ">"]));
+                closed[1..].iter().for_each(|inner| self.style(inner, true));
+            }
+            _ => {}
+        }
+    }
+
+    fn close_all(&mut self) {
+        while let Some(tag) = self.open.last() {
+            self.style(tag, false);
         }
     }
 
@@ -99,15 +118,16 @@ impl Writer {
 
     fn apply_override(&mut self, code: &str) {
         let switch = |name| Some(code.strip_prefix(name)?.parse::<u32>().ok()? > 0);
+        if code.starts_with('r') {
+            self.close_all();
+        }
         self.at_top |= AT_TOP.contains(&code);
         self.drawing = switch("p").unwrap_or(self.drawing);
         KEPT_TAGS.into_iter().filter_map(|tag| Some((tag, switch(tag)?))).for_each(|(tag, on)| self.style(tag, on));
     }
 
     fn finish(mut self) -> (String, bool) {
-        while let Some(tag) = self.open.last() {
-            self.style(tag, false);
-        }
+        self.close_all();
         // A blank line would end the cue.
         let lines: Vec<&str> = self.text.lines().map(str::trim).filter(|line| self.shows && !line.is_empty()).collect();
         (lines.join("\n"), self.at_top)
@@ -124,13 +144,36 @@ mod tests {
         assert_eq!(tags("<I>so</I> <font color=\"red\">very</font> <b>loud"), "<i>so</i> very <b>loud</b>");
         assert_eq!(tags("<v Ann>R&D &amp; <00:01.000>1 < 2 {x}"), "R&amp;D &amp; 1 &lt; 2 {x}");
         assert_eq!(tags("<script>a</script>\n\n0 --> 1"), "&lt;script&gt;a&lt;/script&gt;\n0 --&gt; 1");
+        assert_eq!(tags("&#9835;"), "&#9835;");
         assert_eq!(Markup::Tags.to_webvtt("{\\an8}up"), ("up".into(), true));
     }
 
     #[test]
     fn ass_loses_its_overrides_comments_and_drawings() {
-        let ass = |text| Markup::Ass.to_webvtt(text).0;
+        let ass = |text: &str| Markup::Ass.to_webvtt(text).0;
         assert_eq!(ass("{\\pos(1,2)\\i1\\blur3}a{\\i0}{note}\\N\\N<b>"), "<i>a</i>\n&lt;b&gt;");
         assert_eq!(ass("{\\b1\\p1}m 0 0 l 9 9{\\p0}"), "");
+        assert_eq!(ass(&format!("{{\\clip(m 0 0{})}}Exit", " l 640 360".repeat(99))), "Exit");
+        assert_eq!(ass("{\\i1\\b1}a{\\i0}b{\\r}c"), "<i><b>a</b></i><b>b</b>c");
+    }
+
+    #[test]
+    fn any_markup_gives_only_our_tags_and_they_nest() {
+        let mut random = fastrand::Rng::with_seed(17);
+        let parts: Vec<&str> =
+            "<i> </i> <b> </b> <u> <br> < > { } {\\i1} {\\b0} {\\p1} \\N \\ & &lt; ; -- é \n \0".split(' ').collect();
+        for _ in 0..5000 {
+            let given: String = (0..random.u8(..14)).map(|_| *random.choice(&parts).unwrap()).collect();
+            let (text, _) = random.choice([Markup::Tags, Markup::Ass]).unwrap().to_webvtt(&given);
+            assert!(!text.contains("\n\n") && !text.contains("-->") && !text.contains('\0'), "{given:?}");
+            let mut open = Vec::new();
+            for (tag, _) in text.split('<').skip(1).map(|rest| rest.split_once('>').unwrap()) {
+                match tag.strip_prefix('/') {
+                    Some(closed) => assert_eq!(open.pop(), Some(closed), "{given:?}"),
+                    None => open.push(KEPT_TAGS.into_iter().find(|kept| *kept == tag).unwrap()),
+                }
+            }
+            assert!(open.is_empty(), "{given:?}");
+        }
     }
 }

@@ -35,6 +35,11 @@ impl Cue {
         (!text.is_empty() && !shown.is_empty()).then_some(Self { shown, settings, text })
     }
 
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + self.settings.len() + self.text.len()
+    }
+
     /// From a packet of one of [`CODECS`].
     pub fn of_packet(codec: &str, packet: &[u8], shown: Range<Duration>) -> Option<Self> {
         let (text, markup) = match codec {

@@ -108,3 +108,22 @@ fn a_fragment_that_overtakes_its_init_segment_is_examined_with_it() {
     assert!(!inbox.note_contents(&overtaking, None));
     assert!(inbox.unexamined().map(|arrival| arrival.init.clone()).eq([Some(old), Some(new)]));
 }
+
+#[test]
+fn of_two_renditions_only_the_first_is_recorded() {
+    let (mut inbox, mut told, mut dropped) = (Inbox::default(), Vec::new(), 0);
+    for number in 0..10 {
+        let now = WallTime(2000 * number as i64);
+        if number < 5 {
+            for name in [number.to_string(), format!("other{number}")] {
+                inbox.take_segment(&arrival(&name, &name, 0, now)).unwrap();
+            }
+            assert!(inbox.follow("first", now) && !inbox.follow("other", now));
+            inbox.take_playlist(&listing(0..number + 1, false), now);
+        }
+        told.extend(std::iter::from_fn(|| inbox.next_turn(now)).map(|turn| turn.arrival.name));
+        dropped += inbox.take_useless(now).len();
+    }
+    assert_eq!((told.concat().as_str(), dropped), ("01234", 5));
+    assert!(inbox.follow("other", WallTime(20_000)), "once the first has stopped");
+}

@@ -1,0 +1,80 @@
+//! A playlist or a segment as an HTTP answer.
+
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use braidcast_media::Output;
+use bytes::Bytes;
+
+use crate::playlist;
+
+const MODEL_HEADER: &str = "x-braidcast-model";
+const IMMUTABLE: &str = "public, max-age=31536000, immutable";
+/// A CDN then asks once a second for its whole crowd. A browser's own copy would only make its player late.
+const BRIEFLY: &str = "public, max-age=0, s-maxage=1";
+
+pub struct File {
+    pub kind: &'static str,
+    pub body: Bytes,
+    /// It is a live playlist. Nothing else ever changes.
+    pub grows: bool,
+    /// The version of the model that scheduled it.
+    pub model: Option<String>,
+}
+
+impl File {
+    pub fn new(kind: &'static str, body: Bytes) -> Self {
+        Self { kind, body, grows: false, model: None }
+    }
+
+    pub fn playlist(text: String) -> Self {
+        Self::new(playlist::CONTENT_TYPE, text.into())
+    }
+
+    /// A media segment or an init segment.
+    pub fn of(output: Output, body: Bytes) -> Self {
+        Self::new(if matches!(output, Output::Audio(_)) { "audio/mp4" } else { "video/mp4" }, body)
+    }
+
+    /// Safari plays a plain MP4 only from a server that honours `Range`. One that cannot be met may be ignored.
+    pub fn answer(self, request: &HeaderMap) -> Response {
+        let Self { kind, body, grows, model } = self;
+        let keep = if grows { BRIEFLY } else { IMMUTABLE };
+        let headers = [(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, keep), (header::ACCEPT_RANGES, "bytes")];
+        let model = model.map(|model| [(MODEL_HEADER, model)]);
+        let ranges = request
+            .get(header::RANGE)
+            .filter(|_| !body.is_empty())
+            .and_then(|ranges| http_range_header::parse_range_header(ranges.to_str().ok()?).ok());
+        match ranges.and_then(|ranges| ranges.validate(body.len() as u64).ok()).as_deref() {
+            Some([range]) => {
+                let part = [(header::CONTENT_RANGE, format!("bytes {}-{}/{}", range.start(), range.end(), body.len()))];
+                let body = body.slice(*range.start() as usize..=*range.end() as usize);
+                (StatusCode::PARTIAL_CONTENT, model, headers, part, body).into_response()
+            }
+            _ => (model, headers, body).into_response(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn any_range_gets_the_bytes_that_its_answer_names_or_else_all() {
+        let mut random = fastrand::Rng::with_seed(13);
+        let parts = ["", "0", "1", "7", "19", "20", "18446744073709551615", "99999999999999999999", "x", "3,5"];
+        for _ in 0..3000 {
+            let body: Bytes = (0..random.choice([0, 1, 20]).unwrap()).collect();
+            let range = format!("bytes={}-{}", random.choice(parts).unwrap(), random.choice(parts).unwrap());
+            let request = HeaderMap::from_iter([(header::RANGE, range.parse().unwrap())]);
+            let (head, sent) = File::new("video/mp4", body.clone()).answer(&request).into_parts();
+            let sent = axum::body::to_bytes(sent, usize::MAX).await.unwrap();
+            match head.headers.get(header::CONTENT_RANGE) {
+                // Each byte is its own offset.
+                Some(named) => assert_eq!(*named, format!("bytes {}-{}/{}", sent[0], sent[sent.len() - 1], body.len())),
+                None => assert_eq!((head.status, sent), (StatusCode::OK, body), "{range}"),
+            }
+        }
+    }
+}
