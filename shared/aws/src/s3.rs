@@ -67,6 +67,10 @@ fn unavailable(error: impl std::error::Error) -> StoreError {
     crate::unavailable("S3", error)
 }
 
+fn denied(key: &str) -> StoreError {
+    StoreError::Refused { key: key.into(), reason: "may not be read with the service's credentials" }
+}
+
 async fn body(object: GetObjectOutput) -> Result<Bytes> {
     Ok(object.body.collect().await.map_err(unavailable)?.into_bytes())
 }
@@ -80,6 +84,8 @@ impl BlobReader for S3 {
                 Ok(Some(BlobInfo { size, version: object.e_tag.unwrap_or_default() }))
             }
             Err(error) if status(&error) == Some(404) => Ok(None),
+            // An answer to HEAD has no body, and so no code.
+            Err(error) if status(&error) == Some(403) => Err(denied(key)),
             Err(error) => Err(unavailable(error)),
         }
     }
@@ -94,10 +100,7 @@ impl BlobReader for S3 {
             Err(error) => match status(&error) {
                 Some(416) => Ok(Bytes::new()),
                 Some(404 | 412) => Err(StoreError::Gone(key.into())),
-                _ if error.code() == Some("AccessDenied") => Err(StoreError::Refused {
-                    key: key.into(),
-                    reason: "may not be read with the service's credentials",
-                }),
+                _ if error.code() == Some("AccessDenied") => Err(denied(key)),
                 _ if error.code() == Some("InvalidObjectState") => Err(StoreError::Refused {
                     key: key.into(),
                     reason: "is archived, and must be restored before it can be read",
