@@ -191,7 +191,7 @@ async fn bad_uploads_are_refused_and_shown_and_change_nothing() {
     let (viewer, encoder) = (&server.viewer, Encoder::create(&server.viewer, "a").await.unwrap());
     assert_eq!(
         problem(viewer.request(Method::GET, "v1/live/a/master.m3u8")).await,
-        (503, "stream \"a\" has not begun".into())
+        (404, "stream \"a\" has not begun".into())
     );
     encoder.publish(0, &*pieces[0], false).await.unwrap();
     lasts(viewer, "a", 2.0).await;

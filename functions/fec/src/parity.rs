@@ -14,6 +14,9 @@ use crate::outlook::{CHAINS, Lanes};
 type State = [Lanes; 2];
 const NOTHING: State = [[0.0; CHAINS]; 2];
 
+/// One in so many of the packets that are left, so that a long deadline takes few passes.
+const TAKEN_OUT_AT_ONCE: usize = 8;
+
 pub struct Plan {
     /// Every slot up to the deadline, the most valuable first.
     pub parity: Vec<Parity>,
@@ -43,14 +46,23 @@ pub fn plan(outlooks: &[Outlook], block: usize, deadline: usize) -> Plan {
     let share = 1.0 / outlooks.len() as f32;
     let mut futures: Vec<_> = outlooks.iter().map(|outlook| Future::new(outlook, block, deadline)).collect();
     let (mut sent, mut parity) = (vec![true; deadline], Vec::with_capacity(deadline));
-    for count in (1..=deadline).rev() {
-        let mut missed = vec![0.0f32; deadline];
-        futures.iter_mut().for_each(|future| future.add_what_each_recovers(&sent, count.min(block), &mut missed));
+    let mut recover = |sent: &[bool], missed: &mut [f32]| {
+        let payable = block.min(sent.iter().filter(|sent| **sent).count());
+        missed.fill(0.0);
+        futures.iter_mut().map(|future| future.recovery(sent, payable, missed)).sum::<f32>()
+    };
+    let mut missed = vec![0.0; deadline];
+    let mut recovery = recover(&sent, &mut missed);
+    while parity.len() < deadline {
         // Of equals the latest goes, so that nobody waits for nothing.
-        let slots = (0..deadline).rev().filter(|slot| sent[*slot]);
-        let least = slots.min_by(|a, b| missed[*a].total_cmp(&missed[*b])).expect("some are left");
-        sent[least] = false;
-        parity.push(Parity(least + 1, missed[least].max(0.0) * share));
+        let mut least: Vec<usize> = (0..deadline).rev().filter(|slot| sent[*slot]).collect();
+        least.sort_by(|a, b| missed[*a].total_cmp(&missed[*b]));
+        least.truncate((least.len() / TAKEN_OUT_AT_ONCE).max(1));
+        least.iter().for_each(|slot| sent[*slot] = false);
+        let (alone, before) = (missed[least[0]], recovery);
+        recovery = recover(&sent, &mut missed);
+        let worth = if least.len() == 1 { alone } else { (before - recovery) / least.len() as f32 };
+        parity.extend(least.iter().map(|slot| Parity(slot + 1, worth.max(0.0) * share)));
     }
     parity.reverse();
     pool_what_only_works_together(&mut parity);
@@ -103,10 +115,12 @@ impl<'a> Future<'a> {
         Self { outlook, block, losses, at_stake: vec![NOTHING[0]; deadline * (block + 1)] }
     }
 
-    /// One pass forwards and one back give, for every slot, the recovery that would be lost without its packet.
-    fn add_what_each_recovers(&mut self, sent: &[bool], payable: usize, missed: &mut [f32]) {
+    /// The packets that `sent` is expected to recover. One pass forwards and one back also give, for every slot, how many
+    /// of those would be missed without it.
+    fn recovery(&mut self, sent: &[bool], payable: usize, missed: &mut [f32]) -> f32 {
         let weighted = |debt: usize| self.losses[debt].map(|lanes| lanes.map(|chance| chance * debt as f32));
         let mut owing: Vec<State> = (0..=payable).map(weighted).collect();
+        let mut recovery = 0.0;
         for (slot, at_stake) in self.at_stake.chunks_mut(self.block + 1).enumerate() {
             let chances = self.outlook.chances(self.block + slot);
             for debt in 1..=payable {
@@ -116,6 +130,7 @@ impl<'a> Future<'a> {
                     owing[debt - 1][0] = at_stake[debt];
                 }
             }
+            recovery += std::mem::take(&mut owing[0][0]).iter().sum::<f32>();
         }
 
         let mut will_pay = vec![NOTHING; payable + 1];
@@ -135,6 +150,7 @@ impl<'a> Future<'a> {
             }
             missed[slot] += recovered.iter().sum::<f32>();
         }
+        recovery
     }
 }
 
@@ -162,6 +178,13 @@ mod tests {
                 assert!((f64::from(plan.expected_lost()) - lost).abs() < 1e-4);
             }
         }
+    }
+
+    #[test]
+    fn with_a_long_deadline_worth_still_adds_up_to_the_losses() {
+        let plan = plan(&[Outlook::of_chain(0.1, 0.1, 0.1)], 12, 100);
+        assert!((plan.parity.iter().map(|parity| parity.1).sum::<f32>() - 1.2).abs() < 1e-3);
+        assert!(plan.parity.is_sorted_by(|a, b| a.1 >= b.1));
     }
 
     #[test]

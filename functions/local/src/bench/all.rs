@@ -159,11 +159,11 @@ fn history(packets: usize) -> String {
 }
 
 fn make_library(folder: &Path) -> Result<()> {
+    ["many", ".live"].into_iter().try_for_each(|name| std::fs::create_dir(folder.join(name)))?;
+    (0..FILES).try_for_each(|nth| std::fs::write(folder.join(format!("many/{nth}.mp4")), []))?;
     for (key, size, seconds) in VIDEOS {
         std::fs::File::open(make_source(folder, key, size, "libx264", seconds)?)?.sync_all()?;
     }
-    ["many", ".live"].into_iter().try_for_each(|name| std::fs::create_dir(folder.join(name)))?;
-    (0..FILES).try_for_each(|nth| std::fs::write(folder.join(format!("many/{nth}.mp4")), []))?;
     ffmpeg(
         folder,
         "-i minute.mp4 -t 6 -preset ultrafast -g 60 -b:v 2M -hls_time 2 -hls_flags omit_endlist .live/index.m3u8",

@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use braidcast_http::{Params, PathParams, Problem};
 use braidcast_jobs::Source;
@@ -89,7 +89,7 @@ pub async fn stream_master(
 ) -> Result<Response, Problem> {
     let name = StreamName::new(&name)?;
     let pass = front.access.viewer(query.token.as_deref(), &headers, &name.key())?;
-    let not_yet = || Problem::new(StatusCode::SERVICE_UNAVAILABLE, format_args!("stream {name} has not begun"));
+    let not_yet = || Problem::not_found(format_args!("stream {name} has not begun"));
     let recording = front.chosen(&name, query.recording).await?.ok_or_else(not_yet)?;
     let opening = recording.opening(&name, &front.ladder);
     let description = front.describe(&opening, Instant::now() + PLAYBACK_PATIENCE).await?;
