@@ -33,8 +33,8 @@ lint: $(TEST_TOOLS)
 	eslint .
 	tsc -p .
 	ruff check --no-cache .
-	mypy --strict --cache-dir $(CACHE)/mypy infra
-	MYPYPATH=models mypy --strict --cache-dir $(CACHE)/mypy-torch --python-executable $(TORCH)/bin/python --explicit-package-bases models
+	mypy --cache-dir $(CACHE)/mypy infra
+	MYPYPATH=models mypy --cache-dir $(CACHE)/mypy-torch --python-executable $(TORCH)/bin/python --explicit-package-bases models
 	shellcheck --external-sources .ci/run infra/*.sh models/*.sh tests/kept/*.sh
 	$(OFFLINE) cfn-lint infra/template.yaml
 

@@ -86,7 +86,10 @@ async fn publish_and_watch(viewer: &Viewer) {
     assert!(status == 413 && detail.contains("at most 4000000 bytes"), "{detail}");
     let paced = Pattern::default().inputs().replace("-f lavfi", "-re -f lavfi");
     let publish = format!("{paced} {H264} -f hls -method PUT {}", encoder.ingest_url);
-    let watch = async { viewer.watch(&viewer.renditions(&encoder.key).await.unwrap()[0]).await.unwrap() };
+    let watch = async {
+        let renditions = eventually("the start", async || viewer.renditions(&encoder.key).await.ok()).await;
+        viewer.watch(&renditions[0]).await.unwrap()
+    };
     let ((), watched) = tokio::join!(run_ffmpeg(publish), watch);
     assert_eq!(&watched[4..8], b"ftyp");
     reaches(viewer, "100%25%20live", "ended").await;
