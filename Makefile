@@ -7,7 +7,9 @@ DEMO := target/demo
 LIBRARY ?= $(DEMO)
 PREFIX ?= $(HOME)/.local
 # The shell leaves the tilde of `LIBRARY=~/Videos` alone in some cases, and quoting would in all.
-library = $(if $(filter ~%,$(firstword $(LIBRARY))),"$$HOME")'$(subst ','\'',$(patsubst ~%,%,$(LIBRARY)))'
+quoted = $(if $(filter ~%,$(firstword $(1))),"$$HOME")'$(subst ','\'',$(patsubst ~%,%,$(1)))'
+library = $(call quoted,$(LIBRARY))
+installed = $(call quoted,$(PREFIX))/lib/braidcast
 demo_if_needed = $(if $(filter $(DEMO),$(LIBRARY)),$(DEMO)/demo.mp4)
 
 # Nothing that `make` runs here may reach AWS, or report to anyone.
@@ -59,11 +61,12 @@ dist: build
 
 # The folder is replaced whole, so that no library of an earlier version stays.
 install: dist
-	mkdir -p $(PREFIX)/bin $(PREFIX)/lib/braidcast.new
-	tar -xzf target/dist/braidcast-*.tar.gz --strip-components 1 -C $(PREFIX)/lib/braidcast.new
-	rm -rf $(PREFIX)/lib/braidcast
-	mv $(PREFIX)/lib/braidcast.new $(PREFIX)/lib/braidcast
-	ln -sfn ../lib/braidcast/bin/braidcast $(PREFIX)/bin/braidcast
+	rm -rf $(installed).new
+	mkdir -p $(call quoted,$(PREFIX))/bin $(installed).new
+	tar -xzf target/dist/braidcast-*.tar.gz --strip-components 1 -C $(installed).new
+	rm -rf $(installed)
+	mv $(installed).new $(installed)
+	ln -sfn ../lib/braidcast/bin/braidcast $(call quoted,$(PREFIX))/bin/braidcast
 
 package: $(BUILD_TOOLS)
 	cargo build --release --locked --bins

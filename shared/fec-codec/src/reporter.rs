@@ -7,6 +7,8 @@ const REPORT_EVERY: Duration = Duration::from_millis(15);
 const SILENCE: Duration = Duration::from_secs(2);
 /// A queue stands if no packet gets through quickly in two such spans, as in CoDel. One frame's burst does not.
 const QUEUE_SPAN: Duration = Duration::from_millis(100);
+/// A gap between two packets that both waited this long is a queue that overflowed, even if it drains in between.
+const OVERFLOW_MICROSECONDS: i64 = 30_000;
 const JITTER_MICROSECONDS: i64 = 5000;
 /// The quickest transit is forgotten at the rate at which two clocks can drift apart, one part in this many.
 const DRIFT: i64 = 10_000;
@@ -22,6 +24,8 @@ pub struct Reporter {
     /// The least queueing in the running span, and in the two before it.
     spans: [i64; 3],
     span_ends: Instant,
+    /// Until when to report the latest overflow, and how long the queue then was.
+    overflow: (Instant, i64),
     heard: Instant,
     due: Instant,
     unreported: usize,
@@ -31,7 +35,19 @@ impl Reporter {
     pub fn new(next: i64, now: Instant) -> Self {
         let (arrived, spans) = ([u8::MAX; REPORTED / 8], [0; 3]);
         let (began, span_ends, heard, due) = (now, now, now, now);
-        Self { began, next, arrived, quickest: None, latest_queueing: 0, spans, span_ends, heard, due, unreported: 0 }
+        Self {
+            began,
+            next,
+            arrived,
+            quickest: None,
+            latest_queueing: 0,
+            spans,
+            span_ends,
+            overflow: (now, 0),
+            heard,
+            due,
+            unreported: 0,
+        }
     }
 
     fn slow_clock(&self, now: Instant) -> i64 {
@@ -46,6 +62,7 @@ impl Reporter {
 
     pub fn arrived(&mut self, sequence: i64, sent_at: u32, now: Instant) {
         (self.next.max(sequence - REPORTED as i64)..sequence).for_each(|skipped| self.mark(skipped, false));
+        let follows_gap = sequence > self.next;
         self.next = self.next.max(sequence + 1);
         if self.next - sequence <= REPORTED as i64 {
             self.mark(sequence, true);
@@ -54,6 +71,10 @@ impl Reporter {
         let clock = self.slow_clock(now);
         let transit = clock - widen(sent_at, clock - self.quickest.unwrap_or(0));
         let quickest = self.quickest.map_or(transit, |quickest| quickest.min(transit));
+        let around_gap = self.latest_queueing.min(transit - quickest);
+        if follows_gap && around_gap >= OVERFLOW_MICROSECONDS {
+            (self.overflow, self.due) = ((now + QUEUE_SPAN, around_gap), now);
+        }
         (self.quickest, self.latest_queueing) = (Some(quickest), transit - quickest);
         if now >= self.span_ends {
             (self.spans, self.span_ends) = ([i64::MAX, self.spans[0], self.spans[1]], now + QUEUE_SPAN);
@@ -74,7 +95,8 @@ impl Reporter {
         self.deadline().filter(|due| *due <= now)?;
         (self.due, self.unreported) = (now + REPORT_EVERY, 0);
         let settled_at = self.slow_clock(now) - self.quickest? - self.latest_queueing - JITTER_MICROSECONDS;
-        let queueing_ms = (self.spans.into_iter().min()? / 1000).try_into().unwrap_or(u16::MAX);
+        let overflowed = if now < self.overflow.0 { self.overflow.1 } else { 0 };
+        let queueing_ms = (self.spans.into_iter().min()?.max(overflowed) / 1000).try_into().unwrap_or(u16::MAX);
         Some(Feedback { next: self.next as u32, settled_at: settled_at as u32, queueing_ms, arrived: self.arrived })
     }
 }

@@ -117,6 +117,9 @@ impl Sender {
                 if stream == self.stream && self.history.learn(&feedback, self.clock(now)) {
                     self.heard = Some(now);
                     self.backoff.observe(feedback.queueing_ms, now);
+                    if self.backoff.holds(now) {
+                        self.waiting.clear();
+                    }
                 }
             }
             _ => self.counts.malformed += 1,
@@ -221,6 +224,7 @@ impl Sender {
             evenly.map(|nth| Parity(shape.deadline - nth, 0.0)).collect()
         };
         let wanted = (plan.len() * pieces.len()).div_ceil(shape.block).min(plan.len());
+        let wanted = self.backoff.allows(wanted, self.settings.overhead * pieces.len() as f32, now);
         let count = self.budget.buy(wanted, Packet::parity_bytes(shard_bytes));
         if count == 0 {
             return;

@@ -244,3 +244,21 @@ fn without_feedback_the_budget_is_spread_evenly() {
         assert!((80..=110).contains(&parity), "{parity} in second {second}");
     }
 }
+
+#[test]
+fn parity_also_backs_off_from_a_queue_that_only_key_frames_fill() {
+    let mut frames = (0..).map(|nth| if nth % 30 == 29 { 14_000 + nth % 7 * 600 } else { 3000 });
+    let datagrams = numbered(3600, || frames.next().unwrap());
+    let lost_with = |overhead| {
+        let (mut free_at, settings) = (Duration::ZERO, Settings { overhead, ..Settings::default() });
+        let Run { receiver, .. } = run(settings, None, 33, &datagrams, |at, packet| {
+            let (queued, service) = (free_at.saturating_sub(at), Duration::from_micros(8 * packet.len() as u64));
+            let fits = queued < 120 * MILLISECOND;
+            free_at = if fits { at + queued + service } else { free_at };
+            fits.then_some(queued + service).into_iter().collect()
+        });
+        receiver.counts().lost
+    };
+    let (without, with) = (lost_with(0.0), lost_with(0.2));
+    assert!(without > 0 && with <= without + 10, "{with} lost with parity, and {without} without");
+}

@@ -36,7 +36,7 @@ pub struct Feedback {
     pub next: u32,
     /// By the sender's clock: what left before this and has not arrived is probably lost.
     pub settled_at: u32,
-    /// How long even the quickest recent packets have waited in a queue.
+    /// How long even the quickest recent packets have waited in a queue, or how long one was when it overflowed.
     pub queueing_ms: u16,
     /// The bit for a sequence number, modulo [`REPORTED`], is set if it arrived.
     pub arrived: [u8; REPORTED / 8],

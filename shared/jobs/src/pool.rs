@@ -53,7 +53,7 @@ struct State {
     queue: VecDeque<Ticket>,
     /// Read-ahead that nobody waits for yet. It runs when the queue is empty.
     speculation: VecDeque<Ticket>,
-    /// A running mean of how long a job holds its worker.
+    /// A running mean of how long a job holds its worker, in which no one slow job counts for much.
     usual_job: Duration,
 }
 
@@ -148,7 +148,7 @@ impl Pool {
         }
         let mut state = self.state();
         state.busy -= 1;
-        state.usual_job = (state.usual_job * 7 + began.elapsed()) / 8;
+        state.usual_job = (state.usual_job * 7 + began.elapsed().min(MAX_QUEUE_WAIT)) / 8;
         if let Ok((process, successors)) = finished {
             state.idle.push(process);
             state.speculation.extend(successors);

@@ -80,21 +80,22 @@ impl Folder {
 
     /// Appends the keys under `folder` in byte order, entering only folders that can hold a wanted one.
     /// Hidden names are no keys: they are unfinished blobs, or such folders as `.git`.
-    fn walk(&self, folder: &str, prefix: &str, after: &str, limit: usize, keys: &mut Vec<String>) {
-        let names = names_in(&self.root.join(folder));
+    fn walk(&self, folder: &str, prefix: &str, after: &str, limit: usize, keys: &mut Vec<String>) -> io::Result<()> {
+        let names = names_in(&self.root.join(folder))?;
         let holds = |key: &str, other: &str| key.ends_with('/') && other.starts_with(key);
         let is_before = |key: &str, other: &str| key < other && !holds(key, other);
         let first = names.partition_point(|name| is_before(&format!("{folder}{name}"), prefix.max(after)));
         let from_first = names[first..].iter().map(|name| format!("{folder}{name}"));
         for key in from_first.take_while(|key| key.starts_with(prefix) || holds(key, prefix)) {
             if keys.len() >= limit {
-                return;
+                break;
             } else if key.ends_with('/') {
-                self.walk(&key, prefix, after, limit, keys);
+                self.walk(&key, prefix, after, limit, keys)?;
             } else if key != after && matches!(self.find(&key), Ok(Some(_))) {
                 keys.push(key);
             }
         }
+        Ok(())
     }
 
     async fn with<T: Send + 'static>(
@@ -182,7 +183,7 @@ impl BlobReader for Folder {
         let after = after.unwrap_or_default().to_owned();
         self.with(prefix, move |folder, prefix| {
             let mut keys = Vec::new();
-            folder.walk("", prefix, &after, limit + 1, &mut keys);
+            folder.walk("", prefix, &after, limit + 1, &mut keys).map_err(StoreError::unavailable)?;
             Ok(Page::from_overfetched(keys, limit, |key| key))
         })
         .await

@@ -1,6 +1,7 @@
 //! The names in a folder, in order.
 
 use std::fs;
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
@@ -18,15 +19,19 @@ const SETTLED: Duration = Duration::from_secs(3);
 type Listings = Cache<(PathBuf, Duration), Arc<[String]>>;
 static LARGE_FOLDERS: LazyLock<Listings> = LazyLock::new(|| Cache::new(REMEMBERED));
 
-/// Folders end in a slash, and hidden names are left out. One that cannot be read, such as lost+found, is empty.
-pub fn names_in(folder: &Path) -> Arc<[String]> {
+/// Folders end in a slash, and hidden names are left out. One that is gone or barred, such as lost+found, is empty.
+pub fn names_in(folder: &Path) -> io::Result<Arc<[String]>> {
     let changed = folder.metadata().map(|own| Duration::new(own.ctime() as u64, own.ctime_nsec() as u32));
     let is_settled = |changed: &Duration| UNIX_EPOCH.elapsed().is_ok_and(|now| now.saturating_sub(*changed) > SETTLED);
     let key = changed.ok().filter(is_settled).map(|changed| (folder.to_owned(), changed));
     if let Some(names) = key.as_ref().and_then(|key| LARGE_FOLDERS.get(key)) {
-        return names;
+        return Ok(names);
     }
-    let named = fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::NotFound) => return Ok([].into()),
+        entries => entries?.collect::<io::Result<Vec<_>>>()?,
+    };
+    let named = entries.into_iter().filter_map(|entry| {
         let slash = if entry.file_type().ok()?.is_dir() { "/" } else { "" };
         Some(entry.file_name().into_string().ok().filter(|name| !name.starts_with('.'))? + slash)
     });
@@ -34,5 +39,5 @@ pub fn names_in(folder: &Path) -> Arc<[String]> {
     names.sort_unstable();
     let names: Arc<[String]> = names.into();
     key.filter(|_| names.len() >= LARGE).into_iter().for_each(|key| LARGE_FOLDERS.insert(key, names.clone()));
-    names
+    Ok(names)
 }

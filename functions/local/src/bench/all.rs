@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use braidcast_retrain::fec::Channel;
 use braidcast_retrain::recommend::Site;
 use fastrand::Rng;
@@ -16,6 +16,7 @@ use super::{Figures, make_source, median};
 use crate::drive::{Functions, Server, Viewer, ffmpeg, run_measured};
 
 const CALLS: usize = 15;
+const PATIENCE: Duration = Duration::from_secs(60);
 const FILES: usize = 100_000;
 const VIDEOS: [(&str, &str, u32); 3] =
     [("minute.mp4", "960x540", 60), ("3-hours.mkv", "960x540", 10_800), ("4K.mp4", "3840x2160", 20)];
@@ -36,8 +37,10 @@ impl Caller<'_> {
     ) -> Result<Value> {
         let (mut times, mut answer) = (Vec::new(), Default::default());
         for (method, target, body) in (0..calls).map(request) {
-            let (request, began) =
-                (self.viewer.request(method, &target).header("content-type", "application/json"), Instant::now());
+            let (request, began) = (
+                self.viewer.request(method, &target).timeout(PATIENCE).header("content-type", "application/json"),
+                Instant::now(),
+            );
             let response = request.body(body.unwrap_or_default()).send().await?;
             let status = response.status();
             answer = response.bytes().await?;
@@ -65,6 +68,18 @@ impl Caller<'_> {
             (Method::GET, format!("v1/videos?after=many/{nth}"), None)
         })
         .await?;
+        let subtitles =
+            self.viewer.renditions("minute.mp4").await?.into_iter().find(|own| own.tag.contains("TYPE=SUBTITLES"));
+        let playlist = subtitles.context("the subtitles are not offered")?.url;
+        let cues = self
+            .viewer
+            .text(&playlist)
+            .await?
+            .lines()
+            .find(|line| !line.starts_with('#'))
+            .map(|line| playlist.join(line));
+        self.get("subtitles", CALLS, cues.context("they have no window")??.as_str()).await?;
+        self.post("purge", 1, "v1/videos/minute.mp4/purge", |_| json!({})).await?;
         for (key, ..) in VIDEOS {
             self.get(&format!("{key}: master playlist, cold"), 1, &Viewer::master_path(key)).await?;
             self.get(&format!("{key}: master playlist"), CALLS, &Viewer::master_path(key)).await?;
@@ -79,6 +94,8 @@ impl Caller<'_> {
             let clip = |_| json!({ "video": key, "segment": 0, "outputs": [{ "height": 300 }, { "height": 200 }] });
             self.post(&format!("{key}: two clips, cold"), 1, "v1/transcode", clip).await?;
             self.get(&format!("{key}: poster, cold"), 1, &format!("v1/videos/{key}/poster.jpg")).await?;
+            self.post(&format!("{key}: prepare"), 1, &format!("v1/videos/{key}/prepare"), |_| json!({})).await?;
+            tokio::time::sleep(Duration::from_secs(3)).await;
             self.get(&format!("{key}: progress of prepare"), 3, &format!("v1/videos/{key}/prepare?extent=all")).await?;
             self.post(&format!("{key}: purge"), 1, &format!("v1/videos/{key}/purge"), |_| json!({})).await?;
         }
@@ -159,6 +176,7 @@ fn history(packets: usize) -> String {
 }
 
 fn make_library(folder: &Path) -> Result<()> {
+    std::fs::write(folder.join("minute.en.srt"), "1\n00:00:01,000 --> 00:00:02,000\nHello\n")?;
     ["many", ".live"].into_iter().try_for_each(|name| std::fs::create_dir(folder.join(name)))?;
     (0..FILES).try_for_each(|nth| std::fs::write(folder.join(format!("many/{nth}.mp4")), []))?;
     for (key, size, seconds) in VIDEOS {
@@ -183,7 +201,13 @@ pub async fn run() -> Result<Figures> {
         caller.siblings().await?;
         anyhow::Ok(caller.times)
     };
-    let served = time("the server", &Server::start(&program, library.path(), |_| ())?.viewer).await?;
+    let server = Server::start(&program, library.path(), |_| ())?;
+    let mut served = Caller { viewer: &server.viewer, times: time("the server", &server.viewer).await? };
+    for route in ["", "metrics", "v1/models", "v1/activity?video=3-hours.mkv", "v1/swarms/minute.mp4/announce"] {
+        served.get(&format!("/{route}"), CALLS, &format!("/{route}")).await?;
+    }
+    let served = served.times;
+    drop(server);
     // An installed copy has no Lambda binaries beside it.
     let on_lambda = match Functions::start(program.parent().expect("it is a file"), library.path()).await {
         Ok(functions) => time("the Lambda binaries", &functions.viewer).await?,
@@ -224,6 +248,7 @@ async fn commands(program: &Path, library: &Path, figures: &mut Figures) -> Resu
         eprintln!("timing {words}");
         let mut command = std::process::Command::new(program);
         command
+            .env_clear()
             .current_dir(&folder)
             .args(words.split(' '))
             .env("BRAIDCAST_LIBRARY", library)

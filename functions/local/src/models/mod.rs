@@ -29,6 +29,7 @@ struct Data {
     /// `tracker`, bandwidth traces to fit its simulator to
     #[arg(long = "data", env = "BRAIDCAST_DATA", value_name = "PATH", num_args = 1..)]
     paths: Vec<PathBuf>,
+    /// The same seed and data give the same model
     #[arg(long, env = "BRAIDCAST_SEED", default_value = "1")]
     seed: u64,
     /// For `tracker`: the events to simulate [default: 40 in each pass of `train`, and 12 in `eval`]
@@ -75,8 +76,8 @@ pub struct Train {
     model: ModelName,
     #[command(flatten)]
     data: Data,
-    /// For `recommend`: as for the shipped ranker, learn nothing of the channels, or from the rows that `eval` asks about
-    #[arg(long)]
+    /// For `recommend`: fit only a ranker that suits any site, to the log's first 85%, as the shipped one is
+    #[arg(long, help_heading = "Viewing logs")]
     ranker_only: bool,
     #[command(flatten)]
     neural: Neural,
@@ -110,10 +111,10 @@ pub struct Eval {
     #[command(flatten)]
     data: Data,
     /// Print the figures as JSON
-    #[arg(long, env = "BRAIDCAST_JSON")]
+    #[arg(long, env = "BRAIDCAST_JSON", help_heading = "Output")]
     json: bool,
     /// Where `fec` draws recovery against overhead
-    #[arg(long, default_value = "braidcast-fec.svg", value_name = "FILE")]
+    #[arg(long, default_value = "braidcast-fec.svg", help_heading = "Output", value_name = "FILE")]
     plot: PathBuf,
     #[command(flatten)]
     state: StateSettings,
