@@ -68,18 +68,6 @@ impl Caller<'_> {
             (Method::GET, format!("v1/videos?after=many/{nth}"), None)
         })
         .await?;
-        let subtitles =
-            self.viewer.renditions("minute.mp4").await?.into_iter().find(|own| own.tag.contains("TYPE=SUBTITLES"));
-        let playlist = subtitles.context("the subtitles are not offered")?.url;
-        let cues = self
-            .viewer
-            .text(&playlist)
-            .await?
-            .lines()
-            .find(|line| !line.starts_with('#'))
-            .map(|line| playlist.join(line));
-        self.get("subtitles", CALLS, cues.context("they have no window")??.as_str()).await?;
-        self.post("purge", 1, "v1/videos/minute.mp4/purge", |_| json!({})).await?;
         for (key, ..) in VIDEOS {
             self.get(&format!("{key}: master playlist, cold"), 1, &Viewer::master_path(key)).await?;
             self.get(&format!("{key}: master playlist"), CALLS, &Viewer::master_path(key)).await?;
@@ -99,6 +87,17 @@ impl Caller<'_> {
             self.get(&format!("{key}: progress of prepare"), 3, &format!("v1/videos/{key}/prepare?extent=all")).await?;
             self.post(&format!("{key}: purge"), 1, &format!("v1/videos/{key}/purge"), |_| json!({})).await?;
         }
+        let subtitles =
+            self.viewer.renditions("minute.mp4").await?.into_iter().find(|own| own.tag.contains("TYPE=SUBTITLES"));
+        let playlist = subtitles.context("the subtitles are not offered")?.url;
+        let cues = self
+            .viewer
+            .text(&playlist)
+            .await?
+            .lines()
+            .find(|line| !line.starts_with('#'))
+            .map(|line| playlist.join(line));
+        self.get("subtitles", CALLS, cues.context("they have no window")??.as_str()).await?;
         Ok(())
     }
 
