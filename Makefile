@@ -40,6 +40,8 @@ lint: $(TEST_TOOLS)
 	shellcheck --external-sources .ci/run infra/*.sh models/*.sh tests/kept/*.sh
 	$(OFFLINE) cfn-lint infra/template.yaml
 
+# Many tests spend their time waiting, so more of them run at once than there are cores.
+test: export RUST_TEST_THREADS ?= $(shell echo $$(($$(nproc) + 2)))
 test: lint
 	cargo build --release --locked --bins
 	$(OFFLINE) cargo test --release --locked --lib --test suite -- $(ARGS)
@@ -78,5 +80,5 @@ deploy: package
 watch: $(BUILD_TOOLS) $(TOOLS)/.installed $(demo_if_needed)
 	cargo build --release --locked --bins
 	$(OFFLINE) AWS_ENDPOINT_URL_LAMBDA=http://127.0.0.1:9000 BRAIDCAST_WORKER_FUNCTION=braidcast-transcode \
-	  BRAIDCAST_SECRET=local-secret BRAIDCAST_LIBRARY="$$(realpath $(library))" BRAIDCAST_STATE='$(CURDIR)/target/watch-state' \
+	  BRAIDCAST_SECRET=local-secret-for-make-watch BRAIDCAST_LIBRARY="$$(realpath $(library))" BRAIDCAST_STATE='$(CURDIR)/target/watch-state' \
 	  cargo lambda watch --release --invoke-address 127.0.0.1 --invoke-port 9000 --concurrency 4 --disable-cors

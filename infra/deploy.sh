@@ -45,6 +45,29 @@ for zip in target/lambda/braidcast-{merge,transcode,fec,recommend,tracker,retrai
   [[ -f $zip ]] || fail "$zip is missing: run \`make package\`"
 done
 
+# sam cuts a value at its first space unless the value is in quotes, and it ignores a name that it does not know.
+names=$(sed -n '/^Parameters:/,/^Conditions:/s/^  \([A-Za-z]*\):$/\1/p' infra/template.yaml | paste -sd '|')
+quoted=()
+quote_override() {
+  if [[ $1 == file://* ]]; then
+    quoted+=("$1")
+  elif [[ $1 =~ ^(.*[^\ ])\ +((ParameterKey|$names)=.*)$ ]]; then
+    # One argument may hold several.
+    local last=${BASH_REMATCH[2]}
+    quote_override "${BASH_REMATCH[1]}"
+    quote_override "$last"
+  elif [[ $1 =~ ^(ParameterKey=)?($names)(,ParameterValue)?=(.*)$ ]]; then
+    local name=${BASH_REMATCH[2]} value=${BASH_REMATCH[4]}
+    [[ $value == \"*\" || $value == \'*\' ]] || value=\"${value//\"/\\\"}\"
+    quoted+=("$name=$value")
+  else
+    fail "\`$1\` does not set one of the template's parameters. Put a value that has spaces in quotes"
+  fi
+}
+for override in "${overrides[@]}"; do
+  quote_override "$override"
+done
+
 secret=$stack/api-key
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -94,6 +117,34 @@ for version in $current $previous; do
 done
 rm "$scratch/secret"
 
+# The secret's ARN names the region, however the AWS CLI came by it.
+region=$(secrets describe-secret --secret-id "$secret" --query ARN | cut -d: -f4)
+case $region in
+  us-east-[12] | us-west-2 | sa-east-1 | eu-central-1 | eu-west-[12]) shield=$region ;;
+  ap-south-1 | ap-northeast-[12] | ap-southeast-[12]) shield=$region ;;
+  us-west-* | ca-west-*) shield=us-west-2 ;;
+  eu-west-* | eu-north-*) shield=eu-west-2 ;;
+  eu-* | il-*) shield=eu-central-1 ;;
+  af-*) shield=eu-west-1 ;;
+  me-* | ap-south-*) shield=ap-south-1 ;;
+  ap-northeast-*) shield=ap-northeast-1 ;;
+  ap-southeast-[46]) shield=ap-southeast-2 ;;
+  ap-*) shield=ap-southeast-1 ;;
+  *) shield=us-east-1 ;;
+esac
+
+stacks() {
+  AWS_PAGER='' aws cloudformation "$@" --stack-name "$stack" "${account[@]}" --output text
+}
+
+# Only a first deployment that failed leaves these states. Such a stack has never served, and cannot be updated.
+status=$(stacks describe-stacks --query 'Stacks[0].StackStatus' 2> /dev/null) || status=none
+if [[ $status == ROLLBACK_COMPLETE || $status == ROLLBACK_FAILED ]]; then
+  echo "Removing what a failed first deployment left of $stack."
+  stacks delete-stack
+  stacks wait stack-delete-complete
+fi
+
 # CloudFormation takes a CloudFront Function's code only inline, so `- INSERT FILE` becomes that file's text.
 awk '$1 == "-" && $2 == "INSERT" {
   indent = substr($0, 1, index($0, "-") - 1)
@@ -108,6 +159,7 @@ awk '$1 == "-" && $2 == "INSERT" {
 [[ " ${passed[*]} " == *" --s3-bucket"[\ =]* ]] || passed+=(--resolve-s3)
 sam deploy --template-file $RENDERED --stack-name "$stack" --capabilities CAPABILITY_IAM --no-fail-on-empty-changeset \
   "${account[@]}" "${passed[@]}" \
-  --parameter-overrides "${overrides[@]}" "SecretVersion=$current" "PreviousSecretVersion=${previous:-none}"
+  --parameter-overrides "${quoted[@]}" "NearestShieldRegion=$shield" \
+  "SecretVersion=$current" "PreviousSecretVersion=${previous:-none}"
 
 echo "To read the API key: aws secretsmanager get-secret-value --secret-id $secret --query SecretString --output text ${account[*]}"

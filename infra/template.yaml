@@ -26,8 +26,8 @@ Parameters:
     AllowedPattern: '(9[0-9]|[1-9][0-9]{2,3})(:[0-9]{2,6})?(,(9[0-9]|[1-9][0-9]{2,3})(:[0-9]{2,6})?){0,7}'
   WorkerMemory:
     Type: Number
-    Description: MB for a worker; each 1,769 bring one vCPU. A new account may be limited to 3,008.
-    Default: 3538
+    Description: MB for a worker; each 1,769 bring one vCPU. The default is the most that a new account is allowed.
+    Default: 3008
     MinValue: 1769
     MaxValue: 10240
   FrontMemory:
@@ -58,7 +58,7 @@ Parameters:
     AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 180, 365]
   OriginShieldRegion:
     Type: String
-    Description: The nearest region that has Origin Shield, if this one has not.
+    Description: The region for Origin Shield. Empty takes the nearest that has it.
     Default: ''
   NoPeering:
     Type: String
@@ -88,6 +88,9 @@ Parameters:
     Type: String
     Description: An address to send alarms to. Empty leaves the topic without subscribers.
     Default: ''
+  NearestShieldRegion:
+    Type: String
+    Description: Set by deploy.sh. This region, or the nearest that has Origin Shield.
   # CloudFormation reads a secret again only when the reference to it changes, so references name a version.
   SecretVersion:
     Type: String
@@ -103,7 +106,7 @@ Conditions:
   HasPreviousSecret: !Not [!Equals [!Ref PreviousSecretVersion, none]]
   CapsFront: !Not [!Equals [!Ref FrontConcurrency, '0']]
   CapsWorker: !Not [!Equals [!Ref WorkerConcurrency, '0']]
-  ShieldsHere: !Equals [!Ref OriginShieldRegion, '']
+  ShieldsNearby: !Equals [!Ref OriginShieldRegion, '']
   HasGpu: !Not [!Equals [!Ref TrainingInstance, '']]
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, '']]
 
@@ -183,30 +186,40 @@ Resources:
             - ''
           BRAIDCAST_PUBLIC_PLAYBACK: !Ref PublicPlayback
           BRAIDCAST_LADDER: !Ref Ladder
+          BRAIDCAST_DISTRIBUTION_PARAMETER: !Sub /braidcast/${AWS::StackName}/distribution
+      # SAM lets the API call a function on any path only if the route's wildcard is named `proxy`.
       Events:
+        # Finishes what requests left undone in live streams. It looks like the API's events, which have no such route.
+        Tend:
+          Type: Schedule
+          Properties:
+            Schedule: rate(15 minutes)
+            Input: >-
+              {"version": "2.0", "routeKey": "POST /tend", "rawPath": "/tend", "headers": {},
+              "requestContext": {"http": {"method": "POST", "path": "/tend"}}, "isBase64Encoded": false}
         GetHealth: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: GET, Path: /healthz } }
         HeadHealth: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: HEAD, Path: /healthz } }
         GetOpenApi: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: GET, Path: /openapi.json } }
         HeadOpenApi: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: HEAD, Path: /openapi.json } }
         GetVideos: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: GET, Path: /v1/videos } }
         HeadVideos: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: HEAD, Path: /v1/videos } }
-        GetVideo: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: GET, Path: '/v1/videos/{path+}' } }
-        HeadVideo: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: HEAD, Path: '/v1/videos/{path+}' } }
-        PostVideo: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: POST, Path: '/v1/videos/{path+}' } }
+        GetVideo: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: GET, Path: '/v1/videos/{proxy+}' } }
+        HeadVideo: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: HEAD, Path: '/v1/videos/{proxy+}' } }
+        PostVideo: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: POST, Path: '/v1/videos/{proxy+}' } }
         PostTranscode: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: POST, Path: /v1/transcode } }
         PostTokens: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: POST, Path: /v1/tokens } }
-        GetPlay: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: GET, Path: '/v1/play/{path+}' } }
-        HeadPlay: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: HEAD, Path: '/v1/play/{path+}' } }
+        GetPlay: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: GET, Path: '/v1/play/{proxy+}' } }
+        HeadPlay: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: HEAD, Path: '/v1/play/{proxy+}' } }
         GetStreams: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: GET, Path: /v1/live } }
         HeadStreams: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: HEAD, Path: /v1/live } }
-        GetStream: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: GET, Path: '/v1/live/{path+}' } }
-        HeadStream: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: HEAD, Path: '/v1/live/{path+}' } }
-        PostStream: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: POST, Path: '/v1/live/{path+}' } }
-        DeleteStream: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: DELETE, Path: '/v1/live/{path+}' } }
-        PutUpload: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: PUT, Path: '/v1/ingest/{path+}' } }
-        PostUpload: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: POST, Path: '/v1/ingest/{path+}' } }
-        DeleteUpload: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: DELETE, Path: '/v1/ingest/{path+}' } }
-        Preflight: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: OPTIONS, Path: '/{path+}' } }
+        GetStream: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: GET, Path: '/v1/live/{proxy+}' } }
+        HeadStream: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: HEAD, Path: '/v1/live/{proxy+}' } }
+        PostStream: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: POST, Path: '/v1/live/{proxy+}' } }
+        DeleteStream: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: DELETE, Path: '/v1/live/{proxy+}' } }
+        PutUpload: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: PUT, Path: '/v1/ingest/{proxy+}' } }
+        PostUpload: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: POST, Path: '/v1/ingest/{proxy+}' } }
+        DeleteUpload: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: DELETE, Path: '/v1/ingest/{proxy+}' } }
+        Preflight: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: OPTIONS, Path: '/{proxy+}' } }
 
   FrontLogs:
     Type: AWS::Logs::LogGroup
@@ -262,6 +275,31 @@ Resources:
                 Effect: Allow
                 Action: ['logs:CreateLogStream', 'logs:PutLogEvents']
                 Resource: !GetAtt FrontLogs.Arn
+
+  # The distribution depends on the front, so the front learns its id, and its right to purge it, from these two.
+  DistributionParameter:
+    Type: AWS::SSM::Parameter
+    Properties:
+      Name: !Sub /braidcast/${AWS::StackName}/distribution
+      Type: String
+      Value: !Ref Distribution
+
+  PurgePolicy:
+    Type: AWS::IAM::RolePolicy
+    Properties:
+      RoleName: !Ref FrontRole
+      PolicyName: purge
+      PolicyDocument:
+        Version: '2012-10-17'
+        Statement:
+          - Sid: CdnName
+            Effect: Allow
+            Action: ['ssm:GetParameter']
+            Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${DistributionParameter}
+          - Sid: CdnInvalidate
+            Effect: Allow
+            Action: ['cloudfront:CreateInvalidation']
+            Resource: !Sub arn:${AWS::Partition}:cloudfront::${AWS::AccountId}:distribution/${Distribution}
 
   # The worker
 
@@ -384,7 +422,7 @@ Resources:
         GetChannels: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: GET, Path: /v1/channels } }
         HeadChannels: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: HEAD, Path: /v1/channels } }
         PostChannels: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: POST, Path: /v1/channels } }
-        DeleteUser: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: DELETE, Path: '/v1/users/{path+}' } }
+        DeleteUser: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: DELETE, Path: '/v1/users/{proxy+}' } }
 
   Tracker:
     Type: AWS::Serverless::Function
@@ -411,7 +449,7 @@ Resources:
           BRAIDCAST_NO_PEERING: !Ref NoPeering
           BRAIDCAST_RECEIVE_ONLY: !Ref ReceiveOnly
       Events:
-        PostReport: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: POST, Path: '/v1/swarms/{path+}' } }
+        PostReport: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: POST, Path: '/v1/swarms/{proxy+}' } }
         GetSwarm: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: GET, Path: /v1/swarm } }
         HeadSwarm: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: HEAD, Path: /v1/swarm } }
 
@@ -590,18 +628,16 @@ Resources:
           - !Sub const PUBLIC_PLAYBACK = ${PublicPlayback};
           - INSERT edge/check-token.js
 
-  # The API sees its own name as the host, and a stream's URLs must lead viewers to the CDN.
   NameHost:
     Type: AWS::CloudFront::Function
     Properties:
       Name: !Sub ${AWS::StackName}-${AWS::Region}-host
       AutoPublish: true
-      FunctionConfig: { Runtime: cloudfront-js-2.0, Comment: Tells the front which host the caller asked }
-      FunctionCode: |
-        function handler(event) {
-          event.request.headers['x-forwarded-host'] = event.request.headers.host;
-          return event.request;
-        }
+      FunctionConfig: { Runtime: cloudfront-js-2.0, Comment: Tells the functions which host and path the caller asked for }
+      FunctionCode: !Join
+        - "\n"
+        - - !Sub // For the stack ${AWS::StackName}.
+          - INSERT edge/pass-request.js
 
   # The key is the path, and whether the viewer takes gzip. The front's Cache-Control decides what is kept.
   PlayCachePolicy:
@@ -647,7 +683,7 @@ Resources:
             CustomOriginConfig: { OriginProtocolPolicy: https-only, OriginSSLProtocols: [TLSv1.2], OriginKeepaliveTimeout: 60 }
             OriginShield:
               Enabled: true
-              OriginShieldRegion: !If [ShieldsHere, !Ref AWS::Region, !Ref OriginShieldRegion]
+              OriginShieldRegion: !If [ShieldsNearby, !Ref NearestShieldRegion, !Ref OriginShieldRegion]
         DefaultCacheBehavior:
           TargetOriginId: direct
           ViewerProtocolPolicy: https-only

@@ -120,3 +120,11 @@ test('edge: the source fits CloudFront, and the template declares its settings',
   assert.match(template, /^ +- INSERT edge\/check-token\.js$/m);
   for (const name of Object.keys(settings)) assert(template.includes(`const ${name} = `), name);
 });
+
+test('edge: other routes pass on their host and their path, and hide a question mark from API Gateway', () => {
+  const request = { uri: '/v1/videos/why%3F%20100%25.mp4/info', headers: { host: { value: 'cdn.example' } } };
+  const passed = runInNewContext(`${readInfra('edge/pass-request.js')}; handler(event)`, { event: { request } });
+  assert.equal(passed.uri, '/v1/videos/why_%20100%25.mp4/info');
+  assert.equal(passed.headers['x-braidcast-path'].value, '/v1/videos/why%3F%20100%25.mp4/info');
+  assert.equal(passed.headers['x-forwarded-host'].value, 'cdn.example');
+});

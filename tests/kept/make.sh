@@ -32,7 +32,7 @@ sleep 3
 kill "$SERVER_PID"
 wait
 
-rm -r state/blobs/cache
+rm -r state/blobs/cache state/records.ballast
 # Nothing in it may expire while it is kept.
 python3 -c "import sqlite3; db = sqlite3.connect('state/records.sqlite'); db.execute('UPDATE records SET expires = 1 << 62'); db.commit(); db.close()"
 tar --create --gzip --owner 0 --group 0 --directory state --file "$archive" .

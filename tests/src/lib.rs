@@ -93,3 +93,18 @@ pub async fn json(request: reqwest::RequestBuilder) -> serde_json::Value {
     assert!(status.is_success(), "{status}: {body}");
     serde_json::from_str(&body).unwrap()
 }
+
+/// Everything under `folder`, hidden files and empty folders included.
+pub fn entries_under(folder: &Path) -> Vec<PathBuf> {
+    walkdir::WalkDir::new(folder).min_depth(1).into_iter().flatten().map(walkdir::DirEntry::into_path).collect()
+}
+
+pub fn bytes_under(folder: &Path) -> u64 {
+    let files = entries_under(folder).into_iter().filter_map(|path| path.metadata().ok());
+    files.filter(std::fs::Metadata::is_file).map(|file| file.len()).sum()
+}
+
+pub async fn delete(viewer: &Viewer, route: &str) {
+    let answer = viewer.request(reqwest::Method::DELETE, route).send().await.unwrap();
+    assert_eq!(answer.status(), 204, "{route}: {}", answer.text().await.unwrap());
+}

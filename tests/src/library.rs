@@ -1,10 +1,11 @@
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use braidcast::drive::{Server, ffmpeg};
 use tempfile::TempDir;
 
 use crate::pattern::Pattern;
-use crate::{SECRET, program};
+use crate::{SECRET, eventually, program};
 
 /// A folder of generated videos.
 pub struct Library(TempDir);
@@ -41,6 +42,25 @@ impl Library {
 
     pub fn serve(&self, flags: &[&str]) -> Server {
         Server::start(&program("braidcast"), self.path(), |command| _ = command.args(flags)).unwrap()
+    }
+
+    /// Starts the server at the end of a shell script, which runs in a mount namespace of its own.
+    pub async fn serve_after(&self, script: &str, flags: &[&str]) -> Server {
+        let start = self.file(".start");
+        let braidcast = program("braidcast");
+        let text = format!(
+            "#!/usr/bin/env -S unshare --map-root-user --mount sh -e\n{script}\nexec '{}' \"$@\"\n",
+            braidcast.display()
+        );
+        std::fs::write(&start, text).unwrap();
+        std::fs::set_permissions(&start, PermissionsExt::from_mode(0o755)).unwrap();
+        // While another test forks, its child holds the script open for writing, and it cannot be run.
+        let is_busy = |error: &anyhow::Error| error.to_string().contains("Text file busy");
+        let attempt = async || match Server::start(&start, self.path(), |command| _ = command.args(flags)) {
+            Err(error) if is_busy(&error) => None,
+            started => Some(started.unwrap()),
+        };
+        eventually("the script to be free", attempt).await
     }
 
     /// Its viewer holds the API key.

@@ -1,7 +1,10 @@
 use std::net::{SocketAddr, TcpListener};
 use std::process::{Child, Command, Stdio};
 
+use braidcast::drive::Server;
 use rustix::process::{Pid, Signal, kill_process};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use crate::eventually;
 
@@ -20,10 +23,8 @@ impl Running {
 
     pub async fn listening(command: &mut Command, address: SocketAddr) -> Self {
         let running = Self::start(command.stdout(Stdio::null()).stderr(Stdio::null()));
-        eventually(&format!("{:?} to listen", command.get_program()), async || {
-            tokio::net::TcpStream::connect(address).await.ok()
-        })
-        .await;
+        eventually(&format!("{:?} to listen", command.get_program()), async || TcpStream::connect(address).await.ok())
+            .await;
         running
     }
 }
@@ -65,4 +66,19 @@ pub async fn node(script: &str, arguments: &[&str]) {
         String::from_utf8_lossy(&output.stdout),
         String::from_utf8_lossy(&output.stderr)
     );
+}
+
+/// Sends the head of a request by hand, and leaves the rest to the caller.
+pub async fn begin_request(server: &Server, head: &str) -> TcpStream {
+    let address = server.viewer.base.authority();
+    let mut socket = TcpStream::connect(address).await.unwrap();
+    socket.write_all(format!("{head}\r\nHost: {address}\r\n\r\n").as_bytes()).await.unwrap();
+    socket
+}
+
+/// The status of the next answer on a socket.
+pub async fn read_status(socket: &mut TcpStream) -> u16 {
+    let mut start = [0; "HTTP/1.1 200".len()];
+    socket.read_exact(&mut start).await.unwrap();
+    str::from_utf8(&start[9..]).unwrap().parse().unwrap()
 }

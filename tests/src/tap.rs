@@ -12,7 +12,7 @@ use crate::process::serve;
 
 #[derive(Debug, Clone)]
 pub struct Call {
-    /// How the template's statements for it begin: `Library`, `State`, `Table` or `Worker`.
+    /// How the template's statements for it begin: `Library`, `State`, `Table`, `Worker` or `Cdn`.
     pub resource: &'static str,
     /// The permission that it takes.
     pub action: String,
@@ -56,6 +56,12 @@ pub fn forward_to(upstream: &str, note: impl Fn(&Parts, usize) + Clone + Send + 
 }
 
 fn classify(request: &Parts) -> (&'static str, String) {
+    if request.headers.get("x-amz-target").is_some_and(|target| target == "AmazonSSM.GetParameter") {
+        return ("Cdn", "ssm:GetParameter".into());
+    }
+    if request.uri.path().ends_with("/invalidation") {
+        return ("Cdn", "cloudfront:CreateInvalidation".into());
+    }
     if let Some(target) = request.headers.get("x-amz-target") {
         return ("Table", target.to_str().unwrap().replace("DynamoDB_20120810.", "dynamodb:"));
     }

@@ -18,6 +18,10 @@ impl Template {
         &TEMPLATE
     }
 
+    pub fn default_of(&self, parameter: &str) -> &Value {
+        &self.0["Parameters"][parameter]["Default"]
+    }
+
     pub fn properties(&self, resource: &str) -> &Value {
         &self.0["Resources"][resource]["Properties"]
     }
@@ -48,10 +52,10 @@ impl Template {
             .collect()
     }
 
-    /// The function and the route that API Gateway would choose, and the route's `{path+}` if it has one.
+    /// The function and the route that API Gateway would choose, and the route's `{proxy+}` if it has one.
     pub fn route<'a>(&self, method: &str, path: &'a str) -> Option<(&str, String, Option<&'a str>)> {
         self.routes().into_iter().filter(|(_, own, _)| *own == method).find_map(|(program, _, pattern)| {
-            let rest = pattern.strip_suffix("{path+}").and_then(|start| path.strip_prefix(start));
+            let rest = pattern.strip_suffix("{proxy+}").and_then(|start| path.strip_prefix(start));
             (rest.is_some() || pattern == path).then(|| (program, format!("{method} {pattern}"), rest))
         })
     }
@@ -59,7 +63,10 @@ impl Template {
     /// What a role may do, each action after the first word of its statement's name.
     pub fn permissions(&self, role: &str) -> BTreeSet<(String, String)> {
         let mut permissions = BTreeSet::new();
-        for statement in self.properties(role)["Policies"][0]["PolicyDocument"]["Statement"].as_array().unwrap() {
+        let attached = self.resources().map(|resource| &resource["Properties"]);
+        let attached = attached.filter(|policy| policy["RoleName"]["Ref"] == role && policy["PolicyName"] == "purge");
+        let policies = attached.chain([&self.properties(role)["Policies"][0]]);
+        for statement in policies.flat_map(|policy| policy["PolicyDocument"]["Statement"].as_array().unwrap()) {
             let name = statement["Sid"].as_str().unwrap();
             let resource = &name[..1 + name[1..].find(char::is_uppercase).unwrap()];
             permissions.extend(

@@ -1,3 +1,4 @@
+use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
 use braidcast::drive::Viewer;
@@ -154,4 +155,32 @@ async fn the_front_and_the_cdn_agree_on_tokens_from_a_stock_library() {
     )
     .await;
     assert_eq!(problem(stranger(&server.viewer).request(Method::GET, "v1/videos").bearer_auth(previous)).await.0, 401);
+}
+
+#[test]
+fn a_secret_that_could_be_guessed_is_refused() {
+    let folder = Library::empty();
+    for command in ["serve . --state .s --listen 127.0.0.1:0", "sign a.mp4"] {
+        for secrets in ["--secret 0123456789abcde", "--secret 0123456789abcdef --previous-secret x"] {
+            let message = braidcast_tests::braidcast(folder.path(), &format!("{command} {secrets}")).unwrap_err();
+            assert!(message.contains("under 16 bytes"), "{message}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn no_other_user_can_read_a_new_state_or_an_old_one() {
+    let library = Library::empty();
+    let state = Library::empty();
+    let open_to_others = || {
+        let names = ["blobs", "records.sqlite", "records.sqlite-wal", "records.sqlite-shm"];
+        Vec::from_iter(names.into_iter().filter(|name| state.file(name).metadata().unwrap().mode() & 0o077 != 0))
+    };
+    for _ in 0..2 {
+        let server = library.serve(&["--state", state.path().to_str().unwrap()]);
+        json(server.viewer.request(Method::POST, "v1/live/a")).await;
+        assert_eq!(open_to_others(), [""; 0]);
+        drop(server);
+        assert!(Command::new("chmod").args(["-R", "a+rX"]).arg(state.path()).status().unwrap().success());
+    }
 }

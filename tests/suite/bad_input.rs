@@ -1,15 +1,16 @@
 use std::sync::Arc;
+use std::time::Instant;
 
 use braidcast::drive::{Viewer, ffmpeg};
 use braidcast_http::{Access, AccessSettings, service};
 use braidcast_jobs::{Board, Dispatcher, Pool};
 use braidcast_media::Ladder;
-use braidcast_merge::Front;
+use braidcast_merge::{Front, FrontSetup};
 use braidcast_storage::{Folder, Sqlite};
 use braidcast_tests::library::Library;
 use braidcast_tests::pattern::{Expected, Pattern};
 use braidcast_tests::process::serve;
-use braidcast_tests::{PATIENT, assert_counted, json, problem, program};
+use braidcast_tests::{PATIENT, assert_counted, eventually, json, problem, program};
 use reqwest::Method;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -176,7 +177,7 @@ async fn absurd_requests_are_refused_before_any_encoding() {
 
 /// No file at hand crashes FFmpeg, so a filter before the real worker ends it at the sight of one key.
 #[tokio::test]
-async fn a_source_that_kills_the_worker_fails_alone_and_is_given_up() {
+async fn a_source_that_kills_the_worker_fails_alone_and_is_tried_less_and_less_often() {
     let (library, state) = (Library::with("good.mp4", 5), Library::empty());
     library.add("poison.mp4", &Pattern::default(), "");
     std::fs::create_dir(state.file("blobs")).unwrap();
@@ -195,23 +196,35 @@ async fn a_source_that_kills_the_worker_fails_alone_and_is_given_up() {
     let launcher = Arc::new(Pool::start(3, board.clone(), command, drop).unwrap());
     let jobs = Dispatcher { board, blobs: Arc::new(Folder::open(&state.file("blobs")).unwrap()), launcher };
     let access = Access::new(&AccessSettings::default()).unwrap();
-    let front = Front::new(
+    let front = Front::new(FrontSetup::new(
         Arc::new(Folder::open(library.path()).unwrap()),
         jobs,
         access.clone(),
         Ladder::DEFAULT.parse().unwrap(),
-    );
+    ));
     let viewer =
         Viewer::new(&serve(service(braidcast_merge::routes(front.into()), &access, braidcast_merge::api())).await)
             .unwrap();
 
     let refusals = async {
-        for _ in 0..5 {
-            let refusal = viewer.renditions("poison.mp4").await.err().unwrap().to_string();
-            assert!(refusal.contains("422") && refusal.contains("crashed"), "{refusal}");
+        for route in ["master.m3u8", "info"].repeat(3) {
+            let answer = viewer.request(Method::GET, &format!("v1/videos/poison.mp4/{route}")).send().await.unwrap();
+            assert!([503, 202].contains(&answer.status().as_u16()), "{answer:?}");
         }
+        let ask = async || problem(viewer.request(Method::GET, "v1/videos/poison.mp4/master.m3u8")).await.1;
+        eventually("the cause", async || ask().await.contains("a worker crashed").then_some(())).await;
     };
     let good = Expected::at_360p(5);
-    tokio::join!(refusals, good.check(&viewer, "good.mp4"));
-    assert_eq!(std::fs::read_to_string(state.file("deaths")).unwrap().lines().count(), 3);
+    let (seconds, ()) = tokio::join!(
+        async {
+            let began = Instant::now();
+            refusals.await;
+            began.elapsed().as_secs_f64()
+        },
+        good.check(&viewer, "good.mp4")
+    );
+    // The pauses are 0.1 s, 0.4 s, 1.6 s and so on, and three attempts come before the first 503.
+    let deaths = std::fs::read_to_string(state.file("deaths")).unwrap().lines().count();
+    let most = 2.0 + (10.0 * seconds).log(4.0);
+    assert!(deaths >= 3 && deaths as f64 <= most, "{deaths} workers died in {seconds} s");
 }

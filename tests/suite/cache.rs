@@ -4,17 +4,10 @@ use std::process::{Command, Output};
 use braidcast_tests::library::Library;
 use braidcast_tests::pattern::Expected;
 use braidcast_tests::process::signal;
-use braidcast_tests::{PATIENT_FLAGS, assert_counted, eventually, json, program};
+use braidcast_tests::{PATIENT_FLAGS, assert_counted, bytes_under, entries_under, eventually, json, program};
 use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::json;
-
-fn bytes_under(folder: &Path) -> u64 {
-    let size = |entry: std::fs::DirEntry| {
-        entry.metadata().map_or(0, |file| if file.is_dir() { bytes_under(&entry.path()) } else { file.len() })
-    };
-    std::fs::read_dir(folder).into_iter().flatten().flatten().map(size).sum()
-}
 
 fn command(name: &str, library: &Library, state: &Path, rest: &[&str]) -> Output {
     Command::new(program("braidcast"))
@@ -149,4 +142,47 @@ async fn only_what_is_watched_is_encoded_and_a_long_gop_is_decoded_once() {
     viewer.watch(&quality).await.unwrap();
     made(15).await;
     assert_eq!(viewer.metric("decoded_frames_total").await.unwrap(), 900.0);
+}
+
+#[tokio::test]
+async fn a_download_is_resumed_only_from_the_same_bytes() {
+    let library = Library::with("a.mp4", 12);
+    let server = library.serve(&[]);
+    let viewer = &server.viewer;
+    let segments = viewer.playlist(&viewer.renditions("a.mp4").await.unwrap()[0]).await.unwrap().segments;
+    let ask = async |headers: &[(&str, &str)]| {
+        let request = viewer.request(Method::GET, segments[3].0.as_str());
+        let answer = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let answer = answer.send().await.unwrap();
+        let tag = answer.headers().get("etag").map(|tag| tag.to_str().unwrap().to_owned());
+        (answer.status().as_u16(), tag, answer.bytes().await.unwrap())
+    };
+    // After a seek, a segment is encoded in a hurry.
+    viewer.get(&segments[3].0).await.unwrap();
+    let (_, tag, hurried) = ask(&[]).await;
+    let tag = tag.unwrap();
+    let resume = [("range", "bytes=100-"), ("if-range", &tag)];
+    assert_eq!(ask(&resume).await, (206, Some(tag.clone()), hurried.slice(100..)));
+    assert_eq!(ask(&[("if-none-match", &format!("\"other\", W/{tag}"))]).await.0, 304);
+    assert_eq!(ask(&[resume[0], ("if-range", &format!("W/{tag}"))]).await.0, 200);
+
+    json(viewer.request(Method::POST, "v1/videos/a.mp4/purge")).await;
+    for (url, _) in &segments {
+        viewer.get(url).await.unwrap();
+    }
+    let (status, new_tag, in_order) = ask(&resume).await;
+    assert!(status == 200 && in_order != hurried && new_tag.unwrap() != tag);
+    assert_eq!(ask(&[("if-match", &tag)]).await.0, 412);
+}
+
+#[tokio::test]
+async fn a_server_clears_up_after_one_that_was_killed() {
+    let library = Library::empty();
+    let state = Library::empty();
+    for folder in ["blobs/cache/a/b", "blobs/recordings/c", "blobs/models/merge"] {
+        std::fs::create_dir_all(state.file(folder)).unwrap();
+        std::fs::write(state.file(folder).join(".unfinished-x"), "half").unwrap();
+    }
+    let _server = library.serve(&["--state", state.path().to_str().unwrap()]);
+    eventually("an empty state", async || entries_under(&state.file("blobs")).is_empty().then_some(())).await;
 }

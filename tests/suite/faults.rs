@@ -1,6 +1,5 @@
 //! What goes wrong around a server. `simulation.rs` does the same to the protocol alone, far more often.
 
-use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -11,8 +10,8 @@ use axum::response::{IntoResponse, Response};
 use braidcast::drive::{KINDS, Server, Viewer, soak};
 use braidcast_tests::aws::{self, LocalAws};
 use braidcast_tests::library::Library;
-use braidcast_tests::pattern::Expected;
-use braidcast_tests::process::{serve, signal};
+use braidcast_tests::pattern::{Expected, Pattern};
+use braidcast_tests::process::{begin_request, serve, signal};
 use braidcast_tests::tap::forward_to;
 use braidcast_tests::{eventually, json, problem, program};
 use fastrand::Rng;
@@ -64,18 +63,10 @@ async fn killed_at_random_moments_it_loses_nothing_and_serves_nothing_partial() 
 }
 
 #[tokio::test]
-async fn with_a_full_disk_it_refuses_what_it_cannot_keep_serves_what_it_has_and_then_recovers() {
-    let (library, folder) = (Library::with("a.mp4", 20), Library::empty());
-    // A limit on the size of files fails writes as a full disk does, once the signal that goes with it is ignored.
-    std::fs::write(
-        folder.file("start"),
-        format!("#!/bin/sh\ntrap '' XFSZ\nexec '{}' \"$@\"\n", program("braidcast").display()),
-    )
-    .unwrap();
-    std::fs::set_permissions(folder.file("start"), PermissionsExt::from_mode(0o755)).unwrap();
-    let server =
-        eventually("the script to be free", async || Server::start(&folder.file("start"), library.path(), |_| ()).ok())
-            .await;
+async fn when_every_write_fails_it_refuses_what_it_cannot_keep_serves_what_it_has_and_then_recovers() {
+    let library = Library::with("a.mp4", 20);
+    // A limit on the size of files fails every write, once the signal that goes with it is ignored.
+    let server = library.serve_after("trap '' XFSZ", &[]).await;
     let limit = |current| {
         for pid in [server.id()].into_iter().chain(server.workers()) {
             prlimit(Pid::from_raw(pid as i32), Resource::Fsize, Rlimit { current, maximum: None }).ok();
@@ -95,6 +86,48 @@ async fn with_a_full_disk_it_refuses_what_it_cannot_keep_serves_what_it_has_and_
     Expected::at_360p(20).check(viewer, "a.mp4").await;
     assert!(record(viewer, 2).await);
     assert_remembered(viewer, &[0, 2]).await;
+}
+
+fn address_space(pid: u32) -> u64 {
+    let pages = std::fs::read_to_string(format!("/proc/{pid}/statm")).unwrap();
+    pages.split(' ').next().unwrap().parse::<u64>().unwrap() * 4096
+}
+
+#[tokio::test]
+async fn a_worker_that_is_short_of_memory_passes_no_verdict_and_caches_nothing_wrong() {
+    let library = Library::empty();
+    let spare_megabytes = [1, 3, 6, 12, 24, 48];
+    let key = |spare: u64| format!("{spare}.mp4");
+    library.add("a.mp4", &Pattern { size: "1920x1080", seconds: 1.0, ..Pattern::default() }, "");
+    spare_megabytes
+        .iter()
+        .for_each(|spare| _ = std::fs::copy(library.file("a.mp4"), library.file(&key(*spare))).unwrap());
+    let server = library.serve(&["--workers", "1", "--ladder", "240"]);
+    let first_segment = async |key: &str| {
+        let playlist = server.viewer.playlist(&server.viewer.renditions(key).await?[0]).await?;
+        server.viewer.get(&playlist.segments[0].0).await
+    };
+    let right = first_segment("a.mp4").await.unwrap();
+    for spare in spare_megabytes {
+        // A worker that has only probed has its threads, and no buffers that a decoder could use again.
+        server.workers().into_iter().for_each(|worker| signal(worker, Signal::KILL));
+        std::fs::write(library.file("empty.mp4"), "").unwrap();
+        server.viewer.renditions("empty.mp4").await.err().unwrap();
+        let worker = server.workers()[0];
+        let limit = |current| prlimit(Pid::from_raw(worker as i32), Resource::As, Rlimit { current, maximum: None });
+        let failures = async || server.viewer.metric("recoveries_total").await.unwrap();
+        let failures_before = failures().await;
+        limit(Some(address_space(worker) + (spare << 20))).unwrap();
+        let relieve = async {
+            eventually("a failure", async || (failures().await > failures_before).then_some(())).await;
+            limit(None).ok();
+            std::future::pending().await
+        };
+        let name = key(spare);
+        let segment = tokio::select! { segment = first_segment(&name) => segment, never = relieve => never };
+        assert!(segment.unwrap() == right, "with {spare} MB to spare");
+    }
+    assert!(server.log().contains("ran out of memory"), "{}", server.log());
 }
 
 async fn misbehave(request: Request, next: Next) -> Response {
@@ -132,13 +165,6 @@ async fn on_stores_that_are_slow_throttle_and_drop_connections_playback_is_whole
     };
     tokio::join!(expected.check(&server.viewer, "a.mp4"), record_some);
     assert_remembered(&server.viewer, &acknowledged).await;
-}
-
-async fn begin_request(server: &Server, head: &str) -> TcpStream {
-    let address = server.viewer.base.authority();
-    let mut socket = TcpStream::connect(address).await.unwrap();
-    socket.write_all(format!("{head}\r\nHost: {address}\r\n\r\n").as_bytes()).await.unwrap();
-    socket
 }
 
 #[tokio::test]

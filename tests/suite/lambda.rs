@@ -1,13 +1,23 @@
 //! The Lambda binaries under the emulator, on S3 and DynamoDB stand-ins.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 
-use braidcast::drive::{Encoder, Viewer, ffmpeg};
+use axum::Router;
+use axum::extract::Request;
+use axum::http::StatusCode;
+use axum::middleware::{Next, from_fn};
+use axum::response::IntoResponse;
+use axum::routing::post;
+use braidcast::drive::{Encoder, Server, Viewer, ffmpeg};
+use braidcast_http::play_path::encode_name;
 use braidcast_tests::aws::{self, LocalAws};
 use braidcast_tests::emulator::{Emulator, FRONT, WORKER};
 use braidcast_tests::library::Library;
 use braidcast_tests::pattern::{Expected, Pattern};
-use braidcast_tests::tap::Tap;
+use braidcast_tests::process::serve;
+use braidcast_tests::tap::{Tap, forward_to};
 use braidcast_tests::template::Template;
 use braidcast_tests::{SECRET, eventually, gateway, json, problem, program};
 use reqwest::Method;
@@ -15,7 +25,7 @@ use serde_json::{Value, json};
 
 use crate::live::{H264, reaches, run_ffmpeg};
 
-const KEY: &str = "talks/100% #1 + 東京.mp4";
+const KEY: &str = "talks/100% #1 + 東京?.mp4";
 
 #[tokio::test(flavor = "multi_thread")]
 async fn gateway_events_play_a_video_and_a_live_stream_with_just_the_permissions_of_the_template() {
@@ -24,11 +34,15 @@ async fn gateway_events_play_a_video_and_a_live_stream_with_just_the_permissions
     ffmpeg(library.path(), "-f lavfi -i color=s=640x360:r=30:d=2,noise=alls=100:allf=t -preset ultrafast noise.mp4")
         .unwrap();
     aws.upload("noise.mp4", &library.file("noise.mp4")).await;
+    let (cdn_url, invalidated) = cdn().await;
     let (taps, mut instances) = ([Tap::default(), Tap::default()], Vec::new());
     for (function, tap) in [FRONT, WORKER].into_iter().zip(&taps) {
         let mut variables = aws::variables(&tap.before(&aws.s3_url).await, &tap.before(&aws.dynamodb_url).await);
         variables.extend([
             ("AWS_ENDPOINT_URL_LAMBDA", tap.before(&emulator.asynchronous_url).await),
+            ("AWS_ENDPOINT_URL_SSM", tap.before(&cdn_url).await),
+            ("AWS_ENDPOINT_URL_CLOUDFRONT", tap.before(&cdn_url).await),
+            ("BRAIDCAST_DISTRIBUTION_PARAMETER", "/braidcast/a/distribution".into()),
             ("RUST_LOG", "debug,aws=warn,hyper=warn".into()),
         ]);
         instances.extend([(); 2].map(|()| emulator.instance(function, &program(function), &variables)));
@@ -39,6 +53,10 @@ async fn gateway_events_play_a_video_and_a_live_stream_with_just_the_permissions
         json(viewer.request(Method::GET, "v1/videos?prefix=talks%2F100%25")).await["videos"],
         json!([{ "key": KEY }])
     );
+    let first = &viewer.playlist(&viewer.renditions(KEY).await.unwrap()[0]).await.unwrap().segments[0].0;
+    let first = viewer.request(Method::GET, first.as_str()).send().await.unwrap();
+    // After a 503 there is no such header, and the job was scheduled all the same.
+    assert!(first.headers().get("x-braidcast-model").is_none_or(|model| model == "simple-rule"), "{first:?}");
     Expected::at_360p(7).check(&viewer, KEY).await;
     let signed = json(viewer.request(Method::POST, "v1/tokens").json(&json!({ "video": KEY }))).await;
     let stranger = Viewer::new(viewer.base.as_str()).unwrap();
@@ -55,6 +73,13 @@ async fn gateway_events_play_a_video_and_a_live_stream_with_just_the_permissions
     assert!(stranger.get(&large).await.unwrap().len() > 4_000_000);
     json(viewer.request(Method::POST, &Viewer::master_path(KEY).replace("master.m3u8", "purge"))).await;
     publish_and_watch(&viewer).await;
+    let schedule = &Template::read().properties("Front")["Events"]["Tend"]["Properties"]["Input"];
+    let tend =
+        viewer.request(Method::POST, &emulator.invocations_url(FRONT)).body(schedule.as_str().unwrap().to_owned());
+    assert_eq!(json(tend).await["statusCode"], 200);
+    // The schedule sweeps the deleted stream once more.
+    let paths = [KEY, ".live/100% live", ".live/100% live"].map(|key| format!("/v1/play/-/{}/*", encode_name(key)));
+    assert_eq!(*invalidated.lock().unwrap(), paths);
 
     for (role, tap) in ["FrontRole", "WorkerRole"].into_iter().zip(&taps) {
         let mut used: BTreeSet<_> =
@@ -78,6 +103,46 @@ async fn gateway_events_play_a_video_and_a_live_stream_with_just_the_permissions
         assert!(lines.iter().any(|line| line["span"]["request_id"].is_string()), "{log}");
         assert!(!log.contains(SECRET) && !log.contains(signed["token"].as_str().unwrap()));
     }
+}
+
+/// A stand-in for SSM and CloudFront. Returns its URL, and the paths that it is asked to invalidate.
+async fn cdn() -> (String, Arc<Mutex<Vec<String>>>) {
+    let invalidated = Arc::<Mutex<Vec<String>>>::default();
+    let noted = invalidated.clone();
+    let invalidate = async move |batch: String| {
+        let path = batch.split_once("<Path>").and_then(|(_, rest)| rest.split_once("</Path>")).unwrap().0;
+        noted.lock().unwrap().push(path.into());
+        StatusCode::CREATED
+    };
+    let routes = Router::new()
+        .route("/", post(async || json!({ "Parameter": { "Value": "E123" } }).to_string()))
+        .route("/2020-05-31/distribution/E123/invalidation", post(invalidate));
+    (serve(routes).await, invalidated)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn subtitles_that_may_not_be_read_cost_their_film_nothing_and_come_back_with_the_right_to_read_them() {
+    let aws = LocalAws::start().await;
+    let library = Library::with("a.mp4", 1);
+    std::fs::write(library.file("a.srt"), "1\n00:00:00,100 --> 00:00:00,900\nHello\n").unwrap();
+    for key in ["a.mp4", "a.srt"] {
+        aws.upload(key, &library.file(key)).await;
+    }
+    let is_denied = Arc::new(AtomicBool::new(true));
+    let denies = is_denied.clone();
+    let deny = move |request: Request, next: Next| {
+        let is_denied = denies.load(SeqCst) && request.uri().path().ends_with(".srt");
+        async move { if is_denied { StatusCode::FORBIDDEN.into_response() } else { next.run(request).await } }
+    };
+    let variables =
+        aws::variables(&serve(forward_to(&aws.s3_url, |_, _| ()).layer(from_fn(deny))).await, &aws.dynamodb_url);
+    let server = Server::start(&program("braidcast"), aws::LIBRARY, |command| _ = command.envs(variables)).unwrap();
+    let master = async || server.viewer.text(Viewer::master_path("a.mp4")).await.unwrap();
+    assert!(!master().await.contains("SUBTITLES"));
+    let info = json(server.viewer.request(Method::GET, "v1/videos/a.mp4/info")).await;
+    assert_eq!(info["subtitles"][0]["problem"], "it may not be read with the service's credentials");
+    is_denied.store(false, SeqCst);
+    assert!(master().await.contains("SUBTITLES"));
 }
 
 async fn publish_and_watch(viewer: &Viewer) {
@@ -105,7 +170,7 @@ async fn the_sample_events_work_on_the_embedded_stores() {
     let variables = [
         ("BRAIDCAST_LIBRARY", library_at),
         ("BRAIDCAST_STATE", state_at),
-        ("BRAIDCAST_SECRET", "local-secret".into()),
+        ("BRAIDCAST_SECRET", "local-secret-for-make-watch".into()),
         ("AWS_ENDPOINT_URL_LAMBDA", emulator.url.clone()),
     ];
     let _instances = [FRONT, WORKER].map(|function| emulator.instance(function, &program(function), &variables));

@@ -8,7 +8,7 @@ use braidcast_storage::Sqlite;
 use braidcast_tests::library::Library;
 use braidcast_tests::pattern::{Expected, Pattern};
 use braidcast_tests::process::{Running, free_address, node};
-use braidcast_tests::{PATIENT_FLAGS, SECRET, assert_counted, eventually, json, problem};
+use braidcast_tests::{PATIENT_FLAGS, SECRET, assert_counted, entries_under, eventually, json, problem};
 use futures::future::join_all;
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -16,15 +16,15 @@ use serde_json::{Value, json};
 pub const H264: &str =
     "-c:v libx264 -preset veryfast -pix_fmt yuv420p -force_key_frames expr:gte(t,n_forced*2) -c:a aac";
 /// So that a stream on a busy machine is not taken to have ended.
-const NEVER_SILENT: [&str; 2] = ["--reconnect-window", "1h"];
+pub const NEVER_SILENT: [&str; 2] = ["--reconnect-window", "1h"];
 
-fn segments(pattern: &Pattern, options: &str) -> Vec<Vec<u8>> {
+pub fn segments(pattern: &Pattern, options: &str) -> Vec<Vec<u8>> {
     let folder = Library::empty();
     ffmpeg(folder.path(), &format!("{} {H264} {options} -f hls -hls_time 2 index.m3u8", pattern.inputs())).unwrap();
     (0..).map_while(|number| std::fs::read(folder.file(&format!("index{number}.ts"))).ok()).collect()
 }
 
-async fn status(viewer: &Viewer, name: &str) -> Value {
+pub async fn status(viewer: &Viewer, name: &str) -> Value {
     json(viewer.request(Method::GET, &format!("v1/live/{name}"))).await
 }
 
@@ -32,7 +32,7 @@ pub async fn reaches(viewer: &Viewer, name: &str, state: &str) -> Value {
     eventually(state, async || Some(status(viewer, name).await).filter(|stream| stream["state"] == state)).await
 }
 
-async fn lasts(viewer: &Viewer, name: &str, seconds: f64) {
+pub async fn lasts(viewer: &Viewer, name: &str, seconds: f64) {
     eventually("the pieces", async || (status(viewer, name).await["duration"] == seconds).then_some(())).await;
 }
 
@@ -198,13 +198,13 @@ async fn bad_uploads_are_refused_and_shown_and_change_nothing() {
     let playlist = viewer.renditions(&encoder.key).await.unwrap().remove(0).url;
     let before = viewer.text(&playlist).await.unwrap();
 
+    fastrand::seed(1);
     let noise = || std::iter::repeat_with(|| fastrand::u8(..));
     let like_ts: Vec<u8> = (0..200).flat_map(|_| [0x47].into_iter().chain(noise().take(187))).collect();
     for (file, bytes, status, cause) in [
         ("../0123/index1.ts", pieces[1].clone(), 401, "key is wrong"),
         ("index1.ts", pieces[1].repeat(33_000_000 / pieces[1].len()), 413, "at most 32000000 bytes"),
         ("index1.ts", noise().take(100_000).collect(), 415, "not an HLS playlist"),
-        ("index1.ts", like_ts, 422, "cannot be played"),
         ("index.m3u8", b"#EXTM3U\n#EXT-X-ENDLIST\n".into(), 400, "TARGETDURATION"),
     ] {
         let (answered, detail) = problem(encoder.upload(file, bytes)).await;
@@ -218,6 +218,15 @@ async fn bad_uploads_are_refused_and_shown_and_change_nothing() {
         );
         assert_eq!(viewer.text(&playlist).await.unwrap(), before);
     }
+    // It is refused if a worker is quick enough to say so, and kept either way.
+    let answer = encoder.upload("index1.ts", &*like_ts).send().await.unwrap();
+    assert!([422, 202].contains(&answer.status().as_u16()));
+    let left_out = async || status(viewer, "a").await["left_out"].get(0).cloned();
+    let left_out = eventually("the verdict", left_out).await;
+    assert!(left_out["reason"].as_str().unwrap().contains("cannot be played"), "{left_out}");
+    assert!(std::fs::read(server.state().join("blobs").join(left_out["blob"].as_str().unwrap())).unwrap() == like_ts);
+    assert_eq!(viewer.text(&playlist).await.unwrap(), before);
+
     for (number, piece) in pieces.iter().enumerate().skip(1) {
         encoder.publish(number, &**piece, number + 1 == pieces.len()).await.unwrap();
     }
@@ -269,12 +278,8 @@ async fn a_vanished_encoder_leaves_a_recording_that_outlasts_the_next_broadcast(
     viewer.text("v1/live/a/master.m3u8").await.unwrap();
     let playlist = master.lines().last().unwrap();
     assert!(viewer.text(playlist).await.unwrap().ends_with("#EXTINF:2.000000,\n0-0.m4s\n#EXT-X-ENDLIST\n"));
-    let uploads = || {
-        std::fs::read_dir(server.state().join("blobs/recordings"))
-            .unwrap()
-            .map(|folder| folder.unwrap().path().read_dir().unwrap().count())
-            .sum::<usize>()
-    };
+    let uploads =
+        || entries_under(&server.state().join("blobs/recordings")).iter().filter(|path| path.is_file()).count();
     for (path, left) in [(format!("v1/live/a/recordings/{first}"), 1), ("v1/live/a".into(), 0)] {
         assert_eq!(viewer.request(Method::DELETE, &path).send().await.unwrap().status(), 204);
         assert_eq!((uploads(), problem(viewer.request(Method::GET, playlist)).await.0), (left, 404));

@@ -8,7 +8,7 @@ use braidcast::drive::Viewer;
 use braidcast_http::{Access, AccessSettings, service};
 use braidcast_jobs::*;
 use braidcast_media::Ladder;
-use braidcast_merge::Front;
+use braidcast_merge::{Front, FrontSetup};
 use braidcast_storage::{Folder, Sqlite};
 use braidcast_tests::library::Library;
 use braidcast_tests::process::serve;
@@ -109,7 +109,7 @@ async fn meet(gate: Gate, changes: Vec<Value>) -> (Vec<Vec<u8>>, Vec<(usize, u64
         Access::new(&AccessSettings::default()).unwrap(),
         Dispatcher { board, blobs, launcher: Arc::new(Gated(rig.clone())) },
     );
-    let front = Front::new(files, jobs, access.clone(), Ladder::DEFAULT.parse().unwrap());
+    let front = Front::new(FrontSetup::new(files, jobs, access.clone(), Ladder::DEFAULT.parse().unwrap()));
     let viewer =
         Viewer::new(&serve(service(braidcast_merge::routes(front.into()), &access, braidcast_merge::api())).await)
             .unwrap();

@@ -50,6 +50,9 @@ async fn blobs_suite(blobs: &dyn Blobs) {
         assert_eq!(found, keys);
     }
     assert_eq!(blobs.list("l/b", Some("l/b/a"), 9).await.unwrap().items, ["l/b/c/d", "l/b0"]);
+
+    assert_eq!([blobs.delete_under("l/b/").await.unwrap(), blobs.delete_under("l/b/").await.unwrap()], [2, 0]);
+    assert_eq!(blobs.list_all("l/").await.unwrap(), ["l/a", "l/b-c", "l/b.x", "l/b0", "l/é"]);
 }
 
 async fn records_suite(records: &dyn Records) {
@@ -195,6 +198,16 @@ async fn records_in_sqlite() {
     let records = Arc::new(Sqlite::open(&folder.file("records")).unwrap());
     records_suite(&*records).await;
     event_log_suite(records).await;
+}
+
+#[tokio::test]
+async fn the_log_of_sqlite_shrinks_again_after_a_burst() {
+    let state = Library::empty();
+    let records = Sqlite::open(&state.file("records")).unwrap();
+    let key = RecordKey::new("a", "b");
+    records.put(&key, vec![1; 50 << 20], None).await.unwrap();
+    records.put(&RecordKey::new("a", "c"), vec![1], None).await.unwrap();
+    assert!(state.file("records-wal").metadata().unwrap().len() <= 32 << 20);
 }
 
 #[tokio::test]

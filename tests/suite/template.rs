@@ -78,7 +78,7 @@ fn its_secrets_are_references_and_its_waits_fit_its_timeouts() {
     );
     assert_eq!(
         template.properties("StateBucket")["LifecycleConfiguration"]["Rules"][0]["Prefix"],
-        braidcast_jobs::CACHE_PREFIX
+        braidcast_storage::CACHE_PREFIX
     );
     assert_eq!(
         template.properties("StateBucket")["LifecycleConfiguration"]["Rules"][1]["Prefix"],
@@ -98,5 +98,22 @@ fn its_alarms_watch_metrics_that_exist() {
         let defined =
             Metric::ALL.map(Metric::definition).into_iter().find(|metric| alarm["MetricName"] == metric.name).unwrap();
         assert_eq!(alarm["Dimensions"][0]["Name"], defined.label);
+    }
+}
+
+#[test]
+fn every_function_fits_a_new_account() {
+    let template = Template::read();
+    for (program, function) in template.functions() {
+        let memory = &function["MemorySize"];
+        let memory = memory["Ref"].as_str().map_or(memory, |parameter| template.default_of(parameter));
+        assert!(memory.as_u64().unwrap() <= 3008, "{program}");
+    }
+}
+
+#[test]
+fn every_wildcard_is_one_that_sam_makes_a_permission_for() {
+    for (_, _, path) in Template::read().routes() {
+        assert!(!path.replace("{proxy+}", "").contains('{'), "{path}");
     }
 }

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use axum::extract::{DefaultBodyLimit, FromRef, State};
+use axum::extract::{FromRef, State};
 use axum::routing::post;
 use axum::{Json, Router};
 use braidcast_fec_codec::{Policy, PolicyRequest, Shape};
@@ -67,7 +67,7 @@ impl Fec {
 
 pub fn routes(fec: Fec) -> Router {
     Router::new()
-        .route("/v1/fec/plan", post(plan).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
+        .route("/v1/fec/plan", post(plan).layer(axum::Extension(braidcast_http::BodyLimit(MAX_BODY_BYTES))))
         .route("/v1/fec/policy", post(policy))
         .with_state(fec)
 }

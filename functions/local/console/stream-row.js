@@ -16,6 +16,8 @@ import { swarmLink } from "./places.js";
  * @property {string} command
  * @property {string} bridge_command
  * @property {string[]} watched
+ * @property {string | null} trouble
+ * @property {{file: string, reason: string}[]} left_out
  * @property {{at: number, file: string, status: number, detail: string}[]} refusals
  * @property {{id: number, duration: number}[]} recordings
  * @typedef {(method: string, path: string) => Promise<void>} Act
@@ -62,19 +64,29 @@ export class StreamRow {
 
   /** @param {Stream} stream */
   show(stream) {
-    const { name, state, duration, watched, refusals } = stream;
+    const { name, state, duration, watched } = stream;
     this.#badge.dataset.state = state;
     setText(this.#badge, STATES[state]);
     setText(this.#name, name);
     const encoding = watched.length > 0 ? `encoding ${watched.join(", ")}` : "nobody is watching, so nothing is encoded";
     setText(this.#facts, { waiting: "", live: `${clock(duration)} · ${encoding}`, ended: clock(duration) }[state]);
-    const lines = refusals.map(({ at, file, detail }) => `${moment(at * 1000)}: ${file} was refused: ${detail}`);
-    setText(this.#refusals, lines.join("\n"));
+    setText(this.#refusals, faults(stream).join("\n"));
 
     const from = JSON.stringify([stream.ingest_url, finished(stream), steadyToken(stream)]);
     if (from !== this.#builtFrom) this.#fields.replaceChildren(...fields(stream, this.#act));
     this.#builtFrom = from;
   }
+}
+
+/** @param {Stream} stream */
+function faults({ trouble, refusals, left_out: leftOut }) {
+  const lines = refusals.map(({ at, file, detail }) => `${moment(at * 1000)}: ${file} was refused: ${detail}`);
+  if (trouble) lines.unshift(`Now: ${trouble}`);
+  if (leftOut.length > 0) {
+    const others = leftOut.length > 1 ? ", among others," : "";
+    lines.push(`${leftOut[0].file}${others} is kept but not played: ${leftOut[0].reason}`);
+  }
+  return lines;
 }
 
 /** @param {number} milliseconds */

@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex};
 
 use axum::{Extension, Json};
 use braidcast_http::{Operator, Params, Problem};
-use braidcast_jobs::{Data, Round, Signature};
+use braidcast_jobs::{Data, How, Round, Signature};
 use braidcast_media::Output;
 use braidcast_merge::limits::INFO_PATIENCE;
-use braidcast_merge::{Front, How, Served};
+use braidcast_merge::{Front, Served};
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, OpenApi, ToSchema};

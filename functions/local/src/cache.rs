@@ -1,60 +1,100 @@
-//! Keeps a state folder within its size.
+//! Looks after a state folder: keeps the cache within its size and its disk, and clears up.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use braidcast_jobs::CACHE_PREFIX;
-use braidcast_storage::{Folder, Sqlite, evict_down_to};
+use braidcast_storage::{DiskSpace, Folder, Records, Sqlite};
 use tokio::sync::Notify;
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, timeout};
 
-/// Catches what the count misses: other servers on the same folder, and the probe's indexes.
+/// A sweep catches what the count misses: other servers on the same folder, and the probe's indexes.
 const SWEEP_EVERY: Duration = Duration::from_secs(300);
+/// Another program can fill the disk at any moment.
+const LOOK_AT_DISK_EVERY: Duration = Duration::from_millis(500);
+const TIDY_RECORDS_EVERY: Duration = Duration::from_secs(60);
 
 pub struct Caretaker {
-    pub limit: u64,
-    cache: PathBuf,
+    limit: u64,
+    blobs: Folder,
     records: Arc<Sqlite>,
     /// As of the last sweep, plus what this process's workers have stored since.
-    used: AtomicU64,
-    full: Notify,
+    cached: AtomicU64,
+    grew: Notify,
 }
 
 impl Caretaker {
-    pub fn new(blobs: &Folder, records: Arc<Sqlite>, limit: u64) -> Arc<Self> {
-        Arc::new(Self { limit, cache: blobs.root().join(CACHE_PREFIX), records, used: 0.into(), full: Notify::new() })
+    pub fn new(blobs: Folder, records: Arc<Sqlite>, limit: u64) -> Arc<Self> {
+        Arc::new(Self { limit, blobs, records, cached: 0.into(), grew: Notify::new() })
     }
 
-    /// Only a server evicts: a command beside it may not have been told the server's limit.
-    pub async fn evict_for_ever(self: Arc<Self>) {
+    /// Only a server does this, because a command beside it may not have been told the server's limit.
+    pub fn start(self: Arc<Self>) {
+        self.refill_ballast();
+        let blobs = self.blobs.clone();
+        // A thread of its own does not hold up the server's exit.
+        std::thread::spawn(move || blobs.tidy());
+        tokio::spawn(self.clone().evict_for_ever());
+        tokio::spawn(self.tidy_records_for_ever());
+    }
+
+    async fn evict_for_ever(self: Arc<Self>) {
         loop {
-            self.sweep(self.limit).await;
-            if let Err(error) = self.records.remove_expired().await {
-                tracing::warn!(%error, "could not remove expired records");
+            let blobs = self.blobs.clone();
+            let limit = self.limit;
+            self.count(move || blobs.evict(limit)).await;
+            let next_sweep = Instant::now() + SWEEP_EVERY;
+            loop {
+                timeout(LOOK_AT_DISK_EVERY, self.grew.notified()).await.ok();
+                if self.is_full() || Instant::now() >= next_sweep {
+                    break;
+                }
             }
-            tokio::time::timeout(SWEEP_EVERY, self.full.notified()).await.ok();
+        }
+    }
+
+    async fn tidy_records_for_ever(self: Arc<Self>) {
+        loop {
+            // Scrubbing also gives the write-ahead log's space back.
+            if let Err(error) = self.records.remove_expired().await.and(self.records.scrub().await) {
+                tracing::warn!(%error, "could not tidy the records");
+            }
+            tokio::time::sleep(TIDY_RECORDS_EVERY).await;
+            self.refill_ballast();
+        }
+    }
+
+    fn refill_ballast(&self) {
+        if let Err(error) = self.records.refill_ballast() {
+            tracing::warn!(%error, "could not set disk space aside for deletes");
         }
     }
 
     pub async fn measure(&self) {
-        self.sweep(u64::MAX).await;
+        let blobs = self.blobs.clone();
+        self.count(move || blobs.cached_bytes()).await;
     }
 
-    async fn sweep(&self, down_to: u64) {
-        let cache = self.cache.clone();
-        self.used.store(0, Relaxed);
-        self.stored(tokio::task::spawn_blocking(move || evict_down_to(&cache, down_to)).await.unwrap_or(0));
+    async fn count(&self, walk: impl FnOnce() -> u64 + Send + 'static) {
+        self.cached.store(0, Relaxed);
+        self.stored(spawn_blocking(walk).await.unwrap_or(0));
     }
 
     pub fn stored(&self, bytes: u64) {
-        self.used.fetch_add(bytes, Relaxed);
+        self.cached.fetch_add(bytes, Relaxed);
         if self.is_full() {
-            self.full.notify_one();
+            self.grew.notify_one();
         }
     }
 
+    /// The most that the cache may hold now: its limit, or less if the disk is nearly full.
+    pub fn room(&self) -> u64 {
+        let on_disk = DiskSpace::of(self.blobs.root()).map(|disk| disk.room_for_cache(self.cached.load(Relaxed), 0));
+        self.limit.min(on_disk.unwrap_or(u64::MAX))
+    }
+
     pub fn is_full(&self) -> bool {
-        self.used.load(Relaxed) > self.limit
+        self.cached.load(Relaxed) > self.room()
     }
 }

@@ -1,6 +1,7 @@
 //! The `braidcast` command: every function in one process, a console, and the operator's tools.
 
 mod activity;
+mod backlog;
 pub mod bench;
 mod cache;
 mod cli;

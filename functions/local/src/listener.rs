@@ -1,10 +1,12 @@
-//! HTTP on a socket. `axum::serve` would do, but that it waits for ever on a client that says nothing.
+//! HTTP on a socket. Unlike `axum::serve`, it bounds the time and the memory that a slow client can take.
 
+use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{ConnectInfo, Request};
-use axum::http::StatusCode;
-use axum::middleware::{Next, from_fn};
+use axum::extract::{ConnectInfo, Request, State};
+use axum::http::{Method, StatusCode};
+use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
 use axum::serve::Listener;
 use axum::{Extension, Router};
@@ -13,53 +15,86 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::net::TcpListener;
-use tokio::sync::watch;
+use socket2::SockRef;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::timeout;
 use tower_layer::Layer;
 
+use crate::backlog::{Backlog, HangUp};
 use crate::signals::Stop;
 
 /// For a request's head, and between requests. Longer than proxies keep a connection, so that they close first.
 const IDLE: Duration = Duration::from_secs(75);
-/// No route waits nearly so long, so this ends only a body that has stalled.
+/// No route waits nearly so long, so this ends only a body that trickles in.
 const LONGEST_REQUEST: Duration = Duration::from_secs(300);
+/// The kernel closes a connection whose client has taken nothing for this long.
+const NOT_READING: Duration = Duration::from_secs(20);
+/// A connection's own buffers, which must hold a request's head.
+const BUFFER_BYTES: usize = 64 << 10;
+/// Further clients wait in the kernel's queue.
+const MAX_CONNECTIONS: usize = 50_000;
 /// How long requests get to finish after a signal, unless a second one comes.
 const DRAIN: Duration = Duration::from_secs(10);
 
-async fn in_time(request: Request, next: Next) -> Result<Response, Problem> {
-    let too_slow = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the request took more than five minutes");
-    tokio::time::timeout(LONGEST_REQUEST, next.run(request)).await.map_err(too_slow)
-}
-
-/// Until a signal, and then until the open requests are answered.
+/// Serves until a signal comes, and then until the open requests are answered.
 pub async fn serve(mut listener: TcpListener, service: Router, mut signals: Stop) {
     // The usual 1,024 files are fewer than one event's viewers.
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
-    let service = service.layer(from_fn(in_time));
+    let service = service.layer(from_fn_with_state(Arc::new(Backlog::default()), within_bounds));
+    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     let stopping = watch::Sender::new(());
     loop {
-        let (socket, address) = tokio::select! {
-            accepted = Listener::accept(&mut listener) => accepted,
+        let accept = async { (places.clone().acquire_owned().await, Listener::accept(&mut listener).await) };
+        let (place, (socket, address)) = tokio::select! {
+            accepted = accept => accepted,
             () = signals.asked() => break,
         };
-        socket.set_nodelay(true).ok();
-        let (service, mut stop) = (Extension(ConnectInfo(address)).layer(service.clone()), stopping.subscribe());
-        let mut http = http1::Builder::new();
-        let connection = http
-            .timer(TokioTimer::new())
-            .header_read_timeout(IDLE)
-            .serve_connection(TokioIo::new(socket), TowerToHyperService::new(service));
+        let connection = converse(socket, address, service.clone(), stopping.subscribe());
         tokio::spawn(async move {
-            let mut connection = std::pin::pin!(connection.with_upgrades());
-            tokio::select! {
-                _ = &mut connection => return,
-                _ = stop.changed() => connection.as_mut().graceful_shutdown(),
-            }
-            connection.await.ok();
+            connection.await;
+            drop(place);
         });
     }
     drop(listener);
     stopping.send_replace(());
-    tokio::select! { () = stopping.closed() => (), _ = tokio::time::timeout(DRAIN, signals.asked()) => () }
+    tokio::select! { () = stopping.closed() => (), _ = timeout(DRAIN, signals.asked()) => () }
+}
+
+async fn converse(socket: TcpStream, address: SocketAddr, service: Router, mut stop: watch::Receiver<()>) {
+    socket.set_nodelay(true).ok();
+    SockRef::from(&socket).set_tcp_user_timeout(Some(NOT_READING)).ok();
+    let hang_up = HangUp::default();
+    let service = (Extension(ConnectInfo(address)), Extension(hang_up.clone())).layer(service);
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(BUFFER_BYTES);
+    // FFmpeg sends its last uploads one behind the other, and closes its side without waiting for an answer.
+    http.half_close(true);
+    let connection = http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(service));
+    let mut connection = std::pin::pin!(connection.with_upgrades());
+    tokio::select! {
+        _ = &mut connection => return,
+        () = hang_up.notified() => return,
+        _ = stop.changed() => connection.as_mut().graceful_shutdown(),
+    }
+    connection.await.ok();
+}
+
+async fn within_bounds(
+    State(backlog): State<Arc<Backlog>>,
+    Extension(connection): Extension<HangUp>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    // Only these have large answers, and an encoder must never wait for viewers.
+    if request.method() == Method::GET {
+        backlog.make_room().await;
+    }
+    let too_slow = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the request took more than five minutes");
+    let (head, body) = timeout(LONGEST_REQUEST, next.run(request)).await.map_err(too_slow)?.into_parts();
+    let bytes = axum::body::to_bytes(body, usize::MAX).await.map_err(Problem::unavailable)?;
+    let bytes =
+        backlog.count(bytes, &connection).ok_or_else(|| Problem::unavailable("too much is being sent at once"))?;
+    Ok(Response::from_parts(head, bytes.into()))
 }

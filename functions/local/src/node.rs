@@ -8,7 +8,7 @@ use braidcast_aws::{Location, State, StoreSettings};
 use braidcast_http::Access;
 use braidcast_jobs::{Board, Dispatcher, Pool, Round, Timing};
 use braidcast_merge::predictor::{self, Capacity};
-use braidcast_merge::{Front, FrontSettings, Policy};
+use braidcast_merge::{FrontSettings, FrontSetup, Policy};
 use braidcast_models::{Current, Registry, Schema};
 use braidcast_storage::{BlobReader, Blobs, RecordKey, Records};
 use braidcast_telemetry::LogFormat;
@@ -83,7 +83,7 @@ pub struct NodeSettings {
 }
 
 pub struct Node {
-    pub front: Front,
+    pub front: FrontSetup,
     pub library: Arc<dyn BlobReader>,
     pub blobs: Arc<dyn Blobs>,
     pub records: Arc<dyn Records>,
@@ -118,7 +118,7 @@ impl NodeSettings {
             stores.records.get(&any).await.context("cannot read the table")?;
         }
         let caretaker =
-            stores.embedded.map(|(folder, records)| Caretaker::new(&folder, records, self.cache_size.as_u64()));
+            stores.embedded.map(|(folder, records)| Caretaker::new(folder, records, self.cache_size.as_u64()));
 
         let tended = caretaker.clone();
         let on_round = move |round: Round| {
@@ -143,15 +143,12 @@ impl NodeSettings {
         }
         let (blobs, records) = (stores.blobs.clone(), board.records.clone());
         let jobs = Dispatcher { board, blobs: stores.blobs, launcher: Arc::new(pool) };
-        let front = Front::new(stores.library.clone(), jobs, access, self.front.ladder)
-            .with_reconnect_window(*self.front.reconnect_window);
-        Ok(Node {
-            front: front.scheduled_by(Policy::Predicted(model, Capacity::shared(cores))),
-            library: stores.library,
-            blobs,
-            records,
-            caretaker,
-        })
+        let front = FrontSetup {
+            reconnect_window: *self.front.reconnect_window,
+            policy: Policy::Predicted(Arc::new(model), Capacity::shared(cores)),
+            ..FrontSetup::new(stores.library.clone(), jobs, access, self.front.ladder)
+        };
+        Ok(Node { front, library: stores.library, blobs, records, caretaker })
     }
 }
 

@@ -40,6 +40,7 @@ impl Prepare {
             if self.all { Extent::All } else { Extent::Opening },
         );
         let Node { front, caretaker, .. } = self.node.start(self.library, access, log_format, |_| ()).await?;
+        let front = Front::new(front);
         if let Some(caretaker) = &caretaker {
             caretaker.measure().await;
         }
@@ -53,8 +54,8 @@ impl Prepare {
                 // A server would only evict what was prepared first.
                 if let Some(full) = caretaker.as_ref().filter(|caretaker| caretaker.is_full()) {
                     bail!(
-                        "{key:?} does not fit in the cache's {}: raise --cache-size",
-                        ByteSize(full.limit).display().si()
+                        "{key:?} does not fit in the cache's {}: raise --cache-size, or free some disk space",
+                        ByteSize(full.room()).display().si()
                     );
                 }
                 match front.prepare(key, extent, true).await {

@@ -1,5 +1,6 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use axum::http::header;
@@ -8,7 +9,9 @@ use axum::routing::get;
 use axum::{Extension, Router};
 use braidcast_aws::Location;
 use braidcast_fec::Fec;
-use braidcast_http::{Access, AccessSettings, Operator, service};
+use braidcast_http::{Access, AccessSettings, Health, Operator, service};
+use braidcast_live::Streams;
+use braidcast_merge::{Front, FrontSetup, Served};
 use braidcast_recommend::Recommend;
 use braidcast_telemetry::{LogFormat, metrics};
 use braidcast_tracker::{Signalling, SignallingSettings, Tracker, TrackerSettings};
@@ -19,8 +22,9 @@ use crate::node::NodeSettings;
 use crate::signals::Stop;
 use crate::{console, listener, models};
 
-/// A shorter one can be guessed offline from any token.
-const SOUND_SECRET_BYTES: usize = 16;
+/// How soon this server takes up what its own requests left undone in a live stream, and what other servers' did.
+const TEND_OWN_STREAMS_EVERY: Duration = Duration::from_secs(2);
+const TEND_ALL_STREAMS_EVERY: Duration = Duration::from_secs(600);
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -51,9 +55,6 @@ pub struct Serve {
 impl Serve {
     pub async fn run(self, log_format: LogFormat) -> anyhow::Result<()> {
         let access = Access::new(&self.access).map_err(anyhow::Error::msg)?;
-        if self.access.secret.as_ref().is_some_and(|secret| secret.len() < SOUND_SECRET_BYTES) {
-            tracing::warn!("the secret is short enough to guess; `openssl rand -hex 32` makes a good one");
-        }
         let cannot_listen = || format!("cannot listen on {}", self.listen);
         let addresses: Vec<SocketAddr> =
             tokio::net::lookup_host(&self.listen).await.with_context(cannot_listen)?.collect();
@@ -70,8 +71,12 @@ impl Serve {
         let (made, served) = (activity.clone(), activity.clone());
         let node =
             self.node.start(self.library.clone(), access.clone(), log_format, move |round| made.made(round)).await?;
-        node.caretaker.map(|caretaker| tokio::spawn(caretaker.evict_for_ever()));
-        let front = Arc::new(node.front.observed_by(move |segment| served.served(&segment)));
+        if let Some(caretaker) = node.caretaker {
+            caretaker.start();
+        }
+        let on_served = Box::new(move |segment: Served| served.served(&segment));
+        let front = Arc::new(Front::new(FrontSetup { on_served, ..node.front }));
+        tokio::spawn(tend_for_ever(front.streams.clone()));
         let (blobs, records) = (node.blobs, node.records);
         let own = Router::new()
             .route("/v1/models", get(models::report).layer(Extension((blobs.clone(), records.clone()))))
@@ -94,12 +99,25 @@ impl Serve {
             (braidcast_merge::routes(front).merge(console::routes()), braidcast_merge::api()),
             |(routes, api), function| (routes.merge(function.0), api.merge_from(function.1)),
         );
-        let service = service(routes, &access, api);
+        let service = service(routes, &access, api).layer(Extension(Health(blobs)));
 
         let signals = Stop::listen()?;
         println!("Braidcast is serving {} at http://{}/", self.library, listener.local_addr()?);
         listener::serve(listener, service, signals).await;
         Ok(())
+    }
+}
+
+async fn tend_for_ever(streams: Arc<Streams>) {
+    loop {
+        if let Err(error) = braidcast_live::tend_all(&streams).await {
+            tracing::warn!(%error, "could not list the live streams");
+        }
+        let began = Instant::now();
+        while began.elapsed() < TEND_ALL_STREAMS_EVERY {
+            tokio::time::sleep(TEND_OWN_STREAMS_EVERY).await;
+            braidcast_live::tend_unsettled(&streams).await;
+        }
     }
 }
 

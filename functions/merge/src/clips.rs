@@ -17,9 +17,10 @@ use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use crate::limits::{API_PATIENCE, MAX_OUTPUTS_PER_REQUEST};
-use crate::problems::{Explain, check_segment};
+use crate::play::check_segment;
 use crate::routes::App;
 use crate::{Front, paths};
+use braidcast_http::Explain;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -118,7 +119,7 @@ pub async fn transcode(
     let outputs = request.outputs.iter().enumerate().map(output).collect::<Result<Vec<_>, _>>()?;
     let model = front.make_clips(&data, &description, &outputs, deadline).await?;
 
-    let prefix = paths::play_prefix(&front.access, &front.access.grant(&operator, key), &data.source);
+    let prefix = paths::source_prefix(&front.access, &front.access.grant(&operator, key), &data.source);
     let outputs = try_join_all(outputs.iter().map(|output| front.clip_url(&data, output, &prefix))).await?;
     Ok(Json(Transcoded { outputs, model }))
 }
@@ -132,8 +133,9 @@ impl Front {
         outputs: &[Output],
         deadline: Instant,
     ) -> Result<String, Problem> {
+        self.load_model().await;
         let plan = self.plan(data, description).await;
-        let wants: Vec<_> = outputs.iter().map(|output| self.awaited(*output, API_PATIENCE, 0)).collect();
+        let wants: Vec<_> = outputs.iter().map(|output| self.jobs.awaited(*output, API_PATIENCE, 0)).collect();
         self.jobs.obtain(data, &wants, plan.planner(), deadline).await.explain(&data.source.key)?;
         Ok(plan.name())
     }

@@ -1,7 +1,10 @@
 //! A playlist or a segment as an HTTP answer.
 
+use std::ops::RangeInclusive;
+
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use braidcast_http::Problem;
 use braidcast_media::Output;
 use bytes::Bytes;
 
@@ -35,24 +38,50 @@ impl File {
         Self::new(if matches!(output, Output::Audio(_)) { "audio/mp4" } else { "video/mp4" }, body)
     }
 
-    /// Safari plays a plain MP4 only from a server that honours `Range`. One that cannot be met may be ignored.
+    /// A segment that is made again may have other bytes, so the tag comes from the bytes themselves.
+    fn entity_tag(&self) -> String {
+        format!("\"{:x}-{:08x}\"", self.body.len(), crc32fast::hash(&self.body))
+    }
+
+    /// Answers conditions and ranges as RFC 9110 says. Safari plays a plain MP4 only from a server that takes ranges.
     pub fn answer(self, request: &HeaderMap) -> Response {
+        let tag = self.entity_tag();
         let Self { kind, body, grows, model } = self;
-        let keep = if grows { BRIEFLY } else { IMMUTABLE };
-        let headers = [(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, keep), (header::ACCEPT_RANGES, "bytes")];
-        let model = model.map(|model| [(MODEL_HEADER, model)]);
-        let ranges = request
-            .get(header::RANGE)
-            .filter(|_| !body.is_empty())
-            .and_then(|ranges| http_range_header::parse_range_header(ranges.to_str().ok()?).ok());
-        match ranges.and_then(|ranges| ranges.validate(body.len() as u64).ok()).as_deref() {
-            Some([range]) => {
-                let part = [(header::CONTENT_RANGE, format!("bytes {}-{}/{}", range.start(), range.end(), body.len()))];
-                let body = body.slice(*range.start() as usize..=*range.end() as usize);
-                (StatusCode::PARTIAL_CONTENT, model, headers, part, body).into_response()
-            }
-            _ => (model, headers, body).into_response(),
+        let names_it = |condition, is_weak_enough: bool| {
+            let tags = request.get(condition)?.to_str().unwrap_or_default().split(',').map(str::trim);
+            let mut tags = tags.map(|each| if is_weak_enough { each.trim_start_matches("W/") } else { each });
+            Some(tags.any(|each| each == tag || each == "*"))
+        };
+        if names_it(header::IF_MATCH, false) == Some(false) {
+            return Problem::new(StatusCode::PRECONDITION_FAILED, "it has other bytes by now").into_response();
         }
+        let keep = if grows { BRIEFLY } else { IMMUTABLE };
+        let caching = [(header::CACHE_CONTROL, keep), (header::ETAG, &tag)];
+        if names_it(header::IF_NONE_MATCH, true) == Some(true) {
+            return (StatusCode::NOT_MODIFIED, caching).into_response();
+        }
+        let content = [(header::CONTENT_TYPE, kind), (header::ACCEPT_RANGES, "bytes")];
+        let model = model.map(|model| [(MODEL_HEADER, model)]);
+        let is_unchanged = request.get(header::IF_RANGE).is_none_or(|held| *held == tag);
+        match single_range(request, body.len()) {
+            Some(range) if is_unchanged => {
+                let part = [(header::CONTENT_RANGE, format!("bytes {}-{}/{}", range.start(), range.end(), body.len()))];
+                (StatusCode::PARTIAL_CONTENT, model, caching, content, part, body.slice(range)).into_response()
+            }
+            _ => (model, caching, content, body).into_response(),
+        }
+    }
+}
+
+/// A server may ignore a range that it cannot meet, and send everything.
+fn single_range(request: &HeaderMap, length: usize) -> Option<RangeInclusive<usize>> {
+    if length == 0 {
+        return None;
+    }
+    let ranges = http_range_header::parse_range_header(request.get(header::RANGE)?.to_str().ok()?).ok()?;
+    match &ranges.validate(length as u64).ok()?[..] {
+        [range] => Some(*range.start() as usize..=*range.end() as usize),
+        _ => None,
     }
 }
 

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use axum::Router;
-use braidcast_aws::{Invoker, StoreSettings};
+use axum::routing::post;
+use braidcast_aws::{CloudFrontSettings, Invoker, StoreSettings};
 use braidcast_http::{AccessSettings, service};
 use braidcast_jobs::{Board, Dispatcher, Timing};
 use braidcast_media::Ladder;
@@ -11,7 +12,7 @@ use braidcast_models::{Current, Registry};
 
 use crate::limits::MAX_LAMBDA_ANSWER_BYTES;
 use crate::predictor::{Capacity, SCHEMA};
-use crate::{Front, FrontSettings, Policy, api, routes};
+use crate::{Front, FrontSettings, FrontSetup, Policy, api, routes};
 
 const MEGABYTES_PER_CORE: usize = 1769;
 
@@ -25,10 +26,12 @@ pub struct LambdaSettings {
     access: AccessSettings,
     #[command(flatten)]
     timing: Timing,
+    #[command(flatten)]
+    cdn: CloudFrontSettings,
     #[arg(long, env = "BRAIDCAST_WORKER_FUNCTION")]
     worker_function: String,
     /// The worker's memory, which on Lambda decides its cores
-    #[arg(long, env = "BRAIDCAST_WORKER_MEGABYTES", default_value = "3538")]
+    #[arg(long, env = "BRAIDCAST_WORKER_MEGABYTES", default_value = "3008")]
     worker_megabytes: usize,
 }
 
@@ -37,14 +40,19 @@ impl LambdaSettings {
         let (access, stores) = (braidcast_gateway::access(&self.access)?, self.stores.open().await?);
         let launcher = Arc::new(Invoker::new(braidcast_aws::config().await, self.worker_function));
         let registry = Registry { schema: &SCHEMA, blobs: stores.blobs.clone(), records: stores.records.clone() };
-        let policy = Policy::Predicted(
-            Current::new(registry),
-            Capacity::elastic((self.worker_megabytes / MEGABYTES_PER_CORE).max(1)),
-        );
+        let cores = ((self.worker_megabytes + MEGABYTES_PER_CORE / 2) / MEGABYTES_PER_CORE).max(1);
         let jobs = Dispatcher { board: Board::new(stores.records, self.timing), blobs: stores.blobs, launcher };
         let mut ladder: Ladder = self.front.ladder;
         ladder.max_segment_bytes = Some(MAX_LAMBDA_ANSWER_BYTES);
-        let front = Front::new(stores.library, jobs, access.clone(), ladder).scheduled_by(policy);
-        Ok(service(routes(Arc::new(front.with_reconnect_window(*self.front.reconnect_window))), &access, api()))
+        let front = Arc::new(Front::new(FrontSetup {
+            reconnect_window: *self.front.reconnect_window,
+            policy: Policy::Predicted(Arc::new(Current::new(registry)), Capacity::elastic(cores)),
+            cdn: self.cdn.open(braidcast_aws::config().await),
+            ..FrontSetup::new(stores.library, jobs, access.clone(), ladder)
+        }));
+        // Only the template's schedule reaches this route, because API Gateway has none like it.
+        let streams = front.streams.clone();
+        let tend = post(async move || braidcast_live::tend_all(&streams).await);
+        Ok(service(routes(front).route("/tend", tend), &access, api()))
     }
 }

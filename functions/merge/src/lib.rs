@@ -1,4 +1,4 @@
-//! The front: lists the library, takes live streams in, writes playlists, and turns requests for segments into merged jobs.
+//! The front: lists the library, writes playlists, and turns requests for segments into merged jobs.
 
 mod clips;
 mod file;
@@ -12,14 +12,13 @@ mod play;
 mod playlist;
 pub mod predictor;
 mod prepare;
-mod problems;
 mod routes;
 mod scheduling;
 mod subtitles;
 mod tokens;
 mod videos;
 
-pub use front::{Front, FrontSettings, How, Served};
+pub use front::{Front, FrontSettings, FrontSetup, Served};
 pub use lambda::LambdaSettings;
 pub use paths::master_path;
 pub use prepare::{Extent, Preparation, purge_cache};

@@ -8,8 +8,8 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::Front;
 use crate::limits::{MAX_KEY_BYTES, MAX_VIDEOS_PER_PAGE};
-use crate::problems::Explain;
 use crate::routes::App;
+use braidcast_http::Explain;
 
 /// These decide only what is listed. Whether a file plays is decided by what is in it.
 const EXTENSIONS: &str = "3g2 3gp aac ac3 aif aiff asf avi caf divx dv f4v flac flv ivf m2t m2ts m4a m4b m4v mka mkv mod mov \
@@ -105,8 +105,8 @@ mod tests {
     use std::path::{Component, Path};
 
     use super::*;
-    use crate::live::StreamName;
-    use crate::paths::{encode_key, key_of};
+    use braidcast_http::play_path::{decode_name, encode_name};
+    use braidcast_live::StreamName;
 
     #[test]
     fn a_key_that_passes_stays_in_the_library_names_no_stream_and_survives_a_url() {
@@ -114,7 +114,7 @@ mod tests {
         let parts = ["/", ".", "..", "a", "東", "\0", "%2F", ".live/", " ", "?"];
         for _ in 0..5000 {
             let key: String = (0..random.u8(..6)).map(|_| random.choice(parts).unwrap()).collect();
-            assert_eq!(key_of(&encode_key(&key)).as_ref(), Some(&key));
+            assert_eq!(decode_name(&encode_name(&key)).as_ref(), Some(&key));
             if check_key(&key).unwrap_or(false) {
                 assert!(Path::new(&key).components().all(|part| matches!(part, Component::Normal(_))), "{key:?}");
                 assert!(!key.is_empty() && StreamName::of_key(&key).is_none(), "{key:?}");

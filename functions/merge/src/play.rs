@@ -3,8 +3,9 @@
 use axum::extract::State;
 use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
+use braidcast_http::play_path::{NO_TOKEN, decode_name};
 use braidcast_http::{PathParams, Problem};
-use braidcast_jobs::{Signature, Source};
+use braidcast_jobs::{How, Signature, Source};
 use braidcast_media::{Description, Output, Rendition};
 use braidcast_storage::StoreError;
 use braidcast_telemetry::metrics::Metric;
@@ -14,12 +15,12 @@ use tokio::time::{Instant, timeout_at};
 use utoipa::IntoParams;
 
 use crate::file::File;
-use crate::front::data_of;
 use crate::limits::PLAYBACK_PATIENCE;
-use crate::live::StreamName;
-use crate::problems::{self, Explain, check_segment};
 use crate::routes::App;
-use crate::{Front, How, Served, paths, playlist, subtitles};
+use crate::{Front, Served, paths, playlist, subtitles};
+use braidcast_http::Explain;
+use braidcast_jobs::Data;
+use braidcast_live::StreamName;
 
 /// Where the CDN puts the token that it takes out of the cache key.
 const TOKEN_HEADER: &str = "x-braidcast-token";
@@ -49,16 +50,15 @@ pub async fn play(
 ) -> Result<Response, Problem> {
     let deadline = Instant::now() + PLAYBACK_PATIENCE;
     // A cache that goes by the path alone must not pass this answer on to a request without the header.
-    let vary =
-        (path.token == paths::NO_TOKEN && headers.contains_key(TOKEN_HEADER)).then_some([(header::VARY, TOKEN_HEADER)]);
+    let vary = (path.token == NO_TOKEN && headers.contains_key(TOKEN_HEADER)).then_some([(header::VARY, TOKEN_HEADER)]);
     // Waiting for a job ends by itself; this is for a store that does not answer.
     let answer = timeout_at(deadline + STORE_GRACE, answer(&front, path, headers, deadline)).await;
     Ok((vary, answer.map_err(|_| StoreError::unavailable("it is too slow")).explain("")??).into_response())
 }
 
 async fn answer(front: &Front, path: PlayPath, headers: HeaderMap, deadline: Instant) -> Result<Response, Problem> {
-    let key = paths::key_of(&path.video).ok_or_else(|| Problem::not_found("the path does not name a video"))?;
-    let token = Some(path.token.as_str()).filter(|token| *token != paths::NO_TOKEN);
+    let key = decode_name(&path.video).ok_or_else(|| Problem::not_found("the path does not name a video"))?;
+    let token = Some(path.token.as_str()).filter(|token| *token != NO_TOKEN);
     // With no headers to look at: an answer that any cache may keep must not depend on `Authorization`.
     front.access.viewer(token.or_else(|| headers.get(TOKEN_HEADER)?.to_str().ok()), &HeaderMap::new(), &key)?;
     let file = match StreamName::of_key(&key) {
@@ -76,6 +76,13 @@ pub fn numbered(file: &str, suffix: &str) -> Result<u64, Problem> {
     file.strip_suffix(suffix).and_then(|number| number.parse().ok()).ok_or_else(|| no_such_file(file))
 }
 
+pub fn check_segment(description: &Description, segment: u64) -> Result<u32, Problem> {
+    let count = description.grid.segment_count();
+    let past_the_end =
+        || Problem::not_found(format_args!("segment {segment} is past the end: there are {count}, counted from 0"));
+    u32::try_from(segment).ok().filter(|segment| *segment < count).ok_or_else(past_the_end)
+}
+
 pub fn find_rendition<'a>(
     description: &'a Description,
     key: &str,
@@ -88,7 +95,7 @@ pub fn find_rendition<'a>(
 impl Front {
     async fn library_file(&self, key: &str, path: &PlayPath, deadline: Instant) -> Result<File, Problem> {
         let source = self.find(key).await?.filter(|source| source.edition().short() == path.edition);
-        let source = source.ok_or_else(|| problems::gone(key))?;
+        let source = source.ok_or_else(|| Problem::gone(key))?;
         if path.rendition == paths::CLIPS {
             return Ok(File::new("video/mp4", self.clip(&source, &path.file).await?));
         }
@@ -128,7 +135,7 @@ impl Front {
         segment: u32,
         deadline: Instant,
     ) -> Result<(Bytes, Option<String>), Problem> {
-        let data = data_of(source, &output, segment);
+        let data = Data::of(source, &output, segment);
         let ((bytes, how), model) = match self.jobs.blobs.get(&data.blob_key(&output)).await.explain(&source.key)? {
             Some(bytes) => {
                 // Before answering, because Lambda freezes a function that has answered.
@@ -138,7 +145,10 @@ impl Front {
             None => {
                 let plan = self.plan(&data, description).await;
                 let wants = self.wants(&plan, source, description, output, segment).await;
-                (self.wait_for(&data, &wants, plan.planner(), deadline).await.explain(&source.key)?, Some(plan.name()))
+                (
+                    self.jobs.fetch(&data, &wants, plan.planner(), deadline).await.explain(&source.key)?,
+                    Some(plan.name()),
+                )
             }
         };
         Metric::Segments.record(["started", "joined", "cached"][how as usize], 1.0);

@@ -5,25 +5,23 @@ use std::collections::HashSet;
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use braidcast_http::play_path::cdn_prefix;
 use braidcast_http::{Operator, Problem};
 use braidcast_jobs::{MergeAll, Source, Standing, WaitError};
-use braidcast_media::{Output, Probed};
-use braidcast_storage::{Blobs, StoreError};
-use futures::{StreamExt, TryStreamExt, stream};
+use braidcast_media::Output;
+use braidcast_storage::Blobs;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use crate::Front;
-use crate::front::data_of;
 use crate::library::check_key;
 use crate::limits::API_PATIENCE;
-use crate::problems::{Explain, unplayable};
+use braidcast_http::Explain;
+use braidcast_jobs::Data;
 
 /// What a player buffers before read-ahead has caught up.
 const OPENING_SEGMENTS: u32 = 3;
-
-const DELETES_AT_ONCE: usize = 64;
 
 #[derive(Debug, Clone, Copy, Default, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -53,11 +51,9 @@ impl Front {
     /// first gap; a call while they are at it joins them.
     pub async fn prepare(&self, key: &str, extent: Extent, start: bool) -> Result<Preparation, Problem> {
         let source = self.source(key).await?;
-        let description = match self.probe(&source, Instant::now() + API_PATIENCE / 2).await {
-            Ok(Probed::Playable(description)) => description,
-            Ok(Probed::Unplayable(reason)) => return Err(unplayable(key, &reason)),
+        let description = match self.descriptions.get(&source, Instant::now() + API_PATIENCE / 2).await {
             Err(WaitError::NotYet) => return Ok(Preparation { complete: false, done: 0, total: None }),
-            Err(error) => return Err(error).explain(key),
+            outcome => outcome.explain(key)?,
         };
         let count = description.grid.segment_count().min(if matches!(extent, Extent::All) {
             u32::MAX
@@ -66,7 +62,8 @@ impl Front {
         });
         let stored =
             HashSet::<String>::from_iter(self.jobs.blobs.list_all(&source.edition_prefix()).await.explain(key)?);
-        let is_stored = |output: &Output, segment| stored.contains(&data_of(&source, output, segment).blob_key(output));
+        let is_stored =
+            |output: &Output, segment| stored.contains(&Data::of(&source, output, segment).blob_key(output));
 
         let outputs: Vec<Output> = description.renditions().map(|(output, _)| output).collect();
         // The qualities start together, so that they share every decode.
@@ -76,9 +73,9 @@ impl Front {
                 continue;
             };
             let wants: Vec<_> =
-                together.iter().map(|&output| self.awaited(output, API_PATIENCE, count - first - 1)).collect();
+                together.iter().map(|&output| self.jobs.awaited(output, API_PATIENCE, count - first - 1)).collect();
             for standing in
-                self.jobs.ask(&data_of(&source, &together[0], first), &wants, &MergeAll).await.explain(key)?
+                self.jobs.ask(&Data::of(&source, &together[0], first), &wants, &MergeAll).await.explain(key)?
             {
                 if let Standing::Failed(failure) = standing {
                     return Err(WaitError::Failed(failure)).explain(key);
@@ -95,14 +92,7 @@ impl Front {
 /// Removes all that was made from any version of a file, which need not exist any more.
 pub async fn purge_cache(blobs: &dyn Blobs, key: &str) -> Result<usize, Problem> {
     check_key(key)?;
-    let keys = blobs.list_all(&Source::cache_prefix(key)).await.explain(key)?;
-    delete_all(blobs, &keys).await.explain(key)?;
-    Ok(keys.len())
-}
-
-pub(crate) async fn delete_all(blobs: &dyn Blobs, keys: &[String]) -> Result<(), StoreError> {
-    let deletes: Vec<_> = keys.iter().map(|key| blobs.delete(key)).collect();
-    stream::iter(deletes).buffer_unordered(DELETES_AT_ONCE).try_collect().await
+    blobs.delete_under(&Source::cache_prefix(key)).await.explain(key)
 }
 
 /// Encode a video's opening, or all of it, ahead of its viewers
@@ -122,5 +112,7 @@ pub async fn prepare(front: &Front, _: Operator, key: &str, extent: Extent, star
 /// Remove what was made from a video
 #[utoipa::path(post, path = "/v1/videos/{key}/purge", params(("key" = String, Path)), responses((status = 200, body = Purged)))]
 pub async fn purge(front: &Front, _: Operator, key: &str) -> Result<Response, Problem> {
-    Ok(Json(Purged { removed: purge_cache(&*front.jobs.blobs, key).await? }).into_response())
+    let removed = purge_cache(&*front.jobs.blobs, key).await?;
+    front.cdn.invalidate(&cdn_prefix(key)).await?;
+    Ok(Json(Purged { removed }).into_response())
 }

@@ -4,12 +4,12 @@ use axum::Router;
 use axum::extract::{FromRef, State};
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::Response;
-use axum::routing::{delete, get, post, put};
+use axum::routing::{get, post};
 use braidcast_http::{Access, Params, PathParams, Problem};
 use serde::Deserialize;
 use utoipa::OpenApi;
 
-use crate::live::{ingest, manage, playback};
+use crate::live::playback;
 use crate::{Extent, Front, clips, library, play, prepare, tokens, videos};
 
 #[derive(Clone)]
@@ -22,19 +22,17 @@ impl FromRef<App> for Access {
 }
 
 pub fn routes(front: Arc<Front>) -> Router {
+    let live = braidcast_live::routes(front.streams.clone(), front.access.clone());
     Router::new()
         .route("/v1/videos", get(library::list))
         .route("/v1/videos/{*path}", get(video).post(video))
         .route("/v1/play/{token}/{video}/{edition}/{rendition}/{file}", get(play::play))
         .route("/v1/transcode", post(clips::transcode))
         .route("/v1/tokens", post(tokens::sign))
-        .route("/v1/live", get(manage::list_streams))
-        .route("/v1/live/{stream}", get(manage::get_stream).post(manage::create_stream).delete(manage::delete_stream))
-        .route("/v1/live/{stream}/recordings/{id}", delete(manage::delete_recording))
         .route("/v1/live/{stream}/master.m3u8", get(playback::stream_master))
         .route("/v1/live/{stream}/info", get(playback::stream_info))
-        .route("/v1/ingest/{stream}/{key}/{file}", put(ingest::ingest).post(ingest::ingest).delete(ingest::ingest))
         .with_state(App(front))
+        .merge(live)
 }
 
 pub fn api() -> utoipa::openapi::OpenApi {
@@ -54,19 +52,13 @@ pub fn api() -> utoipa::openapi::OpenApi {
             play::play,
             clips::transcode,
             tokens::sign,
-            manage::list_streams,
-            manage::create_stream,
-            manage::get_stream,
-            manage::delete_stream,
-            manage::delete_recording,
             playback::stream_master,
-            playback::stream_info,
-            ingest::ingest
+            playback::stream_info
         ),
         components(schemas(Extent))
     )]
     struct Api;
-    Api::openapi()
+    Api::openapi().merge_from(braidcast_live::api())
 }
 
 #[derive(Deserialize)]

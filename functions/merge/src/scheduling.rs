@@ -1,5 +1,6 @@
 //! What is made with what, and how far ahead of a viewer: by the predictor, or by a simple rule where there is none.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use braidcast_jobs::{Data, MergeAll, Planner, Source, WaitError, Want};
@@ -10,9 +11,9 @@ use futures::future::try_join_all;
 use tokio::time::Instant;
 
 use crate::Front;
-use crate::front::data_of;
-use crate::limits::{MAX_READ_AHEAD, PLAYBACK_DEADLINE};
+use crate::limits::MAX_READ_AHEAD;
 use crate::predictor::{Capacity, Predictor};
+use braidcast_jobs::limits::PLAYBACK_DEADLINE;
 
 /// How many segments back a viewer's trail is followed.
 const TRAIL: u32 = 2;
@@ -20,7 +21,7 @@ const TRAIL: u32 = 2;
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 pub enum Policy {
-    Predicted(Current, Capacity),
+    Predicted(Arc<Current>, Capacity),
     /// Merge everything, and read ahead by a fixed rule.
     Simple,
     /// Every output is a job of its own, made when it is asked for: the baseline that merging is measured against.
@@ -71,6 +72,14 @@ fn window(segment: u32, trail: u32, segment_count: u32, fresh_starts: Option<&[S
 }
 
 impl Front {
+    /// Waits for the model, for a caller that is in no hurry.
+    pub(crate) async fn load_model(&self) {
+        if let Policy::Predicted(current, _) = &self.policy {
+            current.get().await;
+        }
+    }
+
+    /// Until the model has loaded, the simple rule stands in for it.
     pub(crate) async fn plan(&self, data: &Data, description: &Description) -> Plan {
         let (current, capacity, segment) = match (&self.policy, data.part) {
             (Policy::Predicted(current, capacity), braidcast_jobs::Part::Video(segment)) => {
@@ -79,7 +88,7 @@ impl Front {
             (Policy::NeverMerge, _) => return Plan::NeverMerge,
             _ => return Plan::Simple,
         };
-        let predictor = current.get().await.zip(description.footage(data.source.own_bytes(), segment));
+        let predictor = current.get_if_loaded().await.zip(description.footage(data.source.own_bytes(), segment));
         predictor.map_or(Plan::Simple, |(model, footage)| Plan::Predicted(Predictor { model, footage, capacity }))
     }
 
@@ -116,7 +125,7 @@ impl Front {
                 (predictor.read_ahead(output, trail, catch_ups).unwrap_or_else(by_rule), neighbour)
             }
         };
-        [self.awaited(output, PLAYBACK_DEADLINE, read_ahead)]
+        [self.jobs.awaited(output, PLAYBACK_DEADLINE, read_ahead)]
             .into_iter()
             .chain(neighbour.map(|output| Want { output, due: None, read_ahead: 0 }))
             .collect()
@@ -125,14 +134,14 @@ impl Front {
     /// The trail is read from the cache, which is the same whichever front, or CDN, the viewer came through.
     async fn trail(&self, source: &Source, output: Output, segment: u32) -> Result<u32, WaitError> {
         let before =
-            (segment.saturating_sub(TRAIL)..segment).rev().map(|at| data_of(source, &output, at).blob_key(&output));
+            (segment.saturating_sub(TRAIL)..segment).rev().map(|at| Data::of(source, &output, at).blob_key(&output));
         let stored = try_join_all(before.map(|key| async move { self.jobs.blobs.head(&key).await })).await?;
         Ok(stored.iter().take_while(|found| found.is_some()).count() as u32)
     }
 
     /// Starts on the segment that a viewer will want next, if that is not in the cache. It is only speculation.
     pub(crate) async fn top_up(&self, source: &Source, description: &Description, output: Output, segment: u32) {
-        let next = data_of(source, &output, segment);
+        let next = Data::of(source, &output, segment);
         let task = next.task_signature(&output);
         let seen_to = self.looked_ahead.get(&task).is_some_and(|at| at.elapsed() < LOOK_AGAIN_AFTER);
         if seen_to || segment == description.grid.segment_count() || matches!(self.policy, Policy::NeverMerge) {

@@ -17,8 +17,8 @@ use crate::file::File;
 use crate::library::is_listed;
 use crate::limits::{MAX_SUBTITLE_FILE_BYTES, MAX_VIDEOS_PER_PAGE};
 use crate::play::{PlayPath, no_such_file, numbered};
-use crate::problems::{self, Explain};
 use crate::{Front, playlist};
+use braidcast_http::Explain;
 
 /// Of the name of every subtitle rendition.
 pub const PREFIX: &str = "text-";
@@ -54,7 +54,6 @@ impl Weighter<String, Arc<[Cue]>> for ByBytes {
 
 #[derive(Clone)]
 pub struct Subtitles {
-    /// A file's holds its version, so that what lies under it never changes.
     pub rendition: String,
     pub label: Label,
     pub origin: Origin,
@@ -78,6 +77,11 @@ fn inside(description: &Description) -> impl Iterator<Item = Subtitles> {
         label: track.label.clone(),
         origin: Origin::Inside(number),
     })
+}
+
+/// The name includes the file's version, so that the URLs under it never change their meaning.
+fn rendition_of(key: &str, file: &BlobInfo) -> String {
+    format!("{PREFIX}{}", Signature::of(&(key, &file.version)).short())
 }
 
 /// With the dot that ends it.
@@ -117,20 +121,35 @@ impl Front {
 
     /// `None` if it has just been deleted or replaced.
     async fn read_beside(&self, video: &str, key: &str, addition: &str) -> Result<Option<Subtitles>, StoreError> {
-        let Some(file) = self.library.head(key).await? else { return Ok(None) };
-        let remembered_as = (video.to_owned(), format!("{PREFIX}{}", Signature::of(&(key, &file.version)).short()));
-        if let Some(known) = self.subtitle_files.files.get(&remembered_as) {
-            return Ok(Some(known));
+        let label = Label::of_file_name(addition);
+        match self.examine_file(video, key, &label).await {
+            // This is not remembered, because its owner can mend it without changing the file.
+            Err(StoreError::Refused { reason, .. }) => {
+                let file = BlobInfo { size: 0, version: String::new() };
+                let rendition = rendition_of(key, &file);
+                let origin = Origin::Beside { key: key.into(), file, fault: Some(format!("it {reason}")) };
+                Ok(Some(Subtitles { rendition, label, origin }))
+            }
+            Err(StoreError::Gone(_)) => Ok(None),
+            found => found.map(Some),
         }
-        let rendition = remembered_as.1.clone();
-        let fault = match self.cues(&rendition, key, &file).await {
-            Err(StoreError::Gone(_)) => return Ok(None),
-            cues => cues?.err().inspect(|fault| tracing::warn!(file = key, fault, "subtitles are left out")),
-        };
+    }
+
+    async fn examine_file(&self, video: &str, key: &str, label: &Label) -> Result<Subtitles, StoreError> {
+        let file = self.library.head(key).await?.ok_or_else(|| StoreError::Gone(key.into()))?;
+        let rendition = rendition_of(key, &file);
+        let remembered_as = (video.to_owned(), rendition.clone());
+        if let Some(known) = self.subtitle_files.files.get(&remembered_as) {
+            return Ok(known);
+        }
+        let fault = self.cues(&rendition, key, &file).await?.err();
+        if let Some(fault) = &fault {
+            tracing::warn!(file = key, fault, "subtitles are left out");
+        }
         let origin = Origin::Beside { key: key.into(), file, fault };
-        let subtitles = Subtitles { rendition, label: Label::of_file_name(addition), origin };
+        let subtitles = Subtitles { rendition, label: label.clone(), origin };
         self.subtitle_files.files.insert(remembered_as, subtitles.clone());
-        Ok(Some(subtitles))
+        Ok(subtitles)
     }
 
     /// Or why it has none.
@@ -146,10 +165,7 @@ impl Front {
         if file.size > MAX_SUBTITLE_FILE_BYTES {
             return Ok(Err(format!("it is larger than {MAX_SUBTITLE_FILE_BYTES} bytes")));
         }
-        let bytes = match self.library.read(key, Some(&file.version), 0..file.size).await {
-            Err(StoreError::Refused { reason, .. }) => return Ok(Err(format!("it {reason}"))),
-            read => read?,
-        };
+        let bytes = self.library.read(key, Some(&file.version), 0..file.size).await?;
         let cues =
             tokio::task::spawn_blocking(move || text::read_file(&bytes)).await.map_err(StoreError::unavailable)?;
         Ok(cues.map(Arc::from).inspect(|cues| self.subtitle_files.cues.insert(rendition.into(), Arc::clone(cues))))
@@ -164,16 +180,14 @@ impl Front {
     ) -> Result<File, Problem> {
         let is_wanted = |subtitles: &Subtitles| subtitles.rendition == path.rendition;
         let known = inside(description).find(is_wanted);
-        let subtitles =
-            match known.or_else(|| self.subtitle_files.files.get(&(source.key.clone(), path.rendition.clone()))) {
-                Some(known) => known,
-                None => self
-                    .beside(&source.key)
-                    .await?
-                    .into_iter()
-                    .find(is_wanted)
-                    .ok_or_else(|| problems::gone(&source.key))?,
-            };
+        let subtitles = match known
+            .or_else(|| self.subtitle_files.files.get(&(source.key.clone(), path.rendition.clone())))
+        {
+            Some(known) => known,
+            None => {
+                self.beside(&source.key).await?.into_iter().find(is_wanted).ok_or_else(|| Problem::gone(&source.key))?
+            }
+        };
         let windows = description.grid.for_text();
         if path.file == playlist::MEDIA_PLAYLIST {
             return Ok(File::playlist(playlist::subtitles(&windows)));
@@ -183,10 +197,10 @@ impl Front {
             window.filter(|window| *window < windows.segment_count()).ok_or_else(|| no_such_file(&path.file))?;
         let body = match subtitles.origin {
             Origin::Inside(number) => self.made_once(source, Output::Text(number), window, deadline).await?,
-            Origin::Beside { key, fault: Some(fault), .. } => return Err(problems::unplayable(&key, &fault)),
+            Origin::Beside { key, fault: Some(fault), .. } => return Err(Problem::unplayable(&key, &fault)),
             Origin::Beside { key, file, .. } => {
                 let cues = self.cues(&path.rendition, &key, &file).await.explain(&source.key)?;
-                let cues = cues.map_err(|fault| problems::unplayable(&key, &fault))?;
+                let cues = cues.map_err(|fault| Problem::unplayable(&key, &fault))?;
                 text::webvtt(&cues, windows.span(SegmentIndex(window))).into()
             }
         };

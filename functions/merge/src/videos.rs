@@ -5,15 +5,15 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use braidcast_http::{Pass, Problem};
 use braidcast_jobs::{FailureKind, WaitError};
-use braidcast_media::{AudioTrack, Bits, Description, Output, Probed};
+use braidcast_media::{AudioTrack, Bits, Description, Output};
 use serde::Serialize;
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use crate::limits::{API_PATIENCE, INFO_PATIENCE, PLAYBACK_PATIENCE};
-use crate::problems::Explain;
 use crate::subtitles::{Origin, Subtitles};
 use crate::{Front, paths, playlist};
+use braidcast_http::Explain;
 
 /// Its URL names no version, so a replaced file shows its old poster for this long.
 const KEEP_POSTER: &str = "private, max-age=300";
@@ -29,7 +29,7 @@ pub async fn master(front: &Front, pass: Pass, key: &str) -> Result<Response, Pr
     let source = front.source(key).await?;
     let description = front.describe(&source, Instant::now() + PLAYBACK_PATIENCE).await?;
     let (subtitles, prefix) =
-        (front.subtitles(&source, &description).await?, paths::play_prefix(&front.access, &pass, &source));
+        (front.subtitles(&source, &description).await?, paths::source_prefix(&front.access, &pass, &source));
     let text = playlist::master(&description, &subtitles, &prefix, playlist::MEDIA_PLAYLIST);
     Ok(([(header::CONTENT_TYPE, playlist::CONTENT_TYPE)], text).into_response())
 }
@@ -135,9 +135,8 @@ struct QualityInfo {
 )]
 pub async fn info(front: &Front, _: Pass, key: &str) -> Result<Response, Problem> {
     let source = front.source(key).await?;
-    let state = match front.probe(&source, Instant::now() + INFO_PATIENCE).await {
-        Ok(Probed::Playable(description)) => ready(&description, &front.subtitles(&source, &description).await?),
-        Ok(Probed::Unplayable(reason)) => InfoState::Unplayable { reason },
+    let state = match front.descriptions.get(&source, Instant::now() + INFO_PATIENCE).await {
+        Ok(description) => ready(&description, &front.subtitles(&source, &description).await?),
         Err(WaitError::Failed(failure)) if failure.kind == FailureKind::Unplayable => {
             InfoState::Unplayable { reason: failure.reason }
         }

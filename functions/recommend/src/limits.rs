@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use braidcast_http::Quota;
+
 /// Ten times the busiest moment of the largest streaming site.
 pub const MAX_BODY_BYTES: usize = 32 << 20;
 
@@ -12,6 +14,10 @@ pub const USED_VIEWINGS: usize = 2000;
 
 /// DynamoDB takes as many writes a second to one partition.
 pub const MAX_BATCH: usize = 1000;
+
+/// What a user's own tokens may record. A player that reports every ten seconds, all day long, stays within it.
+pub const VIEWING_QUOTA: Quota =
+    Quota { amount: 10_000, period: Duration::from_secs(86_400), description: "new or longer viewings a day" };
 
 pub const MAX_TAGS: usize = 32;
 

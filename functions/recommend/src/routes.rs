@@ -1,12 +1,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{DefaultBodyLimit, FromRef, State};
+use axum::extract::{FromRef, State};
 
 use axum::routing::{delete, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use braidcast_channels::{Channel, OnAir};
-use braidcast_http::{Access, Body, Caller, Operator, PathParams, Problem, check_name, check_range, compute};
+use braidcast_http::{
+    Access, Body, BodyLimit, Caller, Operator, PathParams, Problem, check_name, check_range, compute,
+};
 use braidcast_models::{Current, Registry};
 use braidcast_storage::{Blobs, Records, WallTime};
 use serde::{Deserialize, Serialize};
@@ -40,7 +42,7 @@ pub fn routes(state: Recommend) -> Router {
         .route("/v1/watches", post(record))
         .route("/v1/channels", post(announce).get(on_air))
         .route("/v1/users/{*user}", delete(erase))
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(Extension(BodyLimit(MAX_BODY_BYTES)))
         .with_state(state)
 }
 
@@ -71,15 +73,15 @@ async fn recommend(
 ) -> Result<Json<Recommendations>, Problem> {
     let (now, limit) = (request.now.map_or_else(seconds_now, |now| now.0), request.limit.unwrap_or(10));
     caller.may_act_for(request.user.as_deref())?;
+    check_range("`limit`", limit, 1..=MAX_ITEMS)?;
+    check_range("the number of `tags`", request.tags.len(), 0..=MAX_TAGS)?;
+    request.live.iter().flatten().try_for_each(check_channel)?;
     if let Some(user) = &request.user {
         check_name("user", user)?;
         // A player's clock may be ahead of ours.
         let recorded = state.viewings.of(user, request.now.map_or(now + DAY, |_| now)).await?.into_iter();
         request.history.extend(recorded.map(|event| Watched { channel: event.channel, start: Time(event.start) }));
     }
-    check_range("`limit`", limit, 1..=MAX_ITEMS)?;
-    check_range("the number of `tags`", request.tags.len(), 0..=MAX_TAGS)?;
-    request.live.iter().flatten().try_for_each(check_channel)?;
     let model = state.model.get().await.ok_or_else(|| Problem::unavailable("no recommender can be loaded"))?;
     if let Some(live) = request.live.as_mut().filter(|_| !request.tags.is_empty() || request.similar_to.is_some()) {
         // The channel to resemble may be off air. It is listed for its tags, and never recommended.
@@ -170,8 +172,13 @@ async fn record(
                 _ => Ok(WatchEvent { user, channel, start, stop }),
             }
         });
-    let events = checked.collect::<Result<_, _>>()?;
-    Ok(Json(Recorded { recorded: state.viewings.record(events).await? }))
+    let news = state.viewings.news(checked.collect::<Result<_, _>>()?).await?;
+    if let Caller::User(user) = &caller {
+        state.viewings.charge(user, news.len()).await?;
+    }
+    let recorded = news.len();
+    state.viewings.record(news).await?;
+    Ok(Json(Recorded { recorded }))
 }
 
 #[derive(Serialize, ToSchema)]

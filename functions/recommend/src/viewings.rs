@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use braidcast_storage::{Event, EventLog, RecordKey, Records, Result, WallTime};
+use braidcast_http::Problem;
+use braidcast_storage::{Event, EventLog, RecordKey, Records, Result, WallTime, Write, update};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use crate::LATEST_SECOND;
-use crate::limits::{HISTORY_KEPT, USED_VIEWINGS};
+use crate::limits::{HISTORY_KEPT, USED_VIEWINGS, VIEWING_QUOTA};
 
 const FORMAT: u32 = 1;
 const WRITES_AT_ONCE: usize = 32;
@@ -42,6 +43,10 @@ fn partition(user: &str) -> String {
     format!("viewings/{user}")
 }
 
+fn usage_key(user: &str) -> RecordKey {
+    RecordKey::new(format!("quota/{user}"), "viewings")
+}
+
 /// The latest sorts first.
 fn countdown(time: i64) -> String {
     format!("{:012}", LATEST_SECOND as i64 - time)
@@ -57,8 +62,8 @@ fn event_in(value: &[u8]) -> Option<WatchEvent> {
 }
 
 impl Viewings {
-    /// Returns how many were new, or have a later stop than before.
-    pub async fn record(&self, mut events: Vec<WatchEvent>) -> Result<usize> {
+    /// Those of the events that are new, or have a later stop than before.
+    pub async fn news(&self, mut events: Vec<WatchEvent>) -> Result<Vec<WatchEvent>> {
         events.sort_by_key(|event| event.stop);
         let mut news: BTreeMap<_, _> = events.into_iter().map(|event| (key(&event), event)).collect();
         for record in self.0.get_many(&news.keys().cloned().collect::<Vec<_>>()).await? {
@@ -66,16 +71,34 @@ impl Viewings {
                 news.remove(&record.key);
             }
         }
-        let (count, now) = (news.len(), WallTime::now());
+        Ok(news.into_values().collect())
+    }
+
+    /// Counts viewings against the quota of a user's own tokens. The count is a record, so it holds on Lambda too.
+    pub async fn charge(&self, user: &str, viewings: usize) -> std::result::Result<(), Problem> {
+        if viewings == 0 {
+            return Ok(());
+        }
+        let decide = |stored: Option<&[u8]>| {
+            let usage = stored.and_then(|bytes| serde_json::from_slice(bytes).ok()).unwrap_or_default();
+            let usage = VIEWING_QUOTA.spend(usage, viewings as u64, WallTime::now())?;
+            let value = serde_json::to_vec(&usage).expect("plain data serializes");
+            Ok((Write::Put { value, expires: Some(usage.until) }, ()))
+        };
+        update(&*self.0, &usage_key(user), decide).await
+    }
+
+    pub async fn record(&self, news: Vec<WatchEvent>) -> Result<()> {
+        let now = WallTime::now();
         // The log first: after a crash between the two, a retry logs it again, and training drops the double.
-        let write = async |(key, event): (RecordKey, WatchEvent)| {
+        let write = async |event: WatchEvent| {
             EventLog(self.0.clone()).append(now, event.clone()).await?;
+            let key = key(&event);
             let value = serde_json::to_vec(&Stored { format: FORMAT, event }).expect("plain data serializes");
             self.0.put(&key, value, Some(now + HISTORY_KEPT)).await
         };
         stream::iter(news).map(write).buffer_unordered(WRITES_AT_ONCE).try_collect::<()>().await?;
-        self.0.sync().await?;
-        Ok(count)
+        self.0.sync().await
     }
 
     /// The latest that had started by `now`.
@@ -86,10 +109,8 @@ impl Viewings {
 
     /// Returns how many viewings the user's history held.
     pub async fn erase(&self, user: &str) -> Result<usize> {
-        let keys: Vec<_> =
-            self.0.query_up_to(&partition(user), usize::MAX).await?.into_iter().map(|record| record.key).collect();
-        let (count, remove) = (keys.len(), async |key: RecordKey| self.0.remove(&key).await);
-        stream::iter(keys).map(remove).buffer_unordered(WRITES_AT_ONCE).try_collect::<()>().await?;
+        let count = self.0.clear(&partition(user)).await?;
+        self.0.remove(&usage_key(user)).await?;
         EventLog(self.0.clone()).erase::<WatchEvent>(user, WallTime::now()).await?;
         self.0.scrub().await?;
         Ok(count)

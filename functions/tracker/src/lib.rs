@@ -14,6 +14,7 @@ mod settings;
 mod signalling;
 mod swarm;
 mod tracker;
+mod usage;
 
 pub use decision::Decision;
 pub use features::SCHEMA;

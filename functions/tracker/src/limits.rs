@@ -3,6 +3,8 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use braidcast_http::Quota;
+
 /// A browser slows down with more connections than twice this.
 pub const MAX_SLOTS: usize = 16;
 
@@ -27,6 +29,14 @@ pub const ROUNDS_OF_SILENCE: u32 = 3;
 
 /// Then its record goes, and its name is free again.
 pub const RECORD_LIFETIME: Duration = Duration::from_secs(300);
+
+/// A whole audience may share one token, so the quota is a swarm's. It lets a large event join at once.
+pub const JOIN_QUOTA: Quota =
+    Quota { amount: 100_000, period: RECORD_LIFETIME, description: "new peers in five minutes" };
+
+/// A fifth of what retraining reads. Past it, a swarm's reports are answered and not logged.
+pub const LOG_QUOTA: Quota =
+    Quota { amount: 20_000, period: Duration::from_secs(86_400), description: "logged reports a day" };
 
 /// In the console's picture of a swarm.
 pub const MAX_SHOWN_PEERS: usize = 2000;

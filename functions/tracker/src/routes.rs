@@ -2,7 +2,7 @@ use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use axum::extract::{ConnectInfo, FromRef, FromRequestParts, State};
+use axum::extract::{ConnectInfo, FromRef, FromRequest, FromRequestParts, Request, State};
 use axum::http::HeaderMap;
 use axum::http::request::Parts;
 use axum::routing::{get, post};
@@ -71,11 +71,12 @@ async fn report(
     Params(query): Params<ViewerToken>,
     Addresses(addresses): Addresses,
     headers: HeaderMap,
-    report: Result<Body<Report>, Problem>,
+    request: Request,
 ) -> Result<Json<Advice>, Problem> {
     let swarm = swarm_before(&path, "/reports")?;
     app.access.viewer(query.token.as_deref(), &headers, swarm)?;
-    app.tracker.report(swarm, &report?.0, &addresses).await.map(Json)
+    let Body(report) = Body::<Report>::from_request(request, &app).await?;
+    app.tracker.report(swarm, &report, &addresses).await.map(Json)
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -9,22 +9,26 @@ use fastrand::Rng;
 
 use crate::choice::choose;
 use crate::features::{self, CANDIDATES};
-use crate::limits::{MAX_SWARM_BYTES, REPORT_SECONDS};
+use crate::limits::{JOIN_QUOTA, LOG_QUOTA, MAX_SWARM_BYTES, REPORT_SECONDS};
 use crate::neighbourhood::{Neighbourhood, round_of};
 use crate::peer::{Peer, hash_of, key_of};
 use crate::settings::Role;
 use crate::swarm::Swarm;
+use crate::usage::SwarmUsage;
 use crate::{Advice, Decision, Forecast, Report, SCHEMA, TrackerSettings};
 
 pub struct Tracker {
     pub(crate) settings: TrackerSettings,
     records: Arc<dyn Records>,
     model: Current,
+    joins: SwarmUsage,
+    logged: SwarmUsage,
 }
 
 impl Tracker {
     pub fn new(settings: TrackerSettings, blobs: Arc<dyn Blobs>, records: Arc<dyn Records>) -> Self {
-        Self { settings, model: Current::new(Registry { schema: &SCHEMA, blobs, records: records.clone() }), records }
+        let model = Current::new(Registry { schema: &SCHEMA, blobs, records: records.clone() });
+        Self { settings, records, model, joins: SwarmUsage::of(&JOIN_QUOTA), logged: SwarmUsage::of(&LOG_QUOTA) }
     }
 
     pub(crate) fn swarm(&self, name: &str) -> Result<Swarm<'_>, Problem> {
@@ -50,6 +54,9 @@ impl Tracker {
         report.check()?;
         let (swarm, token) = (self.swarm(swarm)?, report.token.clone().unwrap_or_else(random_secret));
         let (before, revision) = swarm.get(key_of(&report.peer)).await?.unzip();
+        if before.is_none() {
+            self.joins.spend_one(swarm.key)?;
+        }
         // A peer whose record has expired goes on with the token that it has.
         let before = before.unwrap_or_else(|| Peer { token_hash: hash_of(&token), ..Peer::default() });
         match &report.token {
@@ -96,7 +103,8 @@ impl Tracker {
         };
 
         let peer = own.key ^ swarm.key.rotate_left(17);
-        let decision = ((peer as f64) < self.settings.peers_logged * u64::MAX as f64).then(|| Decision {
+        let is_sampled = (peer as f64) < self.settings.peers_logged * u64::MAX as f64;
+        let decision = (is_sampled && self.logged.spend_one(swarm.key).is_ok()).then(|| Decision {
             peer,
             report: own.reports,
             qoe: report.qoe(),

@@ -1,9 +1,9 @@
 //! Every size that a round needs of one picture, each made once.
 
-use braidcast_jobs::Failure;
 use braidcast_media::Size;
 
 use crate::conform::Conformer;
+use crate::error::Result;
 use crate::ffmpeg::{Colour, Depth, Picture};
 use crate::index::Look;
 use crate::resize::Resizer;
@@ -45,7 +45,7 @@ impl Cascade {
     }
 
     /// A picture that is repeated costs nothing the second time.
-    pub fn picture(&mut self, source: &Picture, size: Size) -> Result<Picture, Failure> {
+    pub fn picture(&mut self, source: &Picture, size: Size) -> Result<Picture> {
         if !self.source.as_ref().is_some_and(|last| last.is(source)) {
             self.source = Some(source.clone());
             self.stages.iter_mut().for_each(|stage| stage.made = None);
@@ -56,7 +56,7 @@ impl Cascade {
 }
 
 /// The picture of the last of `stages`.
-fn make(stages: &mut [Stage], source: &Picture) -> Result<Picture, Failure> {
+fn make(stages: &mut [Stage], source: &Picture) -> Result<Picture> {
     let (stage, larger) = stages.split_last_mut().expect("there is a stage");
     let picture = match (&stage.made, &mut stage.from) {
         (Some(picture), _) => picture.clone(),

@@ -1,8 +1,8 @@
 //! From a picture as it was stored to one that any player shows right: upright, in square pixels, SDR, 8-bit 4:2:0.
 
-use braidcast_jobs::Failure;
 use braidcast_media::Size;
 
+use crate::error::{Error, Result};
 use crate::ffmpeg::{Colour, Depth, Filter, Picture};
 use crate::index::Look;
 use crate::resize::Resizer;
@@ -54,7 +54,7 @@ impl Conformer {
         Self { look, size, tools: None }
     }
 
-    pub fn conform(&mut self, picture: &Picture) -> Result<Picture, Failure> {
+    pub fn conform(&mut self, picture: &Picture) -> Result<Picture> {
         let (look, size, inner) = (self.look, self.size, self.inner_size(picture));
         let (_, resizer, filter) = match &mut self.tools {
             Some(tools) if tools.0 == inner => tools,
@@ -70,9 +70,7 @@ impl Conformer {
             None => resizer.resize(picture, Depth::Eight, look.matrix())?,
         };
         match filter {
-            Some(filter) => {
-                filter.push(&flat)?.pop().ok_or_else(|| Failure::unplayable("a filter swallowed a picture"))
-            }
+            Some(filter) => filter.push(&flat)?.pop().ok_or_else(|| Error::internal("a filter swallowed a picture")),
             None => Ok(flat),
         }
     }

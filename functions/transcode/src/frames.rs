@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use braidcast_jobs::{Failure, Progress};
+use braidcast_jobs::Progress;
 use braidcast_media::SegmentIndex;
 
+use crate::error::Result;
 use crate::ffmpeg::Picture;
 use crate::indexed::Indexed;
 use crate::limits::MAX_KEPT_BYTES;
@@ -26,8 +27,8 @@ impl Frames {
         source: &Arc<Indexed>,
         segment: SegmentIndex,
         progress: &Progress,
-        mut take: impl FnMut(usize, &Picture) -> Result<(), Failure>,
-    ) -> Result<(), Failure> {
+        mut take: impl FnMut(usize, &Picture) -> Result<()>,
+    ) -> Result<()> {
         self.kept.take_if(|(kept, _)| *kept != segment);
         if let Some((_, kept)) = &self.kept {
             return kept.iter().enumerate().try_for_each(|(slot, picture)| take(slot, picture));

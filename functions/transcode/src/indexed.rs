@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use braidcast_jobs::{Failure, Role, Source};
+use braidcast_jobs::{Role, Source};
 use braidcast_storage::{Blobs, StoreError};
 use bytes::Bytes;
 use tokio::runtime::Handle;
 
+use crate::error::Result;
 use crate::index::{Index, TrackId, TrackIndex};
 use crate::probe::{index_piece, probe};
 use crate::source_file::SourceFile;
@@ -26,7 +27,7 @@ pub struct Indexed {
 
 impl Indexed {
     /// The index is cache like any segment: where it has been evicted, the source is probed again.
-    pub fn open(file: Arc<SourceFile>, cache: Arc<dyn Blobs>) -> Result<Self, Failure> {
+    pub fn open(file: Arc<SourceFile>, cache: Arc<dyn Blobs>) -> Result<Self> {
         let (index, table) = match file.source.feed.as_deref().map(|feed| &feed.role) {
             // Surveying a piece takes less time than storing what was found would.
             Some(Role::Piece { opening, place }) => {
@@ -51,7 +52,7 @@ impl Indexed {
         }
     }
 
-    pub fn read_table(&self, range: Range<u64>) -> Result<Bytes, Failure> {
+    pub fn read_table(&self, range: Range<u64>) -> Result<Bytes> {
         let table = match self.table.get() {
             Some(table) => table,
             None => match Handle::current()
@@ -68,12 +69,12 @@ impl Indexed {
     }
 }
 
-fn stored_index(source: &Source, cache: &dyn Blobs) -> Result<Option<Index>, Failure> {
+fn stored_index(source: &Source, cache: &dyn Blobs) -> Result<Option<Index>> {
     let stored = Handle::current().block_on(cache.get(&source.blob_key(INDEX_BLOB)))?;
     Ok(stored.and_then(|bytes| postcard::from_bytes(&bytes).ok()))
 }
 
-fn probe_and_store(file: &Arc<SourceFile>, cache: &dyn Blobs) -> Result<(Index, Bytes), Failure> {
+fn probe_and_store(file: &Arc<SourceFile>, cache: &dyn Blobs) -> Result<(Index, Bytes)> {
     let probed = probe(file);
     // A store that failed must not be taken for a broken file.
     file.check()?;

@@ -8,6 +8,7 @@ mod budget;
 mod cascade;
 mod conform;
 mod copy_job;
+mod error;
 mod ffmpeg;
 mod frames;
 mod h264;

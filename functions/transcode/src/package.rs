@@ -3,10 +3,10 @@
 use std::io::Cursor;
 use std::ops::Range;
 
-use braidcast_jobs::Failure;
 use braidcast_media::{FrameRate, Rendition, SegmentIndex};
 
 use crate::boxes;
+use crate::error::{Error, Result};
 use crate::ffmpeg::{Encoded, Stamp, Track, mux};
 
 /// Beside its packets, a fragment holds its boxes: a table row for each frame, and a few headers.
@@ -19,11 +19,11 @@ pub struct Fragment {
 
 impl Fragment {
     /// The media segment, unless the init segment that players already hold would misread it.
-    pub fn fitting(self, rendition: &Rendition) -> Result<Vec<u8>, Failure> {
+    pub fn fitting(self, rendition: &Rendition) -> Result<Vec<u8>> {
         if self.init == rendition.init {
             Ok(self.media)
         } else {
-            Err(Failure::unplayable(format_args!("a segment does not fit the init segment of {}", rendition.name)))
+            Err(Error::internal(format_args!("a segment does not fit the init segment of {}", rendition.name)))
         }
     }
 }
@@ -40,7 +40,7 @@ pub struct Placement {
 }
 
 /// `encoded` is stamped in frames from the segment's start; `timescale` holds a whole number of ticks a slot.
-pub fn fragment(mut encoded: Encoded, timescale: u32, at: &Placement) -> Result<Fragment, Failure> {
+pub fn fragment(mut encoded: Encoded, timescale: u32, at: &Placement) -> Result<Fragment> {
     let slot_ticks = i64::from(timescale) * i64::from(at.grid_rate.denominator()) / i64::from(at.grid_rate.numerator());
     let delay = i64::from(at.delay * at.step) * slot_ticks;
     let slot = |frame: i64| i64::from(at.slots.start) + frame * i64::from(at.step);
@@ -91,7 +91,7 @@ pub fn video_timescale(rate: FrameRate) -> u32 {
 }
 
 /// `video` is stamped in frames at `rate`, and `sound` in samples at its rate.
-pub fn clip(mut video: Encoded, rate: FrameRate, sound: Option<(&Encoded, u32)>) -> Result<Vec<u8>, Failure> {
+pub fn clip(mut video: Encoded, rate: FrameRate, sound: Option<(&Encoded, u32)>) -> Result<Vec<u8>> {
     let timescale = video_timescale(rate);
     let duration = i64::from(timescale / rate.numerator() * rate.denominator());
     for packet in &mut video.packets {
@@ -107,5 +107,5 @@ pub fn clip(mut video: Encoded, rate: FrameRate, sound: Option<(&Encoded, u32)>)
     let tracks: Vec<_> = [Track { encoded: &video, timescale }].into_iter().chain(sound).collect();
     // Room for the index at the front, where a player can start on it.
     let index_bytes = 2048 + 24 * tracks.iter().map(|track| track.encoded.packets.len()).sum::<usize>();
-    mux(&tracks, &[("moov_size", index_bytes.to_string())])
+    Ok(mux(&tracks, &[("moov_size", index_bytes.to_string())])?)
 }

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use braidcast_jobs::{Failure, FailureKind};
 use bytes::Bytes;
 
+use crate::error::{Error, Result};
 use crate::ffmpeg::{Container, Demuxer, Packet, Stamp};
 use crate::index::{TrackId, TrackIndex, WayIn};
 use crate::indexed::Indexed;
@@ -34,7 +34,7 @@ enum Supply {
 }
 
 impl Packets {
-    pub fn enter(source: &Arc<Indexed>, id: TrackId, entry: usize, until: i64) -> Result<Self, Failure> {
+    pub fn enter(source: &Arc<Indexed>, id: TrackId, entry: usize, until: i64) -> Result<Self> {
         let track = source.track(id);
         let from = match (&track.table, track.entries[entry].way_in) {
             (Some(table), way_in) => {
@@ -63,7 +63,7 @@ impl Packets {
         self.until = until;
     }
 
-    pub fn next(&mut self) -> Result<Option<Packet>, Failure> {
+    pub fn next(&mut self) -> Result<Option<Packet>> {
         let (source, track) = (&self.source, self.source.track(self.id));
         match &mut self.from {
             Supply::Table { next_page, rows, fetched, bytes } => loop {
@@ -110,9 +110,9 @@ pub fn shifted(stamp: Stamp, by: i64) -> Stamp {
 }
 
 /// Empty past the last.
-pub fn page_of(source: &Indexed, table: &TablePages, page: usize) -> Result<Vec<Row>, Failure> {
+pub fn page_of(source: &Indexed, table: &TablePages, page: usize) -> Result<Vec<Row>> {
     let Some(range) = table.bytes_of(page) else { return Ok(Vec::new()) };
-    let damaged = || Failure { kind: FailureKind::Outage, reason: "its packet table in the cache is damaged".into() };
+    let damaged = || Error::internal("its packet table in the cache is damaged");
     read_page(&source.read_table(range)?).ok_or_else(damaged)
 }
 
@@ -125,7 +125,7 @@ fn span(first: &Row, later: &VecDeque<Row>, until: i64) -> Range<u64> {
     first.position..ends.fold(first.bytes().end, u64::max)
 }
 
-pub fn demuxer_at(source: &Indexed, track: &TrackIndex, entry: usize, until: i64) -> Result<Demuxer, Failure> {
+pub fn demuxer_at(source: &Indexed, track: &TrackIndex, entry: usize, until: i64) -> Result<Demuxer> {
     let (index, way_in) = (&source.index, track.entries[entry].way_in);
     let open = || {
         source.file.expect(0..0);
@@ -134,7 +134,7 @@ pub fn demuxer_at(source: &Indexed, track: &TrackIndex, entry: usize, until: i64
         if index.container == Container::Other {
             demuxer.find_streams()?;
         }
-        Ok::<_, Failure>(demuxer)
+        Ok::<_, Error>(demuxer)
     };
     let mut demuxer = open()?;
     if matches!(way_in, WayIn::Byte(_)) {

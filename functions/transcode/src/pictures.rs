@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use braidcast_jobs::{Failure, Progress};
+use braidcast_jobs::Progress;
 
+use crate::error::{Error, Result};
 use crate::ffmpeg::{Filter, Picture, PictureDecoder};
 use crate::index::{SlotClock, TrackId, VideoIndex};
 use crate::indexed::Indexed;
@@ -39,7 +40,7 @@ impl Pictures {
         warm: Option<Self>,
         threads: usize,
         progress: &Progress,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self> {
         let VideoIndex { track, slots: clock, .. } =
             source.index.video.as_ref().expect("only sources with pictures get here");
         // A picture from half a slot before the end on belongs to the next segment.
@@ -69,7 +70,7 @@ impl Pictures {
                 decoded: 0,
             };
             pictures.advance_to(start)?;
-            Ok::<_, Failure>(pictures)
+            Ok::<_, Error>(pictures)
         };
         // A key frame may be damaged, or may only begin a gradual refresh. Then the one before has to serve.
         let pictures = enter(entry)?;
@@ -77,19 +78,19 @@ impl Pictures {
     }
 
     /// Slots must be asked for in order. Before the first picture that one is shown, and after the last, the last.
-    pub fn picture(&mut self, slot: u32) -> Result<Picture, Failure> {
+    pub fn picture(&mut self, slot: u32) -> Result<Picture> {
         self.advance_to(slot.into())?;
         let nearest = self.shown.as_ref().or(self.upcoming.front());
         nearest
             .map(|(_, picture)| picture.clone())
-            .ok_or_else(|| Failure::unplayable("none of its pictures here can be decoded"))
+            .ok_or_else(|| Error::unplayable("none of its pictures here can be decoded"))
     }
 
     pub fn take_decoded_count(&mut self) -> u64 {
         std::mem::take(&mut self.decoded)
     }
 
-    fn advance_to(&mut self, slot: i64) -> Result<(), Failure> {
+    fn advance_to(&mut self, slot: i64) -> Result<()> {
         loop {
             let [first, second] = [0, 1].map(|at| self.upcoming.get(at).map(|(due, _)| *due));
             match (first, second) {
@@ -103,7 +104,7 @@ impl Pictures {
         }
     }
 
-    fn decode_packet(&mut self) -> Result<(), Failure> {
+    fn decode_packet(&mut self) -> Result<()> {
         let packet = self.packets.next()?;
         let stamp = packet.as_ref().map(|packet| packet.stamp());
         let slot = stamp.filter(|stamp| !stamp.hidden).and_then(|stamp| stamp.pts).map(|pts| self.clock.slot(pts));

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use braidcast_jobs::{Failure, Progress};
+use braidcast_jobs::Progress;
 use braidcast_media::{FrameRate, Size};
 
 use crate::conform::Conformer;
+use crate::error::{Error, Result};
 use crate::ffmpeg::{Colour, Encoder, Filter, Picture};
 use crate::indexed::Indexed;
 use crate::pictures::Pictures;
@@ -17,8 +18,8 @@ const MOMENTS: [f64; 3] = [0.1, 0.25, 0.5];
 const DULL: f64 = 12.0;
 const QUANTISER: &str = "4";
 
-pub fn jpeg(source: &Arc<Indexed>, progress: &Progress) -> Result<Vec<u8>, Failure> {
-    let look = source.index.video.as_ref().ok_or_else(|| Failure::unplayable("it has no picture"))?.look;
+pub fn jpeg(source: &Arc<Indexed>, progress: &Progress) -> Result<Vec<u8>> {
+    let look = source.index.video.as_ref().ok_or_else(|| Error::unplayable("it has no picture"))?.look;
     let fitted = look.shown().fitted_to(LARGEST);
     let size = if fitted.pixels() < look.shown().pixels() { fitted } else { look.shown().scaled(1.0) };
     let (grid, mut conformer, mut tried) = (&source.index.description.grid, Conformer::new(look, size), Vec::new());

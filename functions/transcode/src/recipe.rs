@@ -2,10 +2,10 @@
 //!
 //! `docs/speed.md` has what the H.264 settings were chosen from.
 
-use braidcast_jobs::{Failure, Source};
+use braidcast_jobs::Source;
 use braidcast_media::{Bits, Codec, Encoding, Kbps};
 
-use crate::ffmpeg::Encoder;
+use crate::ffmpeg::{Encoder, Result};
 use crate::index::Look;
 
 /// The most frames that H.264 is decoded ahead of being shown: one for B-frames, one for their pyramid.
@@ -56,7 +56,7 @@ fn owned(options: &[(&'static str, &str)]) -> Options {
     options.iter().map(|&(name, value)| (name, value.to_owned())).collect()
 }
 
-pub fn video_encoder(encoding: &Encoding, look: &Look, segment: &Segment) -> Result<Encoder, Failure> {
+pub fn video_encoder(encoding: &Encoding, look: &Look, segment: &Segment) -> Result<Encoder> {
     let (name, mut options) = match encoding.codec {
         Codec::H264 => ("libx264", x264(encoding, look, segment)),
         Codec::Hevc => ("libx265", owned(&[("preset", "superfast"), ("x265-params", "log-level=none:info=0")])),
@@ -160,7 +160,7 @@ pub fn sound_rate(channels: u32) -> Kbps {
     Kbps(if channels == 1 { 80 } else { 128 })
 }
 
-pub fn sound_encoder(sample_rate: u32, channels: u32) -> Result<Encoder, Failure> {
+pub fn sound_encoder(sample_rate: u32, channels: u32) -> Result<Encoder> {
     let rate = sound_rate(channels).bits_per_second().to_string();
     Encoder::aac(sample_rate, channels, &[("b", rate)])
 }

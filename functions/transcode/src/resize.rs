@@ -1,7 +1,6 @@
-use braidcast_jobs::Failure;
 use braidcast_media::Size;
 
-use crate::ffmpeg::{Depth, Picture, Scaler};
+use crate::ffmpeg::{Depth, Picture, Result, Scaler};
 use crate::shrink::Shrinker;
 
 /// Makes limited-range 4:2:0 of one size: the usual case by our own filter, and all others by swscale.
@@ -18,7 +17,7 @@ impl Resizer {
     }
 
     /// `matrix` is the H.273 code that RGB is converted with.
-    pub fn resize(&mut self, picture: &Picture, depth: Depth, matrix: u8) -> Result<Picture, Failure> {
+    pub fn resize(&mut self, picture: &Picture, depth: Depth, matrix: u8) -> Result<Picture> {
         if depth != Depth::Eight || !picture.has_depth(Depth::Eight) {
             return self.scaler.scale(picture, depth, matrix);
         }

@@ -6,11 +6,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use braidcast_jobs::Failure;
 use braidcast_media::FrameRate;
 use num_integer::gcd;
 use serde::{Deserialize, Serialize};
 
+use crate::error::Result;
 use crate::ffmpeg::{Samples, SoundDecoder, TimeBase, resample};
 use crate::index::TrackId;
 use crate::indexed::Indexed;
@@ -96,7 +96,7 @@ fn runs(frames: impl Iterator<Item = Samples>, time_base: TimeBase) -> Vec<Run> 
 }
 
 /// One plane a channel, for a range of output samples. Where the source has no sound there is silence.
-pub fn samples(source: &Arc<Indexed>, number: u8, range: Range<i64>) -> Result<Vec<Vec<f32>>, Failure> {
+pub fn samples(source: &Arc<Indexed>, number: u8, range: Range<i64>) -> Result<Vec<Vec<f32>>> {
     let output = &source.index.description.audio[usize::from(number)];
     let mut planes = vec![vec![0.0; (range.end - range.start) as usize]; output.channels as usize];
     let Some(index) = source.index.audio.get(usize::from(number)) else { return Ok(planes) };
@@ -145,7 +145,7 @@ fn decode(
     entry: usize,
     span: Range<i64>,
     channels: u32,
-) -> Result<(Vec<Samples>, bool), Failure> {
+) -> Result<(Vec<Samples>, bool)> {
     let index = &source.index.audio[usize::from(number)];
     let mut packets = Packets::enter(source, TrackId::Audio(number), entry, span.end)?;
     packets.skip_to(span.start);

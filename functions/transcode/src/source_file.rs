@@ -5,12 +5,13 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use braidcast_jobs::{Failure, Progress, Source};
+use braidcast_jobs::{Progress, Source};
 use braidcast_storage::BlobReader;
 use bytes::Bytes;
 use futures::future::try_join_all;
 use tokio::runtime::Handle;
 
+use crate::error::{Error, Result};
 use crate::limits::MAX_FETCH_BYTES;
 use crate::renumbering::{HEADER_BYTES, Renumbering};
 
@@ -25,14 +26,14 @@ pub struct SourceFile {
     progress: Progress,
     bytes_read: AtomicU64,
     expected: [AtomicU64; 2],
-    failure: OnceLock<Failure>,
+    failure: OnceLock<Error>,
     /// The last read and where it starts: a segment's sound and its pictures lie among each other.
     latest: Mutex<(u64, Bytes)>,
 }
 
 impl SourceFile {
     /// `store` is the library or, for a piece of a live stream, the state. A piece is small, and is read whole.
-    pub fn open(source: Source, store: Arc<dyn BlobReader>, progress: Progress) -> Result<Arc<Self>, Failure> {
+    pub fn open(source: Source, store: Arc<dyn BlobReader>, progress: Progress) -> Result<Arc<Self>> {
         let (runtime, uploads) = (Handle::current(), source.feed.iter().flat_map(|feed| &feed.uploads));
         let reads = uploads.map(|upload| store.read(&upload.key, None, 0..upload.size));
         let whole = Bytes::from(runtime.block_on(try_join_all(reads))?.concat());
@@ -50,11 +51,11 @@ impl SourceFile {
     }
 
     /// Another source in the same store.
-    pub fn sibling(&self, source: Source) -> Result<Arc<Self>, Failure> {
+    pub fn sibling(&self, source: Source) -> Result<Arc<Self>> {
         Self::open(source, self.store.clone(), self.progress.clone())
     }
 
-    pub fn read(&self, range: Range<u64>) -> Result<Bytes, Failure> {
+    pub fn read(&self, range: Range<u64>) -> Result<Bytes> {
         let range = range.start..range.end.min(self.source.size);
         if range.is_empty() {
             return Ok(Bytes::new());
@@ -73,7 +74,7 @@ impl SourceFile {
         Ok(latest.1.clone())
     }
 
-    fn fetch(&self, range: Range<u64>) -> Result<Bytes, Failure> {
+    fn fetch(&self, range: Range<u64>) -> Result<Bytes> {
         let read = self.runtime.block_on(self.store.read(&self.source.key, Some(&self.source.version), range));
         let bytes = read.map_err(|error| self.failure.get_or_init(|| error.into()).clone())?;
         self.bytes_read.fetch_add(bytes.len() as u64, Relaxed);
@@ -82,7 +83,7 @@ impl SourceFile {
     }
 
     /// A demuxer takes a failed read for damage or the end. This says which it was, and must be asked.
-    pub fn check(&self) -> Result<(), Failure> {
+    pub fn check(&self) -> Result<()> {
         self.failure.get().cloned().map_or(Ok(()), Err)
     }
 
@@ -124,7 +125,7 @@ impl Cursor {
         Self { renumberings: renumberings.into(), ..self }
     }
 
-    fn read_renumbered(&self, range: Range<u64>) -> Result<Bytes, Failure> {
+    fn read_renumbered(&self, range: Range<u64>) -> Result<Bytes> {
         if self.renumberings.is_empty() || range.start >= self.file.source.size {
             return self.file.read(range);
         }
@@ -140,7 +141,7 @@ impl Cursor {
         self.buffer_start..self.buffer_start + self.buffer.len() as u64
     }
 
-    fn fetch(&mut self) -> Result<(), Failure> {
+    fn fetch(&mut self) -> Result<()> {
         self.file.check()?;
         let (at, expected) = (self.position, self.file.expected[0].load(Relaxed)..self.file.expected[1].load(Relaxed));
         if at != self.buffered().end || expected.contains(&self.buffer_start) {

@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use braidcast_jobs::Failure;
 use braidcast_media::SegmentIndex;
 use braidcast_media::text::{Cue, webvtt};
 
+use crate::error::Result;
 use crate::ffmpeg::{Packet, Stamp};
 use crate::index::{TextIndex, TrackId};
 use crate::indexed::Indexed;
@@ -20,7 +20,7 @@ const INTERLEAVED_SECONDS: f64 = 2.0;
 /// For a cue that does not say how long it lasts.
 const USUAL_SECONDS: f64 = 4.0;
 
-pub fn window(source: &Indexed, track: &TextIndex, window: SegmentIndex) -> Result<Vec<u8>, Failure> {
+pub fn window(source: &Indexed, track: &TextIndex, window: SegmentIndex) -> Result<Vec<u8>> {
     let (window, origin) = (source.index.description.grid.for_text().span(window), source.index.origin_seconds);
     let seconds = window.start.as_secs_f64() + origin..window.end.as_secs_f64() + origin;
     let packets = match &track.table {
@@ -38,14 +38,9 @@ pub fn window(source: &Indexed, track: &TextIndex, window: SegmentIndex) -> Resu
 }
 
 /// In an MP4 each sample lasts until the next, and a pause is an empty one.
-fn from_table(
-    source: &Indexed,
-    track: &TextIndex,
-    table: &TablePages,
-    seconds: Range<f64>,
-) -> Result<Vec<Packet>, Failure> {
+fn from_table(source: &Indexed, track: &TextIndex, table: &TablePages, seconds: Range<f64>) -> Result<Vec<Packet>> {
     let pages = (0..table.page_count()).map(|page| page_of(source, table, page));
-    let rows = pages.collect::<Result<Vec<_>, _>>()?.concat();
+    let rows = pages.collect::<Result<Vec<_>>>()?.concat();
     let [from, until] = [seconds.start, seconds.end].map(|seconds| track.time_base.nearest_tick(seconds));
     let ends = rows.iter().skip(1).map(|next| next.pts).chain([track.end_pts.unwrap_or(until)]);
     let wanted = rows.iter().zip(ends).filter(|(row, end)| row.pts < until && *end > from.max(row.pts));
@@ -56,7 +51,7 @@ fn from_table(
 }
 
 /// Subtitles are too sparse to seek by or to stop at, so the pictures, or else the sound, lead the way.
-fn from_demuxer(source: &Indexed, track: &TextIndex, seconds: Range<f64>) -> Result<Vec<Packet>, Failure> {
+fn from_demuxer(source: &Indexed, track: &TextIndex, seconds: Range<f64>) -> Result<Vec<Packet>> {
     let guide = source.track(if source.index.video.is_some() { TrackId::Video } else { TrackId::Audio(0) });
     let [from, until] = [seconds.start - LOOK_BACK_SECONDS, seconds.end + INTERLEAVED_SECONDS]
         .map(|seconds| guide.format.time_base.nearest_tick(seconds));

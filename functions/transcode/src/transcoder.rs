@@ -3,13 +3,14 @@
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use braidcast_jobs::{Data, Effort, Failure, FailureKind, Made, Maker, Part, Progress, Source, Want};
+use braidcast_jobs::{Data, Effort, Failure, Made, Maker, Part, Progress, Source, Want};
 use braidcast_media::live::Examined;
 use braidcast_media::{Bits, Output, Probed};
 use braidcast_storage::{BlobReader, Blobs};
 use rustix::time::{ClockId, clock_gettime};
 use tokio::sync::mpsc::UnboundedSender;
 
+use crate::error::{Error, Result};
 use crate::indexed::Indexed;
 use crate::source_file::SourceFile;
 use crate::video_job::{VideoRound, Warm};
@@ -50,16 +51,16 @@ impl Transcoder {
         self.open.lock().expect("it is only swapped").take()
     }
 
-    fn file(&self, source: Source) -> Result<Arc<SourceFile>, Failure> {
+    fn file(&self, source: Source) -> Result<Arc<SourceFile>> {
         let store: Arc<dyn BlobReader> = if source.feed.is_some() { self.cache.clone() } else { self.library.clone() };
         SourceFile::open(source, store, self.progress.clone())
     }
 
     /// An upload that cannot be played is a finding, not a failure of the job.
-    async fn examine(&self, source: &Source, made: UnboundedSender<Made>) -> Result<Effort, Failure> {
+    async fn examine(&self, source: &Source, made: UnboundedSender<Made>) -> Result<Effort> {
         let (this, upload) = (self.clone(), source.clone());
         let found = match off_the_runtime(move || probe::examine(&this.file(upload)?)).await {
-            Err(Failure { kind: FailureKind::Unplayable, reason }) => Err(reason),
+            Err(Error::Unplayable(reason)) => Err(reason),
             contents => Ok(contents?),
         };
         made.send((Output::Contents, Ok(Examined(found).to_bytes().into()))).ok();
@@ -70,8 +71,8 @@ impl Transcoder {
     async fn with_open<T: Send + 'static>(
         &self,
         source: &Source,
-        work: impl FnOnce(&mut Open) -> Result<T, Failure> + Send + 'static,
-    ) -> Result<T, Failure> {
+        work: impl FnOnce(&mut Open) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let (this, source) = (self.clone(), source.clone());
         off_the_runtime(move || {
             let mut open = match this.take_open() {
@@ -82,7 +83,8 @@ impl Transcoder {
                     Open { source: Arc::new(Indexed::open(this.file(source)?, this.cache)?), warm }
                 }
             };
-            let outcome = work(&mut open)?;
+            // A failed read looks like damage to FFmpeg, so the store's own error goes first.
+            let outcome = work(&mut open).map_err(|error| open.source.file.check().err().unwrap_or(error))?;
             *this.open.lock().expect("it is only swapped") = open.source.file.check().is_ok().then_some(open);
             Ok(outcome)
         })
@@ -92,12 +94,17 @@ impl Transcoder {
 
 #[async_trait]
 impl Maker for Transcoder {
-    async fn fetch(&self, data: &Data) -> Result<(), Failure> {
+    async fn fetch(&self, data: &Data) -> std::result::Result<(), Failure> {
         // For a probe, opening the source is the work itself.
-        if data.part == Part::Index { Ok(()) } else { self.with_open(&data.source, |_| Ok(())).await }
+        if data.part == Part::Index { Ok(()) } else { Ok(self.with_open(&data.source, |_| Ok(())).await?) }
     }
 
-    async fn make(&self, data: &Data, wants: &[Want], made: UnboundedSender<Made>) -> Result<Effort, Failure> {
+    async fn make(
+        &self,
+        data: &Data,
+        wants: &[Want],
+        made: UnboundedSender<Made>,
+    ) -> std::result::Result<Effort, Failure> {
         let began = cpu_seconds();
         if wants.iter().any(|want| want.output == Output::Contents) {
             let effort = self.examine(&data.source, made).await?;
@@ -105,7 +112,8 @@ impl Maker for Transcoder {
         }
         let (part, wants, progress, sender) = (data.part, wants.to_vec(), self.progress.clone(), made.clone());
         let round = self.with_open(&data.source, move |open| {
-            let deliver = |output, bytes: Result<Vec<u8>, Failure>| _ = sender.send((output, bytes.map(Into::into)));
+            let deliver =
+                |output, bytes: Result<Vec<u8>>| _ = sender.send((output, bytes.map(Into::into).map_err(Into::into)));
             let decoded_frames = open.make(part, &wants, &progress, &deliver)?;
             let (file, description) = (&open.source.file, &open.source.index.description);
             let footage = if let Part::Video(segment) = part {
@@ -116,7 +124,7 @@ impl Maker for Transcoder {
             Ok(Effort { decoded_frames, source_bytes: file.take_bytes_read(), cpu_seconds: 0.0, footage })
         });
         let effort = match round.await {
-            Err(Failure { kind: FailureKind::Unplayable, reason }) if part == Part::Index => {
+            Err(Error::Unplayable(reason)) if part == Part::Index => {
                 made.send((Output::Description, Ok(Probed::Unplayable(reason).to_bytes().into()))).ok();
                 Effort::default()
             }
@@ -136,8 +144,8 @@ impl Open {
         part: Part,
         wants: &[Want],
         progress: &Progress,
-        deliver: &(dyn Fn(Output, Result<Vec<u8>, Failure>) + Sync),
-    ) -> Result<u64, Failure> {
+        deliver: &(dyn Fn(Output, Result<Vec<u8>>) + Sync),
+    ) -> Result<u64> {
         let (source, description) = (&self.source, &self.source.index.description);
         let segment = match part {
             Part::Index => {
@@ -150,7 +158,7 @@ impl Open {
             }
             Part::Video(segment) | Part::Audio(segment) if segment.0 < description.grid.segment_count() => segment,
             Part::Text(window) if window.0 < description.grid.for_text().segment_count() => window,
-            _ => return Err(Failure::unplayable("the segment is past its end")),
+            _ => return Err(Error::unplayable("the segment is past its end")),
         };
         let mut to_encode = Vec::new();
         for want in wants {
@@ -167,7 +175,7 @@ impl Open {
                 }
                 (Output::Quality(_), Some(_)) => to_encode.push(*want),
                 (Output::Clip(_), _) if description.video.is_some() => to_encode.push(*want),
-                _ => deliver(want.output, Err(Failure::unplayable("it has no such track or quality"))),
+                _ => deliver(want.output, Err(Error::unplayable("it has no such track or quality"))),
             }
         }
         if to_encode.is_empty() {
@@ -178,10 +186,8 @@ impl Open {
     }
 }
 
-async fn off_the_runtime<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
-) -> Result<T, Failure> {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(Failure::unplayable("it crashed the worker")))
+async fn off_the_runtime<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(Error::internal("a worker panicked")))
 }
 
 fn cpu_seconds() -> f64 {

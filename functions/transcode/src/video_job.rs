@@ -5,10 +5,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
 
-use braidcast_jobs::{Failure, Progress, Want};
+use braidcast_jobs::{Progress, Want};
 use braidcast_media::{Bits, Codec, Encoding, FrameRate, Kbps, Output, SegmentIndex};
 
 use crate::cascade::Cascade;
+use crate::error::Result;
 use crate::ffmpeg::{Encoded, Packet, Picture};
 use crate::frames::Frames;
 use crate::index::{Look, VideoIndex};
@@ -38,7 +39,7 @@ pub struct VideoRound<'a> {
     pub source: &'a Arc<Indexed>,
     pub segment: SegmentIndex,
     pub progress: &'a Progress,
-    pub deliver: &'a (dyn Fn(Output, Result<Vec<u8>, Failure>) + Sync),
+    pub deliver: &'a (dyn Fn(Output, Result<Vec<u8>>) + Sync),
 }
 
 #[derive(Clone, Copy)]
@@ -64,7 +65,7 @@ enum Outcome {
     Starved,
 }
 
-pub fn init_segment(encoding: &Encoding, look: &Look, grid_rate: FrameRate, delay: u32) -> Result<Vec<u8>, Failure> {
+pub fn init_segment(encoding: &Encoding, look: &Look, grid_rate: FrameRate, delay: u32) -> Result<Vec<u8>> {
     let segment =
         recipe::Segment { frames: 0, seconds: 0.0, approach: Approach::Unchecked, threads: 1, delay, stand_in: false };
     let nothing = recipe::video_encoder(encoding, look, &segment)?.finish()?;
@@ -85,7 +86,7 @@ fn placement(
 
 impl VideoRound<'_> {
     /// Delivers every output, or its own failure, unless decoding fails. Each want has an encoding.
-    pub fn run(&self, wants: &[Want], warm: &mut Warm) -> Result<(), Failure> {
+    pub fn run(&self, wants: &[Want], warm: &mut Warm) -> Result<()> {
         let jumped =
             self.segment.0 > 0 && warm.last.is_none_or(|last| !(last.0..=last.0 + 1).contains(&self.segment.0));
         warm.last = Some(self.segment);
@@ -113,7 +114,7 @@ impl VideoRound<'_> {
     }
 
     /// Returns second attempts for the outputs that took too many bits, and delivers the rest.
-    fn pass(&self, attempts: &[Attempt], warm: &mut Warm) -> Result<Vec<Attempt>, Failure> {
+    fn pass(&self, attempts: &[Attempt], warm: &mut Warm) -> Result<Vec<Attempt>> {
         let pixels: u64 = attempts.iter().map(|attempt| attempt.encoding.size.pixels()).sum();
         let queue = (MAX_QUEUED_BYTES / (pixels * 3 / 2)).max(2) as usize;
         let clip_sound = self.clip_sound(attempts)?;
@@ -181,7 +182,7 @@ impl VideoRound<'_> {
         segment: &recipe::Segment,
         pictures: Receiver<Picture>,
         clip_sound: Option<(&Encoded, u32)>,
-    ) -> Result<Outcome, Failure> {
+    ) -> Result<Outcome> {
         let encoding = &attempt.encoding;
         let mut encoder = recipe::video_encoder(encoding, &self.video().look, segment)?;
         for _ in 0..segment.frames {
@@ -206,12 +207,7 @@ impl VideoRound<'_> {
         Ok(Outcome::Delivered { hard: budget::is_hard(encoding, segment, bytes) })
     }
 
-    fn package(
-        &self,
-        attempt: &Attempt,
-        encoded: Encoded,
-        clip_sound: Option<(&Encoded, u32)>,
-    ) -> Result<Vec<u8>, Failure> {
+    fn package(&self, attempt: &Attempt, encoded: Encoded, clip_sound: Option<(&Encoded, u32)>) -> Result<Vec<u8>> {
         let (description, grid) = (&self.source.index.description, &self.source.index.description.grid);
         let Some(rendition) = description.rendition(&attempt.output) else {
             return package::clip(encoded, attempt.encoding.rate, clip_sound);
@@ -226,7 +222,7 @@ impl VideoRound<'_> {
     }
 
     /// The sound that all of the round's clips share, and its sample rate.
-    fn clip_sound(&self, attempts: &[Attempt]) -> Result<Option<(Encoded, u32)>, Failure> {
+    fn clip_sound(&self, attempts: &[Attempt]) -> Result<Option<(Encoded, u32)>> {
         let any_clip = attempts.iter().any(|attempt| matches!(attempt.output, Output::Clip(_)));
         let track = self.source.index.description.audio.first().filter(|_| any_clip);
         track.map(|track| Ok((audio_job::under_pictures(self.source, self.segment)?, track.sample_rate))).transpose()

@@ -1,10 +1,12 @@
 //! The three ports on S3, DynamoDB and Lambda, and the choice between those and the embedded ones.
 
+mod cloudfront;
 mod dynamodb;
 mod https;
 mod invoker;
 mod s3;
 mod sagemaker;
+mod signed;
 mod stores;
 
 use std::time::Duration;
@@ -15,6 +17,7 @@ use aws_config::{BehaviorVersion, SdkConfig};
 use aws_sdk_s3::error::DisplayErrorContext;
 use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
 use braidcast_storage::StoreError;
+pub use cloudfront::CloudFrontSettings;
 pub use dynamodb::DynamoDb;
 pub use https::https_client;
 pub use invoker::Invoker;
@@ -31,7 +34,7 @@ pub fn config_loader() -> aws_config::ConfigLoader {
             aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring)).build_https(),
         )
         .region(RegionProviderChain::default_provider().or_else("us-east-1"))
-        // With all its retries a call ends before a worker takes itself to be hung, and blames the source.
+        // With all its retries a call ends before a worker takes itself to be hung.
         .timeout_config(timeouts.operation_timeout(Duration::from_secs(10)).build())
 }
 

@@ -13,11 +13,15 @@ use aws_sdk_s3::operation::list_objects_v2::ListObjectsV2Output;
 use aws_sdk_s3::presigning::PresigningConfig;
 use braidcast_storage::{BlobInfo, BlobReader, Blobs, Created, Page, Result, StoreError};
 use bytes::Bytes;
+use tokio::sync::Semaphore;
 
 const DOWNLOAD_URL_LIFETIME: Duration = Duration::from_secs(3600);
 /// S3 answers 409 while another conditional write of the key is in flight, and asks for another try.
 const MAX_CREATE_CONFLICTS: u32 = 5;
 const MAX_KEYS_PER_PAGE: usize = 1000;
+
+/// Without a bound, a burst of requests would hold all their blobs in memory before any had been answered.
+static WHOLE_READS: Semaphore = Semaphore::const_new(64);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct S3Location {
@@ -132,6 +136,7 @@ impl BlobReader for S3 {
 #[async_trait]
 impl Blobs for S3 {
     async fn get(&self, key: &str) -> Result<Option<Bytes>> {
+        let _turn = WHOLE_READS.acquire().await;
         match self.client.get_object().bucket(&self.at.bucket).key(self.key(key)).send().await {
             Ok(object) => body(object).await.map(Some),
             Err(error) if error.code() == Some("NoSuchKey") => Ok(None),

@@ -1,15 +1,13 @@
-//! SageMaker's training jobs. Its SDK is the largest of all and this needs one call, so that is signed and sent here.
+//! SageMaker's training jobs.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use aws_config::SdkConfig;
 use aws_config::timeout::TimeoutConfig;
-use aws_credential_types::provider::ProvideCredentials;
-use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
-use aws_sigv4::sign::v4::SigningParams;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use crate::signed::{JSON, SignedPost, region_of};
 use crate::{S3, S3Location};
 
 /// Of the state: where jobs find their input and leave their output.
@@ -75,26 +73,12 @@ impl SageMaker {
             "ResourceConfig": { "InstanceType": training_instance, "InstanceCount": 1, "VolumeSizeInGB": 10 },
             "StoppingCondition": { "MaxRuntimeInSeconds": MOST_RUNNING_SECONDS },
         });
-        self.call("SageMaker.CreateTrainingJob", &request).await
-    }
-
-    async fn call(&self, target: &str, request: &Value) -> Result<()> {
-        let (region, body) = (self.config.region().context("there is no region")?.as_ref(), request.to_string());
+        let region = region_of(&self.config)?;
         let usual = || format!("https://api.sagemaker.{region}.amazonaws.com/");
-        let url = self.settings.sagemaker_endpoint.clone().unwrap_or_else(usual);
-        let provider = self.config.credentials_provider().context("there are no credentials")?;
-        let identity = provider.provide_credentials().await?.into();
-        let signing =
-            SigningParams::builder().identity(&identity).region(region).name("sagemaker").time(SystemTime::now());
-        let headers = [("content-type", "application/x-amz-json-1.1"), ("x-amz-target", target)];
-        let signable = SignableRequest::new("POST", &url, headers.into_iter(), SignableBody::Bytes(body.as_bytes()))?;
-        let (signed, _) = sign(signable, &signing.settings(SigningSettings::default()).build()?.into())?.into_parts();
-        let post = crate::https_client().timeout(PATIENCE).build()?.post(&url).body(body.clone());
-        let post =
-            headers.into_iter().chain(signed.headers()).fold(post, |post, (name, value)| post.header(name, value));
-        let answer = post.send().await.context("cannot reach SageMaker")?;
-        let (status, text) = (answer.status(), answer.text().await?);
-        ensure!(status.is_success(), "SageMaker answered {status}: {text}");
-        Ok(())
+        let url = &self.settings.sagemaker_endpoint.clone().unwrap_or_else(usual);
+        let headers = &[JSON, ("x-amz-target", "SageMaker.CreateTrainingJob")];
+        let call =
+            SignedPost { service: "sagemaker", region, url, headers, body: request.to_string(), patience: PATIENCE };
+        call.send(&self.config).await.map(drop)
     }
 }

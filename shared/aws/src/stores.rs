@@ -1,14 +1,18 @@
 //! Opens the stores that a function is pointed at.
 
-use std::fmt;
-use std::path::PathBuf;
+use std::fs::{self, DirBuilder, Metadata, Permissions};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
+use std::{fmt, io};
 
 use anyhow::{Context, bail, ensure};
 use braidcast_storage::{BlobReader, Blobs, Folder, Records, Sqlite};
 
 use crate::{DynamoDb, S3, S3Location};
+
+const RECORDS_FILE: &str = "records.sqlite";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Location {
@@ -105,10 +109,9 @@ impl State {
     pub async fn open(state: &Location, table: Option<&str>) -> anyhow::Result<Self> {
         match (state, table) {
             (Location::Folder(path), None) => {
-                let blobs = path.join("blobs");
-                let blobs = std::fs::create_dir_all(&blobs).and_then(|()| Folder::open(&blobs));
-                let blobs = blobs.with_context(|| format!("cannot write the state {}", state))?;
-                let records = Arc::new(Sqlite::open(&path.join("records.sqlite"))?);
+                let cannot_write = || format!("cannot write the state {state}");
+                let blobs = open_privately(path).with_context(cannot_write)?;
+                let records = Arc::new(Sqlite::open(&path.join(RECORDS_FILE)).with_context(cannot_write)?);
                 Ok(Self { blobs: Arc::new(blobs.clone()), records: records.clone(), embedded: Some((blobs, records)) })
             }
             (Location::S3(at), Some(table)) => {
@@ -119,4 +122,21 @@ impl State {
             _ => bail!("a state on S3 and a DynamoDB --table go together"),
         }
     }
+}
+
+/// The state holds stream keys, recordings and viewings, so no other user of the machine may read it.
+///
+/// A folder that was there before keeps its own permissions, because it may hold other things too.
+fn open_privately(state: &Path) -> io::Result<Folder> {
+    DirBuilder::new().recursive(true).mode(0o700).create(state.join("blobs"))?;
+    for entry in fs::read_dir(state)? {
+        let entry = entry?;
+        let name = entry.file_name();
+        if name == "blobs" || name.as_encoded_bytes().starts_with(RECORDS_FILE.as_bytes()) {
+            // It fails for a log that has just gone, and for another user's file, which is theirs to protect.
+            let owner_only = |file: Metadata| Permissions::from_mode(file.permissions().mode() & 0o700);
+            fs::metadata(entry.path()).and_then(|file| fs::set_permissions(entry.path(), owner_only(file))).ok();
+        }
+    }
+    Folder::open(&state.join("blobs"))
 }

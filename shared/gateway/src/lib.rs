@@ -9,6 +9,9 @@ use lambda_http::request::RequestContext;
 use lambda_http::tower::ServiceExt;
 use lambda_http::{Request, RequestExt};
 
+/// Set by `infra/edge/pass-request.js`.
+const PATH_HEADER: &str = "x-braidcast-path";
+
 /// The settings of a function that needs no library.
 #[derive(clap::Parser)]
 pub struct FunctionSettings {
@@ -42,18 +45,23 @@ pub async fn run(service: impl Future<Output = anyhow::Result<Router>>) -> Resul
 
 /// Makes an event's request look like the one that the client sent.
 ///
-/// API Gateway undoes the escapes in a path, after which a `%` or `#` in a video's key reads as something else. Its
-/// path parameter is the key as plain text, so the path is built again from that. The gateway's request id is the
-/// one that its own logs and the client know.
+/// API Gateway undoes the escapes in a path, after which a `%`, `#` or `?` in a video's key reads as something else. So
+/// the CDN passes the path on in a header. Without the CDN, it is built again from the route's parameter.
 fn restore_path(mut request: Request) -> Request {
     let Some(RequestContext::ApiGatewayV2(context)) = request.request_context_ref().cloned() else { return request };
+    // The gateway's request id is the one that its own logs and the client know.
     if let Some(id) = context.request_id.and_then(|id| id.parse().ok()) {
         request.headers_mut().insert("x-request-id", id);
     }
-    let start = context.route_key.as_deref().and_then(|route| route.split_once(' ')?.1.strip_suffix("{path+}"));
-    if let Some((start, rest)) = start.zip(request.path_parameters().first("path")) {
-        let uri = format!("{start}{}?{}", escape_path(rest), request.query_string_parameters().to_query_string());
-        if let Ok(uri) = uri.parse() {
+    let start = context.route_key.as_deref().and_then(|route| route.split_once(' ')?.1.strip_suffix("{proxy+}"));
+    if let Some((start, rest)) = start.zip(request.path_parameters().first("proxy")) {
+        let as_sent = request.headers().get(PATH_HEADER).and_then(|path| path.to_str().ok());
+        // Anyone can send the header, so it must not lead out of the route that the gateway chose.
+        let path = match as_sent.filter(|path| path.starts_with(start)) {
+            Some(path) => path.to_owned(),
+            None => format!("{start}{}", escape_path(rest)),
+        };
+        if let Ok(uri) = format!("{path}?{}", request.query_string_parameters().to_query_string()).parse() {
             *request.uri_mut() = uri;
         }
     }

@@ -7,13 +7,14 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use url::Url;
 
+use crate::limits::MIN_SECRET_BYTES;
 use crate::{DEFAULT_TOKEN_LIFETIME, Keys, Problem, Scope};
 
 /// Not `Debug`, so that it cannot reach a log.
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Access")]
 pub struct AccessSettings {
-    /// The API key, which also signs viewer tokens. Without one, only this machine is served
+    /// The API key, which also signs viewer tokens: 16 bytes or more. Without one, only this machine is served
     #[arg(long, env = "BRAIDCAST_SECRET", hide_env_values = true, value_name = "TEXT")]
     pub secret: Option<String>,
 
@@ -48,9 +49,15 @@ impl Access {
     pub fn new(settings: &AccessSettings) -> Result<Self, &'static str> {
         // A template that has no previous secret sets the variable empty, and an empty key must sign nothing.
         let previous = settings.previous_secret.as_deref().filter(|secret| !secret.is_empty());
+        if previous.is_some_and(|secret| secret.len() < MIN_SECRET_BYTES) {
+            return Err("the previous secret is under 16 bytes, so anyone could forge its tokens: leave it out");
+        }
         let keys = match settings.secret.as_deref() {
+            Some(secret) if secret.len() < MIN_SECRET_BYTES => {
+                return Err("the secret is under 16 bytes, and could be guessed: make one with `openssl rand -hex 32`");
+            }
             Some(secret) if secret.trim() != secret => return Err("the secret starts or ends with white space"),
-            Some(secret) => Some(Arc::new(Keys::new(secret, previous).ok_or("the secret is empty")?)),
+            Some(secret) => Some(Arc::new(Keys::new(secret, previous))),
             None if settings.public_url.is_some() => {
                 return Err("--public-url needs --secret: a proxy opens the server to others");
             }

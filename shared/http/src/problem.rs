@@ -1,12 +1,9 @@
 use axum::Json;
-use axum::body::Bytes;
-use axum::extract::rejection::{BytesRejection, JsonRejection, PathRejection, QueryRejection};
-use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::extract::FromRequestParts;
+use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use braidcast_storage::StoreError;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 /// An error as RFC 9457 describes it. A 4xx is the caller's to fix; a 503 is worth trying again.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
@@ -43,12 +40,6 @@ impl Problem {
     }
 }
 
-impl From<StoreError> for Problem {
-    fn from(error: StoreError) -> Self {
-        Self::unavailable(error)
-    }
-}
-
 impl std::fmt::Display for Problem {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str(&self.detail)
@@ -76,23 +67,6 @@ impl IntoResponse for Problem {
     }
 }
 
-/// A JSON request body, refused with a [`Problem`].
-pub struct Body<T>(pub T);
-
-impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
-    type Rejection = Problem;
-
-    /// Keeping track of where it is, so as to name a wrong field, doubles the time of parsing. So that is a second try.
-    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
-        if request.headers().get(header::CONTENT_TYPE).is_none_or(|kind| kind != "application/json") {
-            return Ok(Self(Json::from_request(request, state).await?.0));
-        }
-        let bytes = Bytes::from_request(request, state).await?;
-        let quick = str::from_utf8(&bytes).ok().and_then(|text| serde_json::from_str(text).ok());
-        Ok(Self(quick.map_or_else(|| Json::from_bytes(&bytes).map(|Json(body)| body), Ok)?))
-    }
-}
-
 /// A query string, refused with a [`Problem`].
 #[derive(FromRequestParts)]
 #[from_request(via(axum::extract::Query), rejection(Problem))]
@@ -113,4 +87,4 @@ macro_rules! from_rejections {
     )*};
 }
 
-from_rejections!(BytesRejection, JsonRejection, PathRejection, QueryRejection);
+from_rejections!(JsonRejection, PathRejection, QueryRejection);

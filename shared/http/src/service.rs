@@ -1,13 +1,15 @@
 //! What happens around every request, in a server and on Lambda alike.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::Router;
-use axum::extract::{DefaultBodyLimit, MatchedPath, Request, State};
+use axum::extract::{MatchedPath, Request, State};
 use axum::http::{HeaderName, HeaderValue, Method, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use axum::{Extension, Router};
+use braidcast_storage::Blobs;
 use braidcast_telemetry::metrics::Metric;
 use tower_http::cors::{Any, CorsLayer};
 use tracing::Instrument;
@@ -15,7 +17,8 @@ use utoipa::PartialSchema;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
 
-use crate::limits::{MAX_BODY_BYTES, MAX_REQUEST_ID_BYTES};
+use crate::json::UntilAnswered;
+use crate::limits::MAX_REQUEST_ID_BYTES;
 use crate::{Access, Operator, Problem, loopback};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -24,13 +27,12 @@ const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 pub fn service(routes: Router, access: &Access, api: OpenApi) -> Router {
     let describe = get(|_: Operator| async { axum::Json(completed(api)) }).with_state(access.clone());
     let routes = routes
-        .route("/healthz", get(async || "ready\n"))
+        .route("/healthz", get(health))
         .route("/openapi.json", describe)
         .fallback(async || Problem::not_found("there is no such route"))
         .method_not_allowed_fallback(async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "the route takes other methods")
         })
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(middleware::from_fn_with_state(access.clone(), around));
     if access.keys().is_none() {
         return routes;
@@ -39,11 +41,28 @@ pub fn service(routes: Router, access: &Access, api: OpenApi) -> Router {
     let cors = CorsLayer::new()
         .allow_origin(Any)
         .allow_methods([Method::GET, Method::POST, Method::DELETE])
-        .allow_headers([header::AUTHORIZATION, header::CONTENT_TYPE, header::RANGE])
+        .allow_headers([
+            header::AUTHORIZATION,
+            header::CONTENT_TYPE,
+            header::RANGE,
+            header::IF_RANGE,
+            header::IF_NONE_MATCH,
+        ])
         .expose_headers(Any)
         .vary([])
         .max_age(Duration::from_secs(7200));
     routes.layer(cors)
+}
+
+/// As an extension of the service, it makes `/healthz` say when this store has no room for uploads.
+#[derive(Clone)]
+pub struct Health(pub Arc<dyn Blobs>);
+
+async fn health(store: Option<Extension<Health>>) -> Result<&'static str, Problem> {
+    if let Some(Extension(Health(blobs))) = store {
+        blobs.make_room(0).await.map_err(|error| Problem::new(StatusCode::SERVICE_UNAVAILABLE, error))?;
+    }
+    Ok("ready\n")
 }
 
 /// Adds what is true of every operation: the bearer token, and the form of errors.
@@ -62,8 +81,12 @@ fn completed(mut api: OpenApi) -> OpenApi {
     api
 }
 
-async fn around(State(access): State<Access>, request: Request, next: Next) -> Response {
+async fn around(State(access): State<Access>, mut request: Request, next: Next) -> Response {
     let began = Instant::now();
+    let body_memory = UntilAnswered::default();
+    if request.method() == Method::POST {
+        request.extensions_mut().insert(body_memory.clone());
+    }
     let offered = request.headers().get(REQUEST_ID).filter(|id| id.len() <= MAX_REQUEST_ID_BYTES).cloned();
     let id = offered.unwrap_or_else(|| format!("{:016x}", fastrand::u64(..)).parse().expect("hex fits a header"));
     // The route's pattern and never the path, which can hold a token.

@@ -62,19 +62,14 @@ fn refuse(why: &str) -> Problem {
 }
 
 impl Keys {
-    /// `None` if a secret is empty.
-    pub(crate) fn new(secret: &str, previous: Option<&str>) -> Option<Self> {
+    pub(crate) fn new(secret: &str, previous: Option<&str>) -> Self {
         let key = |secret: &str| {
             let digest: [u8; 32] = Sha256::digest(secret).into();
-            let signing = EncodingKey::from_secret(secret.as_bytes()).ok()?;
-            Some(Key {
-                id: hex::encode(&digest[..4]),
-                digest,
-                signing,
-                checking: DecodingKey::from_secret(secret.as_bytes()).ok()?,
-            })
+            let signing = EncodingKey::from_secret(secret.as_bytes()).expect("the secret is not empty");
+            let checking = DecodingKey::from_secret(secret.as_bytes()).expect("the secret is not empty");
+            Key { id: hex::encode(&digest[..4]), digest, signing, checking }
         };
-        [secret].into_iter().chain(previous).map(key).collect::<Option<_>>().map(Self)
+        Self([secret].into_iter().chain(previous).map(key).collect())
     }
 
     pub fn sign(&self, scope: Scope, lifetime: Duration) -> Token {

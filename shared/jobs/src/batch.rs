@@ -1,11 +1,12 @@
 //! The record of one data signature, and every change that may be made to it. Time and names are passed in.
 
 use braidcast_media::Output;
-use braidcast_storage::{StoreError, WallTime};
+use braidcast_storage::WallTime;
 use serde::{Deserialize, Serialize};
 
-use crate::limits::{FAILURE_MEMORY, MAX_ATTEMPTS, MAX_OUTPUTS_PER_JOB, OUTAGE_MEMORY};
-use crate::{Data, Forecast, Planner, Timing};
+use crate::limits::{MAX_OUTPUTS_PER_JOB, QUIET_ATTEMPTS};
+use crate::setback::Setback;
+use crate::{Data, Failure, Forecast, Planner, Timing};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JobId(pub u32);
@@ -23,46 +24,6 @@ pub struct Want {
     pub read_ahead: u32,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-#[error("{reason}")]
-pub struct Failure {
-    pub kind: FailureKind,
-    pub reason: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum FailureKind {
-    /// The source was replaced or deleted.
-    Gone,
-    /// The source, or the output asked of it, breaks the decoder or the encoder.
-    Unplayable,
-    /// The store will not let the source be read, as things stand.
-    Refused,
-    /// Our side is at fault.
-    Outage,
-}
-
-impl Failure {
-    pub fn unplayable(reason: impl std::fmt::Display) -> Self {
-        Self { kind: FailureKind::Unplayable, reason: reason.to_string() }
-    }
-
-    pub(crate) fn worker_died() -> Self {
-        Self::unplayable("it crashed or hung the worker")
-    }
-}
-
-impl From<StoreError> for Failure {
-    fn from(error: StoreError) -> Self {
-        let kind = match error {
-            StoreError::Gone(_) => FailureKind::Gone,
-            StoreError::Refused { .. } => FailureKind::Refused,
-            StoreError::Unavailable(_) => FailureKind::Outage,
-        };
-        Self { kind, reason: error.to_string() }
-    }
-}
-
 /// Where a want stands once it has been asked for.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Standing {
@@ -74,7 +35,7 @@ pub enum Standing {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Batch {
     jobs: Vec<Job>,
-    given_up: Vec<GivenUp>,
+    setbacks: Vec<Setback>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -91,7 +52,7 @@ struct Job {
 enum Hold {
     Starting { generation: u8, deadline: WallTime },
     Leased { worker: WorkerId, until: WallTime },
-    Abandoned(Failure),
+    Abandoned { failure: Failure, at: WallTime },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,15 +60,6 @@ struct Member {
     want: Want,
     running: bool,
     failed_attempts: u8,
-    /// One of those was not the source's fault, so nothing is proved against it.
-    excused: bool,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-struct GivenUp {
-    output: Output,
-    failure: Failure,
-    until: WallTime,
 }
 
 /// What asking did, for the caller to act on once the batch is stored.
@@ -139,7 +91,7 @@ impl Asker<'_> {
 
 impl Batch {
     pub fn is_empty(&self) -> bool {
-        self.jobs.is_empty() && self.given_up.is_empty()
+        self.jobs.is_empty() && self.setbacks.is_empty()
     }
 
     /// Lists each want, merging it into a job where it can. Joining a listed task changes nothing, unless it asks
@@ -148,23 +100,18 @@ impl Batch {
         let mut asked = Asked::default();
         self.recover(asker, &mut asked);
         let awaited_before: Vec<JobId> = self.awaited_starts().collect();
+        let mut grown = Vec::new();
         for want in wants {
-            let mut listed = self.jobs.iter_mut().flat_map(|job| &mut job.members);
-            let standing = if let Some(given_up) = self.given_up.iter().find(|each| each.output == want.output) {
-                Standing::Failed(given_up.failure.clone())
-            } else if let Some(member) = listed.find(|member| member.want.output == want.output) {
-                member.want.due = member.want.due.or(want.due);
-                member.want.read_ahead = member.want.read_ahead.max(want.read_ahead);
-                Standing::Joined
-            } else {
-                self.place(
-                    Member { want: *want, running: false, failed_attempts: 0, excused: false },
-                    asker,
-                    &mut asked,
-                );
+            let standing = self.join(want, asker.now).unwrap_or_else(|| {
+                let member = Member { want: *want, running: false, failed_attempts: self.take_setback(want) };
+                grown.push(self.place(member, asker, &mut asked));
                 Standing::Added
-            };
+            });
             asked.standings.push(standing);
+        }
+        for job in self.jobs.iter_mut().filter(|job| grown.contains(&job.id)) {
+            let outputs: Vec<Output> = job.members.iter().map(|member| member.want.output).collect();
+            job.forecast = asker.planner.forecast(&outputs).or(job.forecast.take());
         }
         asked.to_hurry = self
             .awaited_starts()
@@ -173,13 +120,31 @@ impl Batch {
         asked
     }
 
+    /// Returns `None` if the task is neither in a job nor pausing after a failure.
+    fn join(&mut self, want: &Want, now: WallTime) -> Option<Standing> {
+        if let Some(setback) = self.setbacks.iter().find(|each| each.output == want.output && now < each.retry_at) {
+            return Some(setback.reported.clone().map_or(Standing::Joined, Standing::Failed));
+        }
+        let mut members = self.jobs.iter_mut().flat_map(|job| &mut job.members);
+        let member = members.find(|member| member.want.output == want.output)?;
+        member.want.due = member.want.due.or(want.due);
+        member.want.read_ahead = member.want.read_ahead.max(want.read_ahead);
+        Some(Standing::Joined)
+    }
+
+    /// Returns how often the task has failed.
+    fn take_setback(&mut self, want: &Want) -> u8 {
+        let taken = self.setbacks.extract_if(.., |setback| setback.output == want.output);
+        taken.last().map_or(0, |setback| setback.failed_attempts)
+    }
+
     fn awaited_starts(&self) -> impl Iterator<Item = JobId> {
         let awaited = |job: &&Job| job.members.iter().any(|member| member.want.due.is_some());
         self.jobs.iter().filter(|job| matches!(job.hold, Hold::Starting { .. })).filter(awaited).map(|job| job.id)
     }
 
     /// Into a job with room that the planner lets it join, by preference one that already makes the same pictures.
-    fn place(&mut self, member: Member, asker: &mut Asker, asked: &mut Asked) {
+    fn place(&mut self, member: Member, asker: &mut Asker, asked: &mut Asked) -> JobId {
         let alone = member.failed_attempts > 0;
         let operation = |member: &Member| asker.data.operation_signature(&member.want.output);
         let wants = |job: &Job| job.members.iter().map(|member| member.want).collect::<Vec<_>>();
@@ -195,13 +160,12 @@ impl Batch {
                 }
             };
         job.members.push(member);
-        let outputs: Vec<Output> = job.members.iter().map(|member| member.want.output).collect();
-        job.forecast = asker.planner.forecast(&outputs).or(job.forecast.take());
+        job.id
     }
 
     fn recover(&mut self, asker: &mut Asker, asked: &mut Asked) {
         let now = asker.now;
-        self.given_up.retain(|each| each.until > now);
+        self.setbacks.retain(|setback| !setback.is_forgotten(now));
         let mut failed = Vec::new();
         for mut job in std::mem::take(&mut self.jobs) {
             match job.hold {
@@ -212,36 +176,27 @@ impl Batch {
                     asked.recoveries.push("late");
                     self.jobs.push(job);
                 }
-                Hold::Leased { until, .. } if until <= now => failed.push((job.members, Failure::worker_died())),
-                Hold::Abandoned(failure) => failed.push((job.members, failure)),
+                Hold::Leased { until, .. } if until <= now => failed.push((job.members, Failure::worker_died(), until)),
+                Hold::Abandoned { failure, at } => failed.push((job.members, failure, at)),
                 _ => self.jobs.push(job),
             }
         }
-        for (members, failure) in failed {
+        for (members, failure, at) in failed {
             asked.recoveries.push("failed");
-            self.retry(members, &failure, asker, asked);
+            self.set_back(members, &failure, at, asked);
         }
     }
 
-    fn retry(&mut self, members: Vec<Member>, failure: &Failure, asker: &mut Asker, asked: &mut Asked) {
+    /// Whoever still wants one of a failed job's tasks lists it again, once its pause is over.
+    fn set_back(&mut self, members: Vec<Member>, failure: &Failure, at: WallTime, asked: &mut Asked) {
         // A job that failed before its first round failed at the fetch, which was for all of them.
-        let in_round = members.iter().any(|member| member.running);
-        for mut member in members.into_iter().filter(|member| member.want.due.is_some()) {
-            member.failed_attempts += u8::from(member.running || !in_round);
-            member.running = false;
-            member.excused |= failure.kind == FailureKind::Outage;
-            if member.failed_attempts < MAX_ATTEMPTS {
-                self.place(member, asker, asked);
-                continue;
+        let was_in_round = members.iter().any(|member| member.running);
+        for member in members.into_iter().filter(|member| member.running || !was_in_round) {
+            let setback = Setback::after(member.want.output, member.failed_attempts.saturating_add(1), failure, at);
+            if setback.reported.is_some() && setback.failed_attempts <= QUIET_ATTEMPTS {
+                asked.recoveries.push("given_up");
             }
-            let kind = if member.excused { FailureKind::Outage } else { failure.kind };
-            let memory = if kind == FailureKind::Unplayable { FAILURE_MEMORY } else { OUTAGE_MEMORY };
-            self.given_up.push(GivenUp {
-                output: member.want.output,
-                failure: Failure { kind, ..failure.clone() },
-                until: asker.now + memory,
-            });
-            asked.recoveries.push("given_up");
+            self.setbacks.push(setback);
         }
     }
 
@@ -283,14 +238,14 @@ impl Batch {
     }
 
     /// Leaves what is not `done` for the next waiter to retry. `worker` is `None` when its death is being reported.
-    pub fn abandon(&mut self, id: JobId, worker: Option<WorkerId>, done: &[Output], failure: &Failure) {
+    pub fn abandon(&mut self, id: JobId, worker: Option<WorkerId>, done: &[Output], failure: &Failure, now: WallTime) {
         let job = match worker {
             Some(worker) => self.held(id, worker),
-            None => self.job(id).filter(|job| !matches!(job.hold, Hold::Abandoned(_))),
+            None => self.job(id).filter(|job| !matches!(job.hold, Hold::Abandoned { .. })),
         };
         if let Some(job) = job {
             job.members.retain(|member| !done.contains(&member.want.output));
-            job.hold = Hold::Abandoned(failure.clone());
+            job.hold = Hold::Abandoned { failure: failure.clone(), at: now };
         }
     }
 

@@ -1,15 +1,11 @@
 use std::sync::Arc;
-use std::time::Duration;
 
-use braidcast_storage::{RecordKey, Records, Result, StoreError, Swapped, WallTime};
+use braidcast_storage::{RecordKey, Records, Result, WallTime, Write, update};
 use braidcast_telemetry::metrics::Metric;
 
 use crate::batch::{Asked, Asker};
-use crate::limits::FAILURE_MEMORY;
+use crate::limits::VERDICT_MEMORY;
 use crate::{Batch, Data, JobId, Planner, Timing, Want};
-
-/// Every conflict is someone else's progress, so only a broken store gets this far.
-const MAX_CONFLICTS: u32 = 64;
 
 pub type Clock = Arc<dyn Fn() -> WallTime + Send + Sync>;
 
@@ -26,32 +22,30 @@ impl Board {
         Self { records, timing, clock: Arc::new(WallTime::now) }
     }
 
-    /// Applies `change` by compare-and-swap, as often as it takes. A change that changes nothing costs one read.
+    pub fn now(&self) -> WallTime {
+        (self.clock)()
+    }
+
+    /// Applies `change` by compare-and-swap. A change that changes nothing costs one read.
     pub(crate) async fn update<T>(&self, data: &Data, mut change: impl FnMut(&mut Batch, WallTime) -> T) -> Result<T> {
-        let key = RecordKey { partition: format!("batch/{}", data.signature()), name: "batch".into() };
-        for conflicts in 0..MAX_CONFLICTS {
-            let record = self.records.get(&key).await?;
-            let revision = record.as_ref().map(|record| record.revision);
+        let key = RecordKey::new(format!("batch/{}", data.signature()), "batch");
+        let decide = |stored: Option<&[u8]>| {
             // A batch only says who is busy. One that cannot be read is as good as none, and is written over.
-            let before: Batch = record.and_then(|record| postcard::from_bytes(&record.value).ok()).unwrap_or_default();
-            let (mut batch, now) = (before.clone(), (self.clock)());
+            let before: Batch = stored.and_then(|bytes| postcard::from_bytes(bytes).ok()).unwrap_or_default();
+            let mut batch = before.clone();
+            let now = self.now();
             let outcome = change(&mut batch, now);
-            let swapped = match revision {
-                _ if batch == before => Swapped::Done,
-                Some(revision) if batch.is_empty() => self.records.delete(&key, revision).await?,
-                _ => {
-                    let value = postcard::to_stdvec(&batch).expect("plain data serializes");
-                    self.records.swap(&key, revision, value, Some(now + 2 * FAILURE_MEMORY)).await?
-                }
+            let write = if batch == before {
+                Write::Nothing
+            } else if batch.is_empty() {
+                Write::Delete
+            } else {
+                let value = postcard::to_stdvec(&batch).expect("plain data serializes");
+                Write::Put { value, expires: Some(now + 2 * VERDICT_MEMORY) }
             };
-            if swapped == Swapped::Done {
-                return Ok(outcome);
-            }
-            if conflicts > 1 {
-                tokio::time::sleep(Duration::from_millis(fastrand::u64(0..=conflicts.into()))).await;
-            }
-        }
-        Err(StoreError::unavailable("a batch kept changing under every write"))
+            Ok((write, outcome))
+        };
+        update(&*self.records, &key, decide).await
     }
 
     /// Lists the wants. The caller must launch the new jobs: nobody else will, until their start deadline.

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use braidcast_media::Output;
 use braidcast_storage::{Blobs, StoreError};
+use bytes::Bytes;
 use futures::future::try_join_all;
 use tokio::sync::broadcast;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -25,6 +27,14 @@ pub enum WaitError {
     Store(#[from] StoreError),
 }
 
+/// How a viewer came by a segment.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum How {
+    Started,
+    Joined,
+    Cached,
+}
+
 #[derive(Clone)]
 pub struct Dispatcher {
     pub board: Board,
@@ -33,6 +43,29 @@ pub struct Dispatcher {
 }
 
 impl Dispatcher {
+    /// A task that someone needs within `time`.
+    pub fn awaited(&self, output: Output, time: Duration, read_ahead: u32) -> Want {
+        Want { output, due: Some(self.board.now() + time), read_ahead }
+    }
+
+    /// Obtains the wants, and returns the bytes of the first.
+    pub async fn fetch(
+        &self,
+        data: &Data,
+        wants: &[Want],
+        planner: &dyn Planner,
+        deadline: Instant,
+    ) -> Result<(Bytes, How), WaitError> {
+        // It may be evicted between being stored and being read.
+        while Instant::now() < deadline {
+            let added = self.obtain(data, wants, planner, deadline).await?;
+            if let Some(bytes) = self.blobs.get(&data.blob_key(&wants[0].output)).await? {
+                return Ok((bytes, if added { How::Started } else { How::Joined }));
+            }
+        }
+        Err(WaitError::NotYet)
+    }
+
     /// Waits until every output that is due is in the blob store. Returns whether this caller added any of the tasks.
     ///
     /// Giving up, or being dropped, cancels nothing: the job goes on, and the next caller joins it.
@@ -51,7 +84,9 @@ impl Dispatcher {
                 match self.poll(data, &mut missing, planner, &mut added).await {
                     Ok(()) if missing.is_empty() => return Ok(()),
                     Ok(()) => setback = WaitError::NotYet,
-                    Err(WaitError::Store(passing @ StoreError::Unavailable(_))) => setback = passing.into(),
+                    Err(WaitError::Store(passing @ (StoreError::Unavailable(_) | StoreError::Full))) => {
+                        setback = passing.into()
+                    }
                     Err(lasting) => return Err(lasting),
                 }
                 timeout(pause.mul_f64(0.5 + fastrand::f64()), hear(&mut news, signature)).await.ok();

@@ -2,6 +2,7 @@
 
 use braidcast_media::FrameRate;
 use braidcast_media::live::Place;
+use braidcast_storage::WallTime;
 use serde::{Deserialize, Serialize};
 
 use crate::Source;
@@ -28,9 +29,23 @@ pub enum Role {
     /// It has just come, and is only to be examined.
     Arrival,
     /// The first piece of a recording of this frame rate. Its probe fixes the renditions for all the others.
-    Opening(FrameRate),
+    Opening {
+        recording: WallTime,
+        rate: FrameRate,
+    },
     Piece {
         opening: Source,
         place: Place,
     },
+}
+
+impl Role {
+    /// The id of the recording that the piece belongs to.
+    pub fn recording(&self) -> Option<WallTime> {
+        match self {
+            Self::Arrival => None,
+            Self::Opening { recording, .. } => Some(*recording),
+            Self::Piece { opening, .. } => opening.feed.as_ref()?.role.recording(),
+        }
+    }
 }

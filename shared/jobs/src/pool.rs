@@ -17,12 +17,14 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::broadcast;
 
 use crate::limits::{MAX_QUEUE_WAIT, MAX_QUEUED_PER_WORKER};
-use crate::{Board, Data, Failure, FailureKind, Launcher, NotLaunched, Round, Signature, Ticket};
+use crate::{Board, Data, Failure, Launcher, NotLaunched, Round, Signature, Ticket};
 
 /// Enough for a first viewer's picture and sound. The rest start when they are needed.
 const STARTED_AT_ONCE: usize = 2;
 /// Workers that read-ahead leaves idle, so that a viewer never waits for a film to be prepared.
 const KEPT_FOR_VIEWERS: usize = 1;
+/// In a cluster, a hurried ticket may belong to another server and never come.
+const REMEMBERED_HURRIES: usize = 256;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum WorkerMessage {
@@ -53,11 +55,32 @@ struct State {
     queue: VecDeque<Ticket>,
     /// Read-ahead that nobody waits for yet. It runs when the queue is empty.
     speculation: VecDeque<Ticket>,
+    /// Read-ahead that a viewer has joined, but whose ticket is still with the worker that listed it.
+    hurried: VecDeque<Ticket>,
     /// A running mean of how long a job holds its worker, in which no one slow job counts for much.
     usual_job: Duration,
 }
 
 impl State {
+    fn hurry(&mut self, ticket: &Ticket) {
+        if let Some(at) = self.speculation.iter().position(|queued| queued == ticket) {
+            self.queue.extend(self.speculation.remove(at));
+            return;
+        }
+        if self.hurried.len() == REMEMBERED_HURRIES {
+            self.hurried.pop_front();
+        }
+        self.hurried.push_back(ticket.clone());
+    }
+
+    fn take_successor(&mut self, ticket: Ticket) {
+        if self.hurried.contains(&ticket) {
+            self.queue.push_back(ticket);
+        } else {
+            self.speculation.push_back(ticket);
+        }
+    }
+
     /// Each worker may always have one job waiting, however slow jobs are.
     fn is_overloaded(&self, workers: usize) -> bool {
         let turns = self.queue.len() / workers;
@@ -136,14 +159,16 @@ impl Pool {
         let began = Instant::now();
         let finished = match process.map_or_else(|| Process::start((self.0.command)()), Ok) {
             Ok(process) => self.converse(process, &ticket).await.ok_or_else(Failure::worker_died),
-            Err(cause) => {
-                Err(Failure { kind: FailureKind::Outage, reason: NotLaunched(cause.to_string()).to_string() })
-            }
+            Err(cause) => Err(Failure::internal(NotLaunched(cause.to_string()))),
         };
         if let Err(failure) = &finished {
             tracing::warn!(video = ticket.data.source.key, part = ?ticket.data.part, %failure, "lost a worker");
             // The lease would say so too, but seconds later.
-            self.0.board.update(&ticket.data, |batch, _| batch.abandon(ticket.job, None, &[], failure)).await.ok();
+            self.0
+                .board
+                .update(&ticket.data, |batch, now| batch.abandon(ticket.job, None, &[], failure, now))
+                .await
+                .ok();
             self.0.news.send(ticket.data.signature()).ok();
         }
         let mut state = self.state();
@@ -151,7 +176,7 @@ impl Pool {
         state.usual_job = (state.usual_job * 7 + began.elapsed().min(MAX_QUEUE_WAIT)) / 8;
         if let Ok((process, successors)) = finished {
             state.idle.push(process);
-            state.speculation.extend(successors);
+            successors.into_iter().for_each(|ticket| state.take_successor(ticket));
         }
         self.dispatch(&mut state);
     }
@@ -188,11 +213,8 @@ impl Launcher for Pool {
 
     fn hurry(&self, ticket: &Ticket) {
         let mut state = self.state();
-        if let Some(at) = state.speculation.iter().position(|queued| queued == ticket) {
-            state.speculation.remove(at);
-            state.queue.push_back(ticket.clone());
-            self.dispatch(&mut state);
-        }
+        state.hurry(ticket);
+        self.dispatch(&mut state);
     }
 
     fn has_room(&self) -> bool {
@@ -201,5 +223,23 @@ impl Launcher for Pool {
 
     fn news(&self) -> Option<broadcast::Receiver<Signature>> {
         Some(self.0.news.subscribe())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::JobId;
+    use crate::task::tests::data;
+
+    #[test]
+    fn a_viewer_who_joins_read_ahead_is_served_first_whether_or_not_the_pool_has_its_ticket() {
+        let [early, late, unwatched] = [1, 2, 3].map(|id| Ticket { data: data(), job: JobId(id) });
+        let mut state = State::default();
+        state.hurry(&early);
+        [&early, &late, &unwatched].into_iter().for_each(|ticket| state.take_successor(ticket.clone()));
+        state.hurry(&late);
+        assert_eq!(state.queue, [early, late]);
+        assert_eq!(state.speculation, [unwatched]);
     }
 }

@@ -3,12 +3,10 @@
 use std::sync::Arc;
 
 use braidcast_media::{Ladder, Output, RECIPE, SegmentIndex};
+use braidcast_storage::{CACHE_PREFIX, WallTime};
 use serde::{Deserialize, Serialize};
 
 use crate::{Feed, Role, Signature, Upload};
-
-/// Everything under this prefix can be made again, so it may be evicted.
-pub const CACHE_PREFIX: &str = "cache/";
 
 /// One version of a file in the library, or a piece of a live stream, and the ladder that it is offered in.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,12 +44,21 @@ impl Source {
         format!("{CACHE_PREFIX}{}/", Signature::of(&key).short())
     }
 
+    /// Where everything made from one recording of a stream lies. With `None`, what was found in its waiting uploads.
+    pub fn recording_cache_prefix(key: &str, recording: Option<WallTime>) -> String {
+        format!("{}{}/", Self::cache_prefix(key), recording.map_or(0, |id| id.0))
+    }
+
     pub fn edition_prefix(&self) -> String {
         self.prefix_of(self.edition())
     }
 
     fn prefix_of(&self, edition: Signature) -> String {
-        format!("{}{}/", Self::cache_prefix(&self.key), edition.short())
+        let folder = match &self.feed {
+            Some(feed) => Self::recording_cache_prefix(&self.key, feed.role.recording()),
+            None => Self::cache_prefix(&self.key),
+        };
+        format!("{folder}{}/", edition.short())
     }
 
     pub fn blob_key(&self, name: impl std::fmt::Display) -> String {
@@ -117,6 +124,11 @@ pub struct Data {
 }
 
 impl Data {
+    /// What a segment of `output` is made from.
+    pub fn of(source: &Source, output: &Output, segment: u32) -> Self {
+        Self { source: source.clone(), part: Part::of(output, SegmentIndex(segment)) }
+    }
+
     /// Equal for tasks that can share a fetch and a decode.
     pub fn signature(&self) -> Signature {
         Signature::of(&(self.source.edition(), self.part))

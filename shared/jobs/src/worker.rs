@@ -98,8 +98,9 @@ impl Worker {
         if let Some(failure) = failure {
             tracing::warn!(video = ticket.data.source.key, part = ?ticket.data.part, %failure, "a job failed");
             // If this write fails too, the lease says the same a moment later.
-            let abandon =
-                self.board.update(&ticket.data, |batch, _| batch.abandon(ticket.job, Some(id), &run.done, &failure));
+            let abandon = self
+                .board
+                .update(&ticket.data, |batch, now| batch.abandon(ticket.job, Some(id), &run.done, &failure, now));
             abandon.await.ok();
             (self.tell)(WorkerMessage::News(ticket.data.signature()));
         }
@@ -216,7 +217,7 @@ impl Run<'_> {
         let (video, outputs, forecast) =
             (Signature::of(&round.data.source.key).short(), round.outputs.clone(), self.forecast.clone());
         let event = JobEvent { video, footage, outputs, forecast, cpu_seconds, seconds, decoded_frames };
-        if let Err(error) = EventLog(board.records.clone()).append((board.clock)(), event).await {
+        if let Err(error) = EventLog(board.records.clone()).append(board.now(), event).await {
             tracing::warn!(%error, "could not log a job");
         }
     }

@@ -23,4 +23,4 @@ pub use units::{FrameRate, Kbps, Size};
 
 /// Raise this whenever the same source and parameters would give other bytes, or a cached format changes.
 /// It is part of every signature and every URL below the master playlist, so nothing stale is ever read.
-pub const RECIPE: u32 = 3;
+pub const RECIPE: u32 = 4;

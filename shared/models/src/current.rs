@@ -2,6 +2,7 @@ use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
 use anyhow::Result;
+use tokio::runtime::Handle;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
@@ -36,6 +37,19 @@ impl<T: Servable> Current<T> {
             *looked = Some(Instant::now());
         }
         self.loaded().map(|(_, model)| model)
+    }
+
+    /// As [`Self::get`], for a caller that can do without. The first load takes a while, and runs beside that caller.
+    pub async fn get_if_loaded(self: &Arc<Self>) -> Option<Arc<T>> {
+        if self.loaded().is_some() {
+            return self.get().await;
+        }
+        if self.looked.try_lock().is_ok() {
+            let current = self.clone();
+            // Loading ONNX Runtime blocks, and a Lambda function has only one thread to answer with.
+            tokio::task::spawn_blocking(move || Handle::current().block_on(current.get()));
+        }
+        None
     }
 
     fn loaded(&self) -> Option<(String, Arc<T>)> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use braidcast_storage::{Blobs, RecordKey, Records, Revision, StoreError, Swapped, WallTime};
+use braidcast_storage::{Blobs, RecordKey, Records, Revision, StoreError, Swapped, WallTime, Write, update};
 use serde::{Deserialize, Serialize};
 
 use crate::{Files, Schema, Servable, version_of};
@@ -55,6 +55,19 @@ pub struct Pointer {
     pub promoted: Vec<String>,
     #[serde(default)]
     rolled_back: Option<WallTime>,
+}
+
+impl Pointer {
+    fn read(stored: Option<&[u8]>) -> Result<Self> {
+        let Some(bytes) = stored else { return Ok(Self { format: FORMAT, ..Self::default() }) };
+        let pointer: Self = serde_json::from_slice(bytes)?;
+        ensure!(pointer.format <= FORMAT, "the registry was written by a later release");
+        Ok(pointer)
+    }
+
+    fn to_bytes(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("plain data serializes")
+    }
 }
 
 #[derive(Clone)]
@@ -144,10 +157,9 @@ impl Registry {
     }
 
     async fn read_pointer(&self) -> Result<(Pointer, Option<Revision>)> {
-        let Some(record) = self.records.get(&self.pointer_key()).await? else { return Ok(Default::default()) };
-        let pointer: Pointer = serde_json::from_slice(&record.value)?;
-        ensure!(pointer.format <= FORMAT, "the registry was written by a later release");
-        Ok((pointer, Some(record.revision)))
+        let record = self.records.get(&self.pointer_key()).await?;
+        let pointer = Pointer::read(record.as_ref().map(|record| &record.value[..]))?;
+        Ok((pointer, record.map(|record| record.revision)))
     }
 
     /// The versions that have been current, latest first, down to the shipped one.
@@ -167,18 +179,17 @@ impl Registry {
     /// The same, unless a `champion` is given and is no longer current. Returns whether `version` is now current.
     pub async fn promote_over(&self, version: &str, champion: Option<&str>) -> Result<bool> {
         self.check(version).await?;
-        loop {
-            let (Pointer { mut promoted, rolled_back, .. }, revision) = self.read_pointer().await?;
-            let current = promoted.last().cloned().unwrap_or_else(|| version_of(self.schema.shipped));
+        let decide = |stored: Option<&[u8]>| {
+            let mut pointer = Pointer::read(stored)?;
+            let current = pointer.promoted.last().cloned().unwrap_or_else(|| version_of(self.schema.shipped));
             if current == version || champion.is_some_and(|champion| champion != current) {
-                return Ok(current == version);
+                return Ok((Write::Nothing, current == version));
             }
-            promoted.push(version.into());
-            promoted.drain(..promoted.len().saturating_sub(REMEMBERED_PROMOTIONS));
-            if self.point(promoted, rolled_back, revision).await? == Swapped::Done {
-                return Ok(true);
-            }
-        }
+            pointer.promoted.push(version.into());
+            pointer.promoted.drain(..pointer.promoted.len().saturating_sub(REMEMBERED_PROMOTIONS));
+            Ok((Write::Put { value: pointer.to_bytes(), expires: None }, true))
+        };
+        update(&*self.records, &self.pointer_key(), decide).await
     }
 
     /// Undoes the last promotion, and any before it that no longer loads, and returns the version that is then current.
@@ -196,19 +207,10 @@ impl Registry {
             promoted.pop();
         }
         // Trying again could undo a promotion that the caller has never seen.
-        if self.point(promoted, Some(WallTime::now()), revision).await? == Swapped::Conflict {
+        let pointer = Pointer { format: FORMAT, promoted, rolled_back: Some(WallTime::now()) };
+        if self.records.swap(&self.pointer_key(), revision, pointer.to_bytes(), None).await? == Swapped::Conflict {
             bail!("the current version changed meanwhile: list the versions, and try again");
         }
         Ok(self.lineage().await?.remove(0))
-    }
-
-    async fn point(
-        &self,
-        promoted: Vec<String>,
-        rolled_back: Option<WallTime>,
-        expected: Option<Revision>,
-    ) -> Result<Swapped> {
-        let pointer = serde_json::to_vec(&Pointer { format: FORMAT, promoted, rolled_back })?;
-        Ok(self.records.swap(&self.pointer_key(), expected, pointer, None).await?)
     }
 }

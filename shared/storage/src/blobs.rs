@@ -2,8 +2,15 @@ use std::ops::Range;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::{Page, Result};
+
+/// Everything under this prefix can be made again, so it may be evicted.
+pub const CACHE_PREFIX: &str = "cache/";
+
+const KEYS_PER_PAGE: usize = 1000;
+const DELETES_AT_ONCE: usize = 64;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct BlobInfo {
@@ -30,9 +37,9 @@ pub trait BlobReader: Send + Sync {
     async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Page<String>>;
 
     async fn list_all(&self, prefix: &str) -> Result<Vec<String>> {
-        let mut page = self.list(prefix, None, 1000).await?;
+        let mut page = self.list(prefix, None, KEYS_PER_PAGE).await?;
         while let Some(after) = page.next {
-            let more = self.list(prefix, Some(&after), 1000).await?;
+            let more = self.list(prefix, Some(&after), KEYS_PER_PAGE).await?;
             page.items.extend(more.items);
             page.next = more.next;
         }
@@ -50,11 +57,37 @@ pub trait Blobs: BlobReader {
         self.read(key, None, range).await
     }
 
-    /// The first writer's bytes stay.
+    /// The first writer's bytes stay. Outside the cache, they outlast a power cut once this returns.
     async fn create(&self, key: &str, bytes: Bytes) -> Result<Created>;
 
     /// Deleting a missing blob succeeds.
     async fn delete(&self, key: &str) -> Result<()>;
+
+    async fn delete_all(&self, keys: &[String]) -> Result<()> {
+        let deletes: Vec<_> = keys.iter().map(|key| self.delete(key)).collect();
+        stream::iter(deletes).buffer_unordered(DELETES_AT_ONCE).try_collect().await
+    }
+
+    /// Deletes every blob under `folder`, which ends in a slash, and returns how many there were.
+    async fn delete_under(&self, folder: &str) -> Result<usize> {
+        let mut deleted = 0;
+        let mut after = None;
+        // It goes page by page, so that a call that runs out of time has still made progress.
+        loop {
+            let page = self.list(folder, after.as_deref(), KEYS_PER_PAGE).await?;
+            self.delete_all(&page.items).await?;
+            deleted += page.items.len();
+            after = page.next;
+            if after.is_none() {
+                return Ok(deleted);
+            }
+        }
+    }
+
+    /// Evicts cache until an upload of `bytes` fits. Fails with `Full` if the upload would eat into the reserve.
+    async fn make_room(&self, _bytes: u64) -> Result<()> {
+        Ok(())
+    }
 
     /// An address at which a client can fetch the blob without us, if the store has such a thing.
     async fn download_url(&self, _key: &str) -> Result<Option<String>> {

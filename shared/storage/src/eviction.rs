@@ -1,53 +1,71 @@
+//! Frees space in a [`Folder`](crate::Folder). All of it is safe beside readers and writers in any process.
+//!
+//! Errors are ignored here: either someone else removed the file first, or the next sweep will meet it again.
+
 use std::fs;
-use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use walkdir::WalkDir;
 
-/// Longer than any write takes. Younger files and empty folders may be in a writer's hands.
-const ABANDONED_AFTER: Duration = Duration::from_secs(600);
+use crate::writing::{is_unfinished, remove_empty_folders, remove_if_abandoned};
 
-/// If the blobs of a [`Folder`](crate::Folder) under `folder` exceed `limit` bytes, deletes the least recently used
-/// until they fill nine tenths of it. Returns the bytes that remain.
-///
-/// Safe beside readers and writers in any process: a reader that has opened a file keeps its bytes.
-pub fn evict_down_to(folder: &Path, limit: u64) -> u64 {
-    let abandoned = SystemTime::now() - ABANDONED_AFTER;
-    let mut blobs = Vec::new();
-    // Every failure here is a file that someone else removed first, or one that the next sweep will meet again.
-    for entry in WalkDir::new(folder).min_depth(1).contents_first(true).into_iter().flatten() {
-        let Ok(metadata) = entry.metadata() else { continue };
-        let Ok(used) = metadata.modified() else { continue };
-        let unfinished = entry.file_name().as_encoded_bytes().starts_with(b".");
-        if metadata.is_file() && !unfinished {
-            blobs.push((used, metadata.len(), entry.into_path()));
-        } else if used < abandoned {
-            fs::remove_file(entry.path()).or_else(|_| fs::remove_dir(entry.path())).ok();
+pub struct StoredFile {
+    last_used: SystemTime,
+    bytes: u64,
+    path: PathBuf,
+}
+
+/// Lists the blobs under `folder`. On the way it removes empty folders, and files that dead writers left unfinished.
+pub fn tidy(folder: &Path) -> impl Iterator<Item = StoredFile> {
+    WalkDir::new(folder).min_depth(1).contents_first(true).into_iter().flatten().filter_map(|entry| {
+        if entry.file_type().is_dir() {
+            fs::remove_dir(entry.path()).ok();
+            return None;
         }
+        if is_unfinished(entry.path()) {
+            remove_if_abandoned(entry.path());
+            return None;
+        }
+        let metadata = entry.metadata().ok()?;
+        Some(StoredFile { last_used: metadata.modified().ok()?, bytes: metadata.len(), path: entry.into_path() })
+    })
+}
+
+/// Keeps the blobs under `folder` within the limit that `limit_for` gives for their present size. Past it, the least
+/// recently used are deleted until the rest fill nine tenths of it. Returns the bytes that remain.
+pub fn evict(folder: &Path, limit_for: impl FnOnce(u64) -> u64) -> u64 {
+    let mut files: Vec<StoredFile> = tidy(folder).collect();
+    let mut total: u64 = files.iter().map(|file| file.bytes).sum();
+    let limit = limit_for(total);
+    if total <= limit {
+        return total;
     }
-    let mut total: u64 = blobs.iter().map(|(_, size, _)| size).sum();
-    let goal = if total > limit { limit / 10 * 9 } else { limit };
-    blobs.sort_unstable();
-    for (_, size, path) in blobs {
-        if total <= goal {
+    files.sort_unstable_by_key(|file| file.last_used);
+    for file in files {
+        if total <= limit / 10 * 9 {
             break;
         }
-        fs::remove_file(path).ok();
-        total -= size;
+        // A reader that has opened the file keeps its bytes.
+        fs::remove_file(&file.path).ok();
+        remove_empty_folders(&file.path, folder);
+        total -= file.bytes;
     }
     total
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
     use crate::{BlobReader, Blobs, Folder};
 
     #[tokio::test]
-    async fn the_least_recently_used_goes_first() {
+    async fn the_least_recently_used_goes_first_and_takes_its_empty_folder_along() {
         let root = tempfile::tempdir().unwrap();
         let folder = Folder::open(root.path()).unwrap();
-        for (key, age) in [("cache/table", 60), ("cache/a", 40), ("cache/b", 30), ("cache/c/d", 20), ("models/m", 50)] {
+        for (key, age) in [("cache/table", 60), ("cache/a", 40), ("cache/b/c", 30), ("cache/d", 20), ("models/m", 50)] {
             folder.create(key, vec![0; 100].into()).await.unwrap();
             let file = fs::File::open(root.path().join(key)).unwrap();
             file.set_modified(SystemTime::now() - Duration::from_secs(age)).unwrap();
@@ -55,8 +73,9 @@ mod tests {
         folder.get("cache/a").await.unwrap();
         folder.get_range("cache/table", 5..9).await.unwrap();
 
-        assert_eq!(evict_down_to(&root.path().join("cache"), 400), 400);
-        assert_eq!(evict_down_to(&root.path().join("cache"), 350), 300);
-        assert_eq!(folder.list("", None, 9).await.unwrap().items, ["cache/a", "cache/c/d", "cache/table", "models/m"]);
+        assert_eq!(evict(&root.path().join("cache"), |_| 400), 400);
+        assert_eq!(evict(&root.path().join("cache"), |_| 350), 300);
+        assert_eq!(folder.list("", None, 9).await.unwrap().items, ["cache/a", "cache/d", "cache/table", "models/m"]);
+        assert!(!root.path().join("cache/b").exists());
     }
 }

@@ -1,5 +1,5 @@
 use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind, IoSliceMut, Read, Seek, SeekFrom, Write};
+use std::io::{self, ErrorKind, IoSliceMut, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
@@ -10,13 +10,19 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::{ReadWriteFlags, preadv2};
+use tokio::sync::Semaphore;
 
 use crate::listing::names_in;
-use crate::{BlobInfo, BlobReader, Blobs, Created, Page, Result, StoreError, blocking};
+use crate::{
+    BlobInfo, BlobReader, Blobs, CACHE_PREFIX, Created, DiskSpace, Page, Result, StoreError, blocking, eviction,
+    writing,
+};
 
 /// A blob's last use is recorded no more often than this, which keeps writes off the path of a popular one.
 const USE_RESOLUTION: Duration = Duration::from_secs(1);
-const UNFINISHED_PREFIX: &str = ".unfinished-";
+
+/// Without a bound, a burst of requests would hold all their blobs in memory before any had been answered.
+static WHOLE_READS: Semaphore = Semaphore::const_new(8);
 
 /// Blobs as the files under a folder.
 #[derive(Clone)]
@@ -34,6 +40,42 @@ impl Folder {
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    /// Keeps the cache within `limit` and within what the disk can spare. Returns the bytes that remain. It blocks.
+    pub fn evict(&self, limit: u64) -> u64 {
+        self.evict_to_fit(limit, 0)
+    }
+
+    fn evict_to_fit(&self, limit: u64, incoming: u64) -> u64 {
+        eviction::evict(&self.root.join(CACHE_PREFIX), |cached| {
+            DiskSpace::of(&self.root).map_or(limit, |disk| limit.min(disk.room_for_cache(cached, incoming)))
+        })
+    }
+
+    /// It blocks.
+    pub fn cached_bytes(&self) -> u64 {
+        eviction::evict(&self.root.join(CACHE_PREFIX), |_| u64::MAX)
+    }
+
+    /// Removes what dead writers left anywhere in the folder. It blocks.
+    pub fn tidy(&self) {
+        eviction::tidy(&self.root).for_each(drop);
+    }
+
+    /// A power cut may undo a change to the cache, and nobody should wait for the disk to prevent that.
+    fn make_durable(&self, key: &str) -> Result<()> {
+        if key.starts_with(CACHE_PREFIX) {
+            return Ok(());
+        }
+        Ok(writing::sync_folders(&self.path(key)?, &self.root)?)
+    }
+
+    /// The folders at the top stay, because an operator may have made one a link or a mount.
+    fn remove_empty_folders_above(&self, key: &str) {
+        if let Some((top, _)) = key.trim_end_matches('/').split_once('/') {
+            writing::remove_empty_folders(&self.root.join(key), &self.root.join(top));
+        }
     }
 
     fn path(&self, key: &str) -> Result<PathBuf> {
@@ -140,20 +182,6 @@ fn read_range(mut file: &File, range: Range<u64>) -> io::Result<Bytes> {
     Ok(bytes.into())
 }
 
-fn link_into_place(path: &Path, bytes: &[u8]) -> io::Result<Created> {
-    let folder = path.parent().expect("a blob lies under the root");
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::Builder::new().prefix(UNFINISHED_PREFIX).tempfile_in(folder)?;
-    file.write_all(bytes)?;
-    // Otherwise a power cut could leave the name without the bytes.
-    file.as_file().sync_data()?;
-    match file.persist_noclobber(path) {
-        Ok(_) => Ok(Created::Now),
-        Err(failed) if failed.error.kind() == ErrorKind::AlreadyExists => Ok(Created::Earlier),
-        Err(failed) => Err(failed.error),
-    }
-}
-
 #[async_trait]
 impl BlobReader for Folder {
     async fn head(&self, key: &str) -> Result<Option<BlobInfo>> {
@@ -196,6 +224,7 @@ impl Blobs for Folder {
         if let Some(bytes) = self.get_without_waiting(key) {
             return Ok(Some(bytes));
         }
+        let _turn = WHOLE_READS.acquire().await;
         self.with(key, |folder, key| folder.use_range(key, 0..u64::MAX)).await
     }
 
@@ -204,11 +233,49 @@ impl Blobs for Folder {
     }
 
     async fn create(&self, key: &str, bytes: Bytes) -> Result<Created> {
-        self.with(key, move |folder, key| link_into_place(&folder.path(key)?, &bytes).map_err(StoreError::unavailable))
-            .await
+        self.with(key, move |folder, key| {
+            let created = writing::create(&folder.path(key)?, &bytes)?;
+            folder.make_durable(key)?;
+            Ok(created)
+        })
+        .await
     }
 
     async fn delete(&self, key: &str) -> Result<()> {
-        self.with(key, |folder, key| existing(key, fs::remove_file(folder.path(key)?)).map(drop)).await
+        self.with(key, |folder, key| {
+            existing(key, fs::remove_file(folder.path(key)?))?;
+            folder.remove_empty_folders_above(key);
+            Ok(())
+        })
+        .await
+    }
+
+    /// Unfinished files go too, which no listing shows.
+    async fn delete_under(&self, prefix: &str) -> Result<usize> {
+        self.with(prefix, |folder, prefix| {
+            let path = folder.path(prefix)?;
+            let count = eviction::tidy(&path).count();
+            match fs::remove_dir_all(&path) {
+                // A writer has just added a blob, which is no part of this delete.
+                Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => {}
+                removed => drop(existing(prefix, removed)?),
+            }
+            folder.remove_empty_folders_above(prefix);
+            folder.make_durable(prefix)?;
+            Ok(count)
+        })
+        .await
+    }
+
+    async fn make_room(&self, bytes: u64) -> Result<()> {
+        let folder = self.clone();
+        blocking(move || {
+            if DiskSpace::of(&folder.root)?.has_room_for_upload(0, bytes) {
+                return Ok(());
+            }
+            let cached = folder.evict_to_fit(u64::MAX, bytes);
+            if DiskSpace::of(&folder.root)?.has_room_for_upload(cached, bytes) { Ok(()) } else { Err(StoreError::Full) }
+        })
+        .await
     }
 }

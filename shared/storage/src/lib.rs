@@ -1,6 +1,9 @@
 //! The two stores that functions share, and the embedded implementation of each.
 
+mod ballast;
 mod blobs;
+mod cdn;
+mod disk;
 mod events;
 mod eviction;
 mod folder;
@@ -9,15 +12,19 @@ mod memory;
 mod records;
 mod sqlite;
 mod time;
+mod update;
+mod writing;
 
-pub use blobs::{BlobInfo, BlobReader, Blobs, Created};
+pub use blobs::{BlobInfo, BlobReader, Blobs, CACHE_PREFIX, Created};
+pub use cdn::{Cdn, NoCdn};
+pub use disk::DiskSpace;
 pub use events::{EVENT_RETENTION, Event, EventLog};
-pub use eviction::evict_down_to;
 pub use folder::Folder;
 pub use memory::Memory;
 pub use records::{Record, RecordKey, Records, Revision, Swapped};
 pub use sqlite::Sqlite;
 pub use time::WallTime;
+pub use update::{Write, update};
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 
@@ -29,6 +36,9 @@ pub enum StoreError {
     /// Asking again will not help.
     #[error("{key} {reason}")]
     Refused { key: String, reason: &'static str },
+    /// Deleting still works, and makes room.
+    #[error("the disk that holds the state is full: delete recordings, or free some space on it")]
+    Full,
     /// Worth another try.
     #[error("the store is unavailable: {0}")]
     Unavailable(String),
@@ -37,6 +47,15 @@ pub enum StoreError {
 impl StoreError {
     pub fn unavailable(cause: impl std::fmt::Display) -> Self {
         Self::Unavailable(cause.to_string())
+    }
+}
+
+impl From<std::io::Error> for StoreError {
+    fn from(error: std::io::Error) -> Self {
+        match error.kind() {
+            std::io::ErrorKind::StorageFull | std::io::ErrorKind::QuotaExceeded => Self::Full,
+            _ => Self::unavailable(error),
+        }
     }
 }
 

@@ -1,13 +1,21 @@
 use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::{Page, Result, WallTime};
+use crate::{Page, Result, WallTime, Write, update};
 
 pub(crate) const RECORDS_PER_PAGE: usize = 1000;
+const REMOVALS_AT_ONCE: usize = 32;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct RecordKey {
     pub partition: String,
     pub name: String,
+}
+
+impl RecordKey {
+    pub fn new(partition: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { partition: partition.into(), name: name.into() }
+    }
 }
 
 /// Random rather than counted, so that a record that was deleted and made again never looks unchanged.
@@ -43,7 +51,7 @@ pub trait Records: Send + Sync {
     /// Those that exist, each once, in any order.
     async fn get_many(&self, keys: &[RecordKey]) -> Result<Vec<Record>>;
 
-    /// Writes if the record is at `expected`, where `None` expects no record.
+    /// Writes if the record is at `expected`, where `None` expects no record. A full disk refuses only new records.
     async fn swap(
         &self,
         key: &RecordKey,
@@ -78,21 +86,26 @@ pub trait Records: Send + Sync {
         Ok(page.items)
     }
 
-    /// Writes whatever is there.
+    /// Writes over whatever is there.
     async fn put(&self, key: &RecordKey, value: Vec<u8>, expires: Option<WallTime>) -> Result<()> {
-        loop {
-            let revision = self.get(key).await?.map(|record| record.revision);
-            if self.swap(key, revision, value.clone(), expires).await? == Swapped::Done {
-                return Ok(());
-            }
-        }
+        update(self, key, |_| Ok((Write::Put { value: value.clone(), expires }, ()))).await
     }
 
     /// Deletes whatever is there.
     async fn remove(&self, key: &RecordKey) -> Result<()> {
-        while let Some(record) = self.get(key).await?
-            && self.delete(key, record.revision).await? == Swapped::Conflict
-        {}
-        Ok(())
+        update(self, key, |_| Ok((Write::Delete, ()))).await
+    }
+
+    async fn remove_all(&self, keys: &[RecordKey]) -> Result<()> {
+        let removals: Vec<_> = keys.iter().map(|key| self.remove(key)).collect();
+        stream::iter(removals).buffer_unordered(REMOVALS_AT_ONCE).try_collect().await
+    }
+
+    /// Deletes every record of a partition, and returns how many there were.
+    async fn clear(&self, partition: &str) -> Result<usize> {
+        let records = self.query_up_to(partition, usize::MAX).await?;
+        let keys: Vec<RecordKey> = records.into_iter().map(|record| record.key).collect();
+        self.remove_all(&keys).await?;
+        Ok(keys.len())
     }
 }

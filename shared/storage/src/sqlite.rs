@@ -1,11 +1,18 @@
-use std::path::Path;
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use rusqlite::{Connection, OptionalExtension, Row, params};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, params};
 
-use crate::{Page, Record, RecordKey, Records, Result, Revision, StoreError, Swapped, WallTime, blocking};
+use crate::ballast::Ballast;
+use crate::{DiskSpace, Page, Record, RecordKey, Records, Result, Revision, StoreError, Swapped, WallTime, blocking};
+
+const PAGE_BYTES: u64 = 4096;
+/// Expired records go in batches of this many, so that no other write waits long and the log stays small.
+const EXPIRED_PER_BATCH: usize = 1000;
 
 const SCHEMA: &str = "
     PRAGMA journal_mode = WAL;
@@ -16,42 +23,112 @@ const SCHEMA: &str = "
     CREATE INDEX IF NOT EXISTS records_by_expiry ON records (expires);
     PRAGMA user_version = 1;";
 
+const INSERT: &str = "
+    INSERT INTO records VALUES (?1, ?2, ?3, ?4, ?5)
+    ON CONFLICT DO UPDATE SET value = ?3, revision = ?4, expires = ?5 WHERE expires <= ?6";
+const UPDATE: &str = "
+    UPDATE records SET value = ?3, revision = ?4, expires = ?5
+    WHERE part = ?1 AND name = ?2 AND expires > ?6 AND revision = ?7";
+const DELETE: &str = "DELETE FROM records WHERE part = ?1 AND name = ?2 AND revision = ?3 AND expires > ?4";
+const QUERY: &str = "SELECT * FROM records WHERE part = ?1 AND name > ?2 AND expires > ?3 ORDER BY name LIMIT ?4";
+
 /// Records in one file, which any number of processes may share.
-pub struct Sqlite(Arc<Mutex<Connection>>);
+pub struct Sqlite(Arc<Database>);
+
+struct Database {
+    path: PathBuf,
+    connection: Mutex<Connection>,
+    ballast: Ballast,
+}
+
+impl From<rusqlite::Error> for StoreError {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error() {
+            Some(cause) if cause.code == ErrorCode::DiskFull => Self::Full,
+            Some(cause) if cause.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_SHMSIZE => Self::Full,
+            _ => Self::unavailable(error),
+        }
+    }
+}
+
+fn connect(path: &Path, disk: DiskSpace) -> Result<Connection> {
+    // SQLite does not wait for its turn to switch to WAL, so processes that start together take turns here.
+    let turn = File::create(path.with_extension("lock"))?;
+    turn.lock()?;
+    // SQLite gives its log the permissions of the database.
+    if !path.exists() {
+        File::options().write(true).create_new(true).mode(0o600).open(path)?;
+    }
+    let connection = Connection::open(path)?;
+    connection.busy_timeout(Duration::from_secs(5))?;
+    if connection.pragma_query_value(None, "user_version", |row| row.get::<_, i32>(0))? == 0 {
+        connection.execute_batch(SCHEMA)?;
+    }
+    connection.pragma_update(None, "synchronous", "NORMAL")?;
+    // A checkpoint holds up the write that sets it off, and at the usual 1,000 pages that is one in a hundred.
+    connection.pragma_update(None, "wal_autocheckpoint", (disk.log_bytes() / PAGE_BYTES).max(1) as i64)?;
+    connection.pragma_update(None, "journal_size_limit", disk.log_bytes() as i64)?;
+    connection.pragma_update(None, "secure_delete", true)?;
+    Ok(connection)
+}
+
+/// Folds the log into the database. `mode` is `RESTART` to use the log's space again, or `TRUNCATE` to give it up.
+fn checkpoint(connection: &Connection, mode: &str) -> Result<()> {
+    let is_busy: bool = connection.query_row(&format!("PRAGMA wal_checkpoint({mode})"), [], |row| row.get(0))?;
+    if is_busy { Err(StoreError::unavailable("another process holds the log")) } else { Ok(()) }
+}
 
 impl Sqlite {
+    /// It opens even on a full disk, so that a server can start and delete.
     pub fn open(path: &Path) -> Result<Self> {
-        let open = || -> std::result::Result<_, Box<dyn std::error::Error>> {
-            // SQLite does not wait for its turn to switch to WAL, so processes that start together take turns here.
-            let turn = std::fs::File::create(path.with_extension("lock"))?;
-            turn.lock()?;
-            let connection = Connection::open(path)?;
-            connection.busy_timeout(Duration::from_secs(5))?;
-            if connection.pragma_query_value(None, "user_version", |row| row.get::<_, i32>(0))? == 0 {
-                connection.execute_batch(SCHEMA)?;
+        let disk = DiskSpace::of(path.parent().expect("a file lies in a folder"))?;
+        let ballast = Ballast::beside(path, disk);
+        let connection = loop {
+            match connect(path, disk) {
+                Err(StoreError::Full) if ballast.release_some() => {}
+                connection => break Mutex::new(connection?),
             }
-            connection.pragma_update(None, "synchronous", "NORMAL")?;
-            // A checkpoint holds up the write that sets it off, and at the usual 1,000 pages that is one in a hundred.
-            connection.pragma_update(None, "wal_autocheckpoint", 8000)?;
-            connection.pragma_update(None, "secure_delete", true)?;
-            Ok(Self(Arc::new(Mutex::new(connection))))
         };
-        open().map_err(|cause| StoreError::unavailable(format_args!("{}: {cause}", path.display())))
+        Ok(Self(Arc::new(Database { path: path.into(), connection, ballast })))
     }
 
-    /// Expired records are already invisible; this frees their space.
+    /// Sets disk space aside for deletes, unless that is done already or the disk cannot spare it.
+    pub fn refill_ballast(&self) -> Result<()> {
+        Ok(self.0.ballast.refill()?)
+    }
+
+    /// Expired records are already invisible. This frees their space.
     pub async fn remove_expired(&self) -> Result<usize> {
-        self.with(|db, now| db.execute("DELETE FROM records WHERE expires <= ?1", [now])).await
+        const BATCH: &str =
+            "DELETE FROM records WHERE (part, name) IN (SELECT part, name FROM records WHERE expires <= ?1 LIMIT ?2)";
+        let mut total = 0;
+        loop {
+            let removed = self.with(|db, now| Ok(db.execute(BATCH, [now, EXPIRED_PER_BATCH as i64])?)).await?;
+            total += removed;
+            if removed < EXPIRED_PER_BATCH {
+                return Ok(total);
+            }
+        }
     }
 
+    /// Runs `work`, which is given the time. On a full disk it reuses the log's space, and then gives up ballast.
     async fn with<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Connection, i64) -> rusqlite::Result<T> + Send + 'static,
+        work: impl Fn(&Connection, i64) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let connection = self.0.clone();
+        let database = self.0.clone();
         blocking(move || {
-            let connection = connection.lock().unwrap_or_else(PoisonError::into_inner);
-            work(&connection, WallTime::now().0).map_err(StoreError::unavailable)
+            let connection = database.connection.lock().unwrap_or_else(PoisonError::into_inner);
+            let attempt = || work(&connection, WallTime::now().0);
+            let mut outcome = attempt();
+            while matches!(outcome, Err(StoreError::Full)) {
+                checkpoint(&connection, "RESTART").ok();
+                outcome = attempt();
+                if matches!(outcome, Err(StoreError::Full)) && !database.ballast.release_some() {
+                    break;
+                }
+            }
+            outcome
         })
         .await
     }
@@ -77,7 +154,7 @@ impl Records for Sqlite {
         self.with(move |db, now| {
             let mut get = db.prepare_cached("SELECT * FROM records WHERE part = ?1 AND name = ?2 AND expires > ?3")?;
             let rows = keys.iter().map(|key| get.query_row(params![key.partition, key.name, now], record).optional());
-            rows.filter_map(std::result::Result::transpose).collect()
+            Ok(rows.filter_map(std::result::Result::transpose).collect::<rusqlite::Result<_>>()?)
         })
         .await
     }
@@ -90,57 +167,50 @@ impl Records for Sqlite {
         expires: Option<WallTime>,
     ) -> Result<Swapped> {
         let RecordKey { partition, name } = key.clone();
-        let (revision, expires) = (Revision::random().0, expires.map_or(i64::MAX, |at| at.0));
-        self.with(move |db, now| match expected {
-            None => db
-                .prepare_cached(
-                    "INSERT INTO records VALUES (?1, ?2, ?3, ?4, ?5)
-                     ON CONFLICT DO UPDATE SET value = ?3, revision = ?4, expires = ?5 WHERE expires <= ?6",
-                )?
-                .execute(params![partition, name, value, revision, expires, now]),
-            Some(expected) => db
-                .prepare_cached(
-                    "UPDATE records SET value = ?3, revision = ?4, expires = ?5
-                     WHERE part = ?1 AND name = ?2 AND expires > ?6 AND revision = ?7",
-                )?
-                .execute(params![partition, name, value, revision, expires, now, expected.0]),
-        })
-        .await
-        .map(swapped)
+        let revision = Revision::random().0;
+        let expires = expires.map_or(i64::MAX, |at| at.0);
+        // New records stop early, so that the ballast goes only to changes that do not make the database grow.
+        if expected.is_none() && !DiskSpace::of(&self.0.path)?.has_room_for_records() {
+            return Err(StoreError::Full);
+        }
+        let write = self.with(move |db, now| {
+            let rows = match expected {
+                None => db.prepare_cached(INSERT)?.execute(params![partition, name, value, revision, expires, now]),
+                Some(Revision(expected)) => db
+                    .prepare_cached(UPDATE)?
+                    .execute(params![partition, name, value, revision, expires, now, expected]),
+            };
+            Ok(swapped(rows?))
+        });
+        write.await
     }
 
     async fn delete(&self, key: &RecordKey, expected: Revision) -> Result<Swapped> {
         let RecordKey { partition, name } = key.clone();
         self.with(move |db, now| {
-            db.prepare_cached("DELETE FROM records WHERE part = ?1 AND name = ?2 AND revision = ?3 AND expires > ?4")?
-                .execute(params![partition, name, expected.0, now])
+            Ok(swapped(db.prepare_cached(DELETE)?.execute(params![partition, name, expected.0, now])?))
         })
         .await
-        .map(swapped)
     }
 
     async fn query(&self, partition: &str, after: Option<&str>, limit: usize) -> Result<Page<Record>> {
-        let (partition, after) = (partition.to_owned(), after.unwrap_or_default().to_owned());
+        let partition = partition.to_owned();
+        let after = after.unwrap_or_default().to_owned();
         let found = self.with(move |db, now| {
-            db.prepare_cached(
-                "SELECT * FROM records WHERE part = ?1 AND name > ?2 AND expires > ?3 ORDER BY name LIMIT ?4",
-            )?
-            .query_map(params![partition, after, now, limit as i64 + 1], record)?
-            .collect()
+            let mut query = db.prepare_cached(QUERY)?;
+            let rows = query.query_map(params![partition, after, now, limit as i64 + 1], record)?;
+            Ok(rows.collect::<rusqlite::Result<_>>()?)
         });
         Ok(Page::from_overfetched(found.await?, limit, |record| &record.key.name))
     }
 
     async fn scrub(&self) -> Result<()> {
-        let is_busy: bool =
-            self.with(|db, _| db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))).await?;
-        if is_busy { Err(StoreError::unavailable("another process holds the log")) } else { Ok(()) }
+        self.with(|db, _| checkpoint(db, "TRUNCATE")).await
     }
 
     /// A commit is in the write-ahead log, which SQLite itself syncs only at a checkpoint.
     async fn sync(&self) -> Result<()> {
         let log = self.with(|db, _| Ok(format!("{}-wal", db.path().unwrap_or_default()))).await?;
-        blocking(move || std::fs::File::open(log).and_then(|log| log.sync_data()).map_err(StoreError::unavailable))
-            .await
+        blocking(move || Ok(File::open(log)?.sync_data()?)).await
     }
 }

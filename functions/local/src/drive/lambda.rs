@@ -34,20 +34,24 @@ const FUNCTIONS: [(&str, usize, &[&str]); 5] = [
     ("braidcast-merge", 1, &["/"]),
 ];
 
-/// A request as an HTTP API's event, in payload format 2.0. `route` gives the route's key, and its `{path+}` if any.
+/// A request as an HTTP API's event, in payload format 2.0. `route` gives the route's key, and its `{proxy+}` if any.
 pub async fn gateway_event(
     request: Request,
     route: impl FnOnce(&str, &str) -> Option<(String, Option<String>)>,
 ) -> Option<Value> {
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
+    // The CDN does this, in `infra/edge/pass-request.js`.
+    head.headers.insert("x-braidcast-path", head.uri.path().parse().ok()?);
+    let path = head.uri.path().replace("%3F", "_");
     // As API Gateway is reported to, this undoes the path's escapes before the function sees it.
-    let (path, query) = (percent_decode_str(head.uri.path()).decode_utf8_lossy(), head.uri.query().unwrap_or_default());
+    let path = percent_decode_str(&path).decode_utf8_lossy();
+    let query = head.uri.query().unwrap_or_default();
     let (route, rest) = route(head.method.as_str(), &path)?;
     let mut event: Value = serde_json::from_str(include_str!("../../../../infra/events/transcode.json")).ok()?;
     event["rawPath"] = json!(path);
     event["rawQueryString"] = json!(query);
     event["queryStringParameters"] = url::form_urlencoded::parse(query.as_bytes()).collect();
-    event["pathParameters"] = rest.map(|rest| ("path", rest)).into_iter().collect();
+    event["pathParameters"] = rest.map(|rest| ("proxy", rest)).into_iter().collect();
     event["headers"] = head.headers.iter().map(|(name, value)| (name.as_str(), value.to_str().ok())).collect();
     event["body"] = json!(BASE64_STANDARD.encode(to_bytes(body, usize::MAX).await.ok()?));
     event["isBase64Encoded"] = json!(true);

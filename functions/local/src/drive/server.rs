@@ -54,6 +54,11 @@ impl Server {
         usage::footprint(self.child.id())
     }
 
+    /// The most memory that it has held, without its workers.
+    pub fn peak_bytes(&self) -> u64 {
+        usage::peak_bytes(self.child.id())
+    }
+
     pub fn workers(&self) -> Vec<u32> {
         usage::children(self.child.id())
     }

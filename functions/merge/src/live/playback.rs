@@ -7,18 +7,18 @@ use axum::response::{IntoResponse, Response};
 use braidcast_http::{Params, PathParams, Problem};
 use braidcast_jobs::Source;
 use braidcast_storage::WallTime;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use tokio::time::Instant;
-use utoipa::{IntoParams, ToSchema};
+use utoipa::IntoParams;
 
-use super::StreamName;
 use super::playlist::{View, segment_named};
-use super::recording::{Piece, Recording};
 use crate::file::File;
 use crate::limits::PLAYBACK_PATIENCE;
-use crate::play::{PlayPath, find_rendition, no_such_file};
+use crate::play::{PlayPath, check_segment, find_rendition, no_such_file};
 use crate::routes::App;
-use crate::{Front, paths, playlist, problems};
+use crate::{Front, playlist};
+use braidcast_http::play_path::edition_prefix;
+use braidcast_live::{Piece, Recording, StreamInfo, StreamName, recording_to_play};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -26,34 +26,6 @@ pub struct ViewerQuery {
     token: Option<String>,
     /// The `id` of an earlier recording.
     recording: Option<i64>,
-}
-
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-enum Phase {
-    Waiting,
-    Live,
-    Ended,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct StreamInfo {
-    state: Phase,
-    /// Seconds recorded so far.
-    duration: f64,
-    /// About how many seconds pass between the encoder's uploads.
-    target_duration: Option<u32>,
-}
-
-impl StreamInfo {
-    pub(super) fn of(recording: Option<&Recording>) -> Self {
-        Self {
-            state: recording
-                .map_or(Phase::Waiting, |each| if each.ended.is_some() { Phase::Ended } else { Phase::Live }),
-            duration: recording.map_or(0.0, Recording::seconds),
-            target_duration: recording.map(|recording| recording.target_seconds),
-        }
-    }
 }
 
 /// Names a recording, and all that shapes its segments.
@@ -71,7 +43,7 @@ pub async fn stream_info(
 ) -> Result<Json<StreamInfo>, Problem> {
     let name = StreamName::new(&name)?;
     front.access.viewer(query.token.as_deref(), &headers, &name.key())?;
-    Ok(Json(StreamInfo::of(front.chosen(&name, query.recording).await?.as_ref())))
+    Ok(Json(StreamInfo::of(recording_to_play(&front.streams, &name, query.recording.map(WallTime)).await?.as_ref())))
 }
 
 /// Play a stream or, once it has ended, its recording
@@ -90,24 +62,16 @@ pub async fn stream_master(
     let name = StreamName::new(&name)?;
     let pass = front.access.viewer(query.token.as_deref(), &headers, &name.key())?;
     let not_yet = || Problem::not_found(format_args!("stream {name} has not begun"));
-    let recording = front.chosen(&name, query.recording).await?.ok_or_else(not_yet)?;
+    let recording =
+        recording_to_play(&front.streams, &name, query.recording.map(WallTime)).await?.ok_or_else(not_yet)?;
     let opening = recording.opening(&name, &front.ladder);
     let description = front.describe(&opening, Instant::now() + PLAYBACK_PATIENCE).await?;
-    let prefix = paths::edition_prefix(&front.access, &pass, &opening.key, &edition(&recording, &opening));
+    let prefix = edition_prefix(&front.access, &pass, &opening.key, &edition(&recording, &opening));
     let text = playlist::master(&description, &[], &prefix, &View::of(&recording).to_string());
     Ok(([(header::CONTENT_TYPE, playlist::CONTENT_TYPE)], text).into_response())
 }
 
 impl Front {
-    async fn chosen(&self, name: &StreamName, id: Option<i64>) -> Result<Option<Recording>, Problem> {
-        let mut stream = self.stream(name).await?;
-        match id {
-            Some(id) => self.streams.recording(name, &stream, WallTime(id)).await.map(Some),
-            None if stream.recordings.is_empty() => Ok(self.streams.recordings(name, &stream).await?.pop()),
-            None => Ok(stream.recordings.pop()),
-        }
-    }
-
     pub(crate) async fn live_file(
         &self,
         name: &StreamName,
@@ -115,10 +79,11 @@ impl Front {
         deadline: Instant,
     ) -> Result<File, Problem> {
         let id = path.edition.split_once('-').and_then(|(id, _)| id.parse().ok());
-        let recording = self.chosen(name, id).await?.ok_or_else(|| no_such_file(&path.file))?;
+        let recording =
+            recording_to_play(&self.streams, name, id.map(WallTime)).await?.ok_or_else(|| no_such_file(&path.file))?;
         let opening = recording.opening(name, &self.ladder);
         if path.edition != edition(&recording, &opening) {
-            return Err(problems::gone(&opening.key));
+            return Err(Problem::gone(&opening.key));
         }
         let description = self.describe(&opening, deadline).await?;
         let (output, rendition) = find_rendition(&description, &opening.key, &path.rendition)?;
@@ -130,7 +95,7 @@ impl Front {
             let range = view.pieces(&recording).ok_or_else(|| no_such_file(&path.file))?;
             let grows = !view.has_ended(&recording);
             if grows {
-                self.mark_watched(name, &recording, &rendition.name).await?;
+                self.streams.mark_watched(name, &recording, &rendition.name).await;
             }
             let pieces = self.streams.pieces(name, &recording, range.clone()).await?;
             return Ok(File { grows, ..File::playlist(view.write(&recording, output, range.start, &pieces)) });
@@ -144,7 +109,7 @@ impl Front {
             (description.at(&place), piece.source(&opening, place))
         };
         let (own, source) = placed(&pieces[0]);
-        let segment = problems::check_segment(&own, segment.into())?;
+        let segment = check_segment(&own, segment.into())?;
         let file = self.segment_file(&source, &own, output, segment, deadline).await?;
         // A worker reads ahead only within its source. On air, the next piece was started when it came.
         if let Some(next) =

@@ -6,9 +6,9 @@ use std::ops::Range;
 use braidcast_media::Output;
 use jiff::Timestamp;
 
-use super::recording::{Piece, Recording};
-use crate::limits::LIVE_WINDOW_PIECES;
 use crate::playlist::{self, SEGMENT_SUFFIX};
+use braidcast_live::limits::LIVE_WINDOW_PIECES;
+use braidcast_live::{Piece, Recording};
 
 /// Each is of one take, so that a playlist that has ended stays so when the encoder comes back.
 #[derive(Clone, Copy)]

@@ -3,7 +3,7 @@
 use braidcast_jobs::Forecast;
 use braidcast_storage::WallTime;
 
-use crate::limits::PLAYBACK_DEADLINE;
+use braidcast_jobs::limits::PLAYBACK_DEADLINE;
 
 /// The chance that a viewer watches one more segment, after watching none, one, or two and more in a row.
 const STAYS: [f32; 3] = [0.7, 0.9, 0.96];

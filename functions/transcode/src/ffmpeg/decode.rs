@@ -10,19 +10,19 @@ use ffmpeg_next::frame::{Audio, Video};
 use ffmpeg_next::{Discard, Error, Frame};
 
 use super::resample::Mixer;
-use super::{Packet, Picture, Result, StreamFormat, dictionary, failed};
+use super::{Packet, Picture, Result, StreamFormat, dictionary, reading_failed};
 
 fn open(format: &StreamFormat, threads: usize, checks: &str) -> Result<Opened> {
     let parameters = format.parameters()?;
     let codec = ffmpeg_next::decoder::find(parameters.id()).ok_or_else(|| format.unsupported())?;
-    let mut decoder = Context::from_parameters(parameters).map_err(failed("opening a decoder"))?.decoder();
+    let mut decoder = Context::from_parameters(parameters).map_err(reading_failed("opening a decoder"))?.decoder();
     decoder.set_packet_time_base(format.time_base.rational());
     let options = dictionary(&[
         ("threads", threads.to_string()),
         ("max_pixels", MAX_SOURCE_PIXELS.to_string()),
         ("err_detect", checks.into()),
     ]);
-    decoder.open_as_with(codec, options).map_err(failed("opening a decoder"))
+    decoder.open_as_with(codec, options).map_err(reading_failed("opening a decoder"))
 }
 
 /// Sends a packet, or the end for `None`, and takes every frame that is then ready. False if any of it was damaged.

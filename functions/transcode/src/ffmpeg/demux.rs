@@ -9,7 +9,9 @@ use ffmpeg_next::format::context::{Input, StreamIo};
 use serde::{Deserialize, Serialize};
 
 use super::format::side_data;
-use super::{Colour, Medium, Packet, Result, StreamFormat, StreamName, TimeBase, check, dictionary, failed};
+use super::{
+    Colour, Medium, Packet, Result, StreamFormat, StreamName, TimeBase, check_reading, dictionary, reading_failed,
+};
 
 /// Only demuxers that read nothing but the bytes that they are handed: no playlists, no image sequences.
 const DEMUXERS: &str = "mov,matroska,avi,flv,mpegts,mpeg,asf,ogg,mxf,dv,rm,ivf,mp3,aac,ac3,eac3,flac,wav,aiff,caf";
@@ -53,7 +55,7 @@ pub struct Demuxer(Input);
 impl Demuxer {
     /// Reads the header. Without a `demuxer` name, the content alone decides which.
     pub fn open(file: impl Read + Seek + Send + 'static, demuxer: Option<&str>) -> Result<Self> {
-        let mut io = StreamIo::from_read_seek(file).map_err(failed("opening it"))?;
+        let mut io = StreamIo::from_read_seek(file).map_err(reading_failed("opening it"))?;
         let mut options =
             dictionary(&[("format_whitelist", DEMUXERS), ("protocol_whitelist", "none"), ("indexmem", "33554432")]);
         if demuxer == Some("matroska") {
@@ -71,7 +73,7 @@ impl Demuxer {
             let mut options = options.disown();
             let opened = avformat_open_input(&mut context, ptr::null(), format, &mut options);
             av_dict_free(&mut options);
-            check(opened, "opening it")?;
+            check_reading(opened, "opening it")?;
             Ok(Self(Input::wrap_with_custom_io(context, io)))
         }
     }
@@ -102,7 +104,7 @@ impl Demuxer {
             options.iter_mut().for_each(|each| av_dict_free(each));
             found
         };
-        check(found, "reading its streams")
+        check_reading(found, "reading its streams")
     }
 
     fn raw(&self, index: usize) -> &AVStream {

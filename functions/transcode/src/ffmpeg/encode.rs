@@ -5,7 +5,7 @@ use ffmpeg_next::frame::Audio;
 use ffmpeg_next::{ChannelLayout, Error, Frame, encoder};
 
 use super::resample::PLANAR_FLOAT;
-use super::{Colour, Depth, Packet, Picture, Result, StreamFormat, TimeBase, dictionary, failed};
+use super::{Colour, Depth, Packet, Picture, Result, StreamFormat, TimeBase, dictionary, writing_failed};
 
 /// Packets in decoding order, stamped in frames for pictures and in samples for sound.
 pub struct Encoded {
@@ -58,7 +58,7 @@ impl Encoder {
                 _ => Ok(Self { encoder, packets: Vec::new(), next_pts: 0 }),
             }
         };
-        open().map_err(failed(&format!("opening {name}")))
+        open().map_err(writing_failed(&format!("opening {name}")))
     }
 
     /// Takes limited-range 8-bit 4:2:0 pictures.
@@ -116,7 +116,7 @@ impl Encoder {
     fn send(&mut self, frame: &mut Frame, duration: i64) -> Result<()> {
         frame.set_pts(Some(self.next_pts));
         self.next_pts += duration;
-        self.encoder.send_frame(frame).and_then(|()| self.receive(|| ())).map_err(failed("encoding"))
+        self.encoder.send_frame(frame).and_then(|()| self.receive(|| ())).map_err(writing_failed("encoding"))
     }
 
     fn receive(&mut self, on_packet: impl Fn()) -> std::result::Result<(), Error> {
@@ -142,7 +142,7 @@ impl Encoder {
 
     /// An encoder that looks far ahead does most of its work here.
     pub fn finish_reporting(mut self, on_packet: impl Fn()) -> Result<Encoded> {
-        self.encoder.send_eof().and_then(|()| self.receive(on_packet)).map_err(failed("encoding"))?;
+        self.encoder.send_eof().and_then(|()| self.receive(on_packet)).map_err(writing_failed("encoding"))?;
         Ok(Encoded { parameters: Parameters::from(&self.encoder), packets: self.packets })
     }
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use ffmpeg_next::filter::{self, Graph};
 use ffmpeg_next::frame::Video;
 
-use super::{Picture, Result, failed};
+use super::{Picture, Result, reading_failed};
 
 /// A chain of libavfilter's filters. It is built for the first picture, and again when pictures stop being like it.
 pub struct Filter {
@@ -24,7 +24,7 @@ impl Filter {
         let mut ready = Vec::new();
         if self.built.as_ref().is_none_or(|(built_for, _)| *built_for != input) {
             ready = self.finish();
-            let graph = build(&input, &self.chain).map_err(failed("setting up a filter"))?;
+            let graph = build(&input, &self.chain).map_err(reading_failed("setting up a filter"))?;
             self.built = Some((input, graph));
         }
         let (_, graph) = self.built.as_mut().expect("it was just built");
@@ -33,7 +33,7 @@ impl Filter {
             .expect("it was added")
             .source()
             .add(&picture.reference())
-            .map_err(failed("filtering a picture"))?;
+            .map_err(reading_failed("filtering a picture"))?;
         ready.extend(drain(graph));
         Ok(ready)
     }

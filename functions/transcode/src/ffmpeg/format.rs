@@ -1,12 +1,11 @@
 use std::ffi::{CStr, CString};
 
-use braidcast_jobs::Failure;
 use braidcast_media::{FrameRate, Size};
 use ffmpeg_next::codec::Parameters;
 use ffmpeg_next::ffi::*;
 use serde::{Deserialize, Serialize};
 
-use super::Result;
+use super::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Medium {
@@ -159,7 +158,7 @@ impl StreamFormat {
         self.size.width == 0 && self.sample_rate == 0
     }
 
-    pub(super) fn unsupported(&self) -> Failure {
-        Failure::unplayable(format_args!("there is no decoder for its codec ({})", self.codec))
+    pub(super) fn unsupported(&self) -> Error {
+        Error::BadInput(format!("there is no decoder for its codec ({})", self.codec))
     }
 }

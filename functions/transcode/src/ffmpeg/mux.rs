@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use ffmpeg_next::codec::Id;
 use ffmpeg_next::format::context::StreamIo;
 
-use super::{Encoded, Result, dictionary, failed};
+use super::{Encoded, Result, dictionary, writing_failed};
 
 pub struct Track<'a> {
     pub encoded: &'a Encoded,
@@ -65,6 +65,6 @@ pub fn mux(tracks: &[Track], options: &[(&str, String)]) -> Result<Vec<u8>> {
         }
         output.write_trailer()
     };
-    write().map_err(failed("writing MP4"))?;
+    write().map_err(writing_failed("writing MP4"))?;
     Ok(std::mem::take(memory.cursor().get_mut()))
 }

@@ -1,10 +1,9 @@
-use braidcast_jobs::Failure;
 use ffmpeg_next::ChannelLayout;
 use ffmpeg_next::format::{Sample, sample};
 use ffmpeg_next::frame::Audio;
 use ffmpeg_next::software::resampling::Context;
 
-use super::{Result, dictionary, failed};
+use super::{Result, dictionary, reading_failed};
 
 pub(super) const PLANAR_FLOAT: Sample = Sample::F32(sample::Type::Planar);
 
@@ -34,11 +33,11 @@ impl Mixer {
                 let options = dictionary(&[("rematrix_maxval", "1")]);
                 let mixed = ChannelLayout::default(self.channels as i32);
                 Context::get_with(format, layout, rate, PLANAR_FLOAT, mixed, rate, options)
-                    .map_err(failed("mixing its sound"))?
+                    .map_err(reading_failed("mixing its sound"))?
             }
         };
         let mut mixed = Audio::empty();
-        self.context.insert(context).run(frame, &mut mixed).map_err(failed("mixing its sound"))?;
+        self.context.insert(context).run(frame, &mut mixed).map_err(reading_failed("mixing its sound"))?;
         Ok((0..self.channels as usize).map(|channel| mixed.plane::<f32>(channel).to_vec()).collect())
     }
 }
@@ -59,5 +58,5 @@ pub fn resample(samples: &[f32], from: u32, to: u32) -> Result<Vec<f32>> {
         Context::get(PLANAR_FLOAT, mono, from, PLANAR_FLOAT, mono, to)?.run(&input, &mut output)?;
         Ok(output.plane::<f32>(0).iter().copied().take(length).collect())
     };
-    convert().map_err(|cause: ffmpeg_next::Error| Failure::unplayable(format_args!("resampling its sound: {cause}")))
+    convert().map_err(reading_failed("resampling its sound"))
 }

@@ -5,7 +5,7 @@ use ffmpeg_next::color::{Primaries, Range, Space, TransferCharacteristic};
 use ffmpeg_next::ffi::*;
 use ffmpeg_next::frame::Video;
 
-use super::{Depth, Picture, Result, check};
+use super::{Depth, Picture, Result, check_reading};
 
 /// Makes limited-range 4:2:0 of one size out of any picture. It keeps its filters while the input stays alike.
 pub struct Scaler {
@@ -53,7 +53,7 @@ impl Scaler {
             (*to.as_mut_ptr()).chroma_location = AVChromaLocation::AVCHROMA_LOC_LEFT;
             sws_scale_frame(self.context, to.as_mut_ptr(), from.as_ptr())
         };
-        check(scaled, "scaling a picture")?;
+        check_reading(scaled, "scaling a picture")?;
         Ok(Picture(Arc::new(to)))
     }
 }

@@ -1,9 +1,9 @@
 //! Whether a quality can be the source's own packets.
 
-use braidcast_jobs::Failure;
 use braidcast_media::{Bits, Encoding, Grid};
 
 use super::track::Surveyed;
+use crate::error::Result;
 use crate::ffmpeg::{Depth, Picture};
 use crate::index::{Look, SlotClock};
 use crate::source_file::SourceFile;
@@ -29,7 +29,7 @@ pub fn fits(
     clock: &SlotClock,
     grid: &Grid,
     quality: &Encoding,
-) -> Result<Option<Copy>, Failure> {
+) -> Result<Option<Copy>> {
     // What a live stream's opening allows, the next piece may not.
     let (avcc, Bits::Capped(cap), None) = (&track.info.format.extradata, quality.bits, &file.source.feed) else {
         return Ok(None);

@@ -1,7 +1,6 @@
 //! Which streams of an MPEG-TS only carry on another, under a new number.
 
-use braidcast_jobs::Failure;
-
+use crate::error::{Error, Result};
 use crate::ffmpeg::{Medium, StreamInfo, StreamName};
 use crate::renumbering::Renumbering;
 use crate::source_file::SourceFile;
@@ -25,7 +24,7 @@ impl Positions {
     }
 
     /// `streams` are in the order that the file announces them.
-    pub fn renumberings(&self, streams: &[StreamInfo], file: &SourceFile) -> Result<Vec<Renumbering>, Failure> {
+    pub fn renumberings(&self, streams: &[StreamInfo], file: &SourceFile) -> Result<Vec<Renumbering>> {
         let (mut tracks, mut renumberings) = (Vec::<(&StreamInfo, Vec<u64>)>::new(), Vec::new());
         for stream in streams.iter().filter(|stream| stream.name.medium != Medium::Text) {
             let Some((_, own)) = self.0.iter().find(|(name, _)| *name == stream.name) else { continue };
@@ -41,7 +40,7 @@ impl Positions {
             } else if let Some((first, _)) =
                 tracks.iter().find(|track| stream.name.medium == Medium::Video && carries_on(track))
             {
-                return Err(Failure::unplayable(format_args!(
+                return Err(Error::unplayable(format_args!(
                     "its picture changes from {} to {} on the way: keep the parts as files of their own",
                     first.format.codec, stream.format.codec
                 )));

@@ -14,7 +14,7 @@ mod whole;
 
 use std::sync::Arc;
 
-use braidcast_jobs::{Failure, Feed, Role};
+use braidcast_jobs::{Feed, Role};
 use braidcast_media::limits::{MAX_SOURCE_PIXELS, MAX_SOURCE_SECONDS};
 use braidcast_media::{
     AAC_FRAME, AudioTrack, Bits, Description, FrameRate, Grid, Quality, Rendition, TextTrack, VideoTrack, live,
@@ -25,7 +25,8 @@ use self::opening::FirstSound;
 pub use self::piece::{examine, index_piece};
 use self::survey::Survey;
 use self::track::Surveyed;
-use crate::ffmpeg::{Container, Demuxer, Picture, StreamInfo};
+use crate::error::{Error, Result};
+use crate::ffmpeg::{self, Container, Demuxer, Picture, StreamInfo};
 use crate::index::{AudioIndex, Index, Look, SlotClock, TextIndex, VideoIndex};
 use crate::orientation::Orientation;
 use crate::package::BOX_BITS_PER_SECOND;
@@ -40,10 +41,10 @@ const TRIMMED_LEAD_SECONDS: f64 = 0.1;
 const BARE_TAIL_SECONDS: f64 = 0.5;
 
 /// The index, and the blob of its packet tables. Every failure names what is wrong with the file.
-pub fn probe(file: &Arc<SourceFile>) -> Result<(Index, Vec<u8>), Failure> {
+pub fn probe(file: &Arc<SourceFile>) -> Result<(Index, Vec<u8>)> {
     let (demuxer, Survey { video, mut audio, text, renumberings }) = survey_file(file)?;
     let live_rate = match file.source.feed.as_deref() {
-        Some(Feed { role: Role::Opening(rate), .. }) => Some(*rate),
+        Some(Feed { role: Role::Opening { rate, .. }, .. }) => Some(*rate),
         _ => None,
     };
     if live_rate.is_some() {
@@ -62,7 +63,7 @@ pub fn probe(file: &Arc<SourceFile>) -> Result<(Index, Vec<u8>), Failure> {
             let slots = slot_count(track.seconds(track.end()) - first.start_seconds, rate)?;
             (first.start_seconds, plan_cuts(rate, slots, &[]), None)
         }
-        (None, None) => return Err(Failure::unplayable("it holds no picture or sound that can be decoded")),
+        (None, None) => return Err(Error::unplayable("it holds no picture or sound that can be decoded")),
     };
 
     let mut table = Vec::new();
@@ -73,7 +74,7 @@ pub fn probe(file: &Arc<SourceFile>) -> Result<(Index, Vec<u8>), Failure> {
         let sample_rate = if live_rate.is_some() { live::SAMPLE_RATE } else { first.output_rate() };
         describe_audio(number, track, first, sample_rate, origin, &grid, &mut table)
     });
-    let (audio, audio_index) = audio.collect::<Result<_, _>>()?;
+    let (audio, audio_index) = audio.collect::<Result<_>>()?;
     let text = text.into_iter().filter(|_| live_rate.is_none());
     let (text, text_index) = text.map(|info| describe_text(&demuxer, info, &mut table)).unzip();
     let index = Index {
@@ -90,10 +91,10 @@ pub fn probe(file: &Arc<SourceFile>) -> Result<(Index, Vec<u8>), Failure> {
     Ok((index, table))
 }
 
-fn survey_file(file: &Arc<SourceFile>) -> Result<(Demuxer, Survey), Failure> {
+fn survey_file(file: &Arc<SourceFile>) -> Result<(Demuxer, Survey)> {
     let read = |renumberings: &[Renumbering]| {
         let mut demuxer =
-            Demuxer::open(file.cursor().renumbered(renumberings), None).map_err(|_| why_unreadable(file))?;
+            Demuxer::open(file.cursor().renumbered(renumberings), None).map_err(|error| why_unreadable(file, error))?;
         if !matches!(demuxer.container(), Container::Mp4 | Container::Matroska) {
             demuxer.find_streams()?;
         }
@@ -107,10 +108,13 @@ fn survey_file(file: &Arc<SourceFile>) -> Result<(Demuxer, Survey), Failure> {
     }
 }
 
-fn why_unreadable(file: &SourceFile) -> Failure {
+fn why_unreadable(file: &SourceFile, error: ffmpeg::Error) -> Error {
+    if let ffmpeg::Error::Internal(_) = error {
+        return error.into();
+    }
     let start = file.read(0..1024).unwrap_or_default();
     let text = String::from_utf8_lossy(&start);
-    Failure::unplayable(if start.is_empty() {
+    Error::unplayable(if start.is_empty() {
         "the file is empty"
     } else if ["#EXTM3U", "ffconcat", "<MPD", "[playlist]"].iter().any(|mark| text.contains(mark)) {
         "it is a playlist, not a video, and the files that it names are not followed"
@@ -121,9 +125,9 @@ fn why_unreadable(file: &SourceFile) -> Failure {
     })
 }
 
-fn slot_count(seconds: f64, rate: FrameRate) -> Result<u32, Failure> {
+fn slot_count(seconds: f64, rate: FrameRate) -> Result<u32> {
     if seconds > f64::from(MAX_SOURCE_SECONDS) {
-        return Err(Failure::unplayable(format_args!(
+        return Err(Error::unplayable(format_args!(
             "it lasts {:.0} hours, and the limit is {}",
             seconds / 3600.0,
             MAX_SOURCE_SECONDS / 3600
@@ -137,7 +141,7 @@ fn place_pictures(
     track: &Surveyed,
     sound: Option<std::ops::Range<f64>>,
     rate: Option<FrameRate>,
-) -> Result<(f64, SlotClock, u32), Failure> {
+) -> Result<(f64, SlotClock, u32)> {
     let (time_base, first_pts) = (track.info.format.time_base, track.first_pts());
     let rate = rate.unwrap_or_else(|| rate::choose(&track.shown, time_base, track.info.declared_fps, track.partial));
     let start = track.seconds(first_pts);
@@ -157,7 +161,7 @@ fn describe_video(
     clock: SlotClock,
     grid: &Grid,
     table: &mut Vec<u8>,
-) -> Result<(VideoTrack, VideoIndex), Failure> {
+) -> Result<(VideoTrack, VideoIndex)> {
     let look = Look {
         stored: first.size(),
         pixel_aspect: track
@@ -220,7 +224,7 @@ fn describe_audio(
     origin: f64,
     grid: &Grid,
     table: &mut Vec<u8>,
-) -> Result<(AudioTrack, AudioIndex), Failure> {
+) -> Result<(AudioTrack, AudioIndex)> {
     let channels = first.channels.min(2);
     let samples = |seconds: f64| (seconds * f64::from(sample_rate)).round();
     let rendition = Rendition {

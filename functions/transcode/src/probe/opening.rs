@@ -1,17 +1,17 @@
 //! What only decoding the first packets tells: headers are often silent or wrong about it.
 
-use braidcast_jobs::Failure;
 use braidcast_media::Size;
 use braidcast_media::limits::MAX_SOURCE_PIXELS;
 
+use crate::error::{Error, Result};
 use crate::ffmpeg::{Packet, Picture, PictureDecoder, Samples, SoundDecoder, Stamp, StreamFormat, TimeBase};
 use crate::sound::Cadence;
 
 /// Enough for the rounding of their timestamps to average out.
 const SOUND_FRAMES: usize = 48;
 
-pub fn too_large(size: Size) -> Failure {
-    Failure::unplayable(format_args!("its pictures are {size}, and the limit is {MAX_SOURCE_PIXELS} pixels"))
+pub fn too_large(size: Size) -> Error {
+    Error::unplayable(format_args!("its pictures are {size}, and the limit is {MAX_SOURCE_PIXELS} pixels"))
 }
 
 pub struct PictureOpening {
@@ -21,7 +21,7 @@ pub struct PictureOpening {
 }
 
 impl PictureOpening {
-    pub fn new(format: &StreamFormat) -> Result<Self, Failure> {
+    pub fn new(format: &StreamFormat) -> Result<Self> {
         if format.size.pixels() > MAX_SOURCE_PIXELS {
             return Err(too_large(format.size));
         }
@@ -67,7 +67,7 @@ pub struct SoundOpening {
 }
 
 impl SoundOpening {
-    pub fn new(format: &StreamFormat) -> Result<Self, Failure> {
+    pub fn new(format: &StreamFormat) -> Result<Self> {
         Ok(Self { decoder: SoundDecoder::open(format, 1)?, time_base: format.time_base, frames: Vec::new() })
     }
 

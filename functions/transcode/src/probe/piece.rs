@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use braidcast_jobs::Failure;
 use braidcast_media::FrameRate;
 use braidcast_media::limits::MAX_PIECE_SECONDS;
 use braidcast_media::live::{Contents, Place, SAMPLE_RATE, Sound, TICKS_PER_SECOND, Ticks};
@@ -11,6 +10,7 @@ use braidcast_media::live::{Contents, Place, SAMPLE_RATE, Sound, TICKS_PER_SECON
 use super::survey::Survey;
 use super::track::Surveyed;
 use super::{rate, survey_file};
+use crate::error::{Error, Result};
 use crate::ffmpeg::TimeBase;
 use crate::index::{AudioIndex, Index, SlotClock, VideoIndex};
 use crate::source_file::SourceFile;
@@ -19,15 +19,15 @@ const CLOCK: TimeBase = TimeBase { seconds: 1, ticks: TICKS_PER_SECOND as i32 };
 /// The first piece sets a recording's rate, and a screen that is idle then will not stay so.
 const SLOWEST_FPS: f64 = 23.0;
 
-fn no_picture() -> Failure {
-    Failure::unplayable("it holds no picture, and a live stream needs one")
+fn no_picture() -> Error {
+    Error::unplayable("it holds no picture, and a live stream needs one")
 }
 
 fn ticks(track: &Surveyed, time: i64) -> Ticks {
     track.info.format.time_base.nearest_frame(time, FrameRate::new(TICKS_PER_SECOND, 1))
 }
 
-pub fn examine(file: &Arc<SourceFile>) -> Result<Contents, Failure> {
+pub fn examine(file: &Arc<SourceFile>) -> Result<Contents> {
     let (_, Survey { video, audio, .. }) = survey_file(file)?;
     let (track, first) = video.ok_or_else(no_picture)?;
     let rate = rate::choose(&track.shown, track.info.format.time_base, track.info.declared_fps, false);
@@ -35,7 +35,7 @@ pub fn examine(file: &Arc<SourceFile>) -> Result<Contents, Failure> {
     let pictures = ticks(&track, track.first_pts())..end;
     let seconds = CLOCK.to_seconds(pictures.end - pictures.start);
     if seconds > f64::from(MAX_PIECE_SECONDS) {
-        return Err(Failure::unplayable(format_args!("it lasts {seconds:.0} s, and the limit is {MAX_PIECE_SECONDS}")));
+        return Err(Error::unplayable(format_args!("it lasts {seconds:.0} s, and the limit is {MAX_PIECE_SECONDS}")));
     }
     let sound =
         audio.first().map(|(track, first)| Sound { end: ticks(track, track.end()), phase: first.cadence.phase });
@@ -44,7 +44,7 @@ pub fn examine(file: &Arc<SourceFile>) -> Result<Contents, Failure> {
 }
 
 /// The index, and the blob of its packet tables.
-pub fn index_piece(file: &Arc<SourceFile>, opening: &Index, place: &Place) -> Result<(Index, Vec<u8>), Failure> {
+pub fn index_piece(file: &Arc<SourceFile>, opening: &Index, place: &Place) -> Result<(Index, Vec<u8>)> {
     let (demuxer, Survey { video, audio, renumberings, .. }) = survey_file(file)?;
     let ((track, _), look) = video.zip(opening.video.as_ref().map(|video| video.look)).ok_or_else(no_picture)?;
     let (rate, time_base, mut table) = (place.pictures.rate, track.info.format.time_base, Vec::new());

@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use braidcast_jobs::Failure;
 use braidcast_media::limits::MAX_TRACKS;
 use braidcast_media::text;
 
@@ -14,6 +13,7 @@ use super::mp4;
 use super::opening::{FirstSound, PictureOpening, SoundOpening};
 use super::track::Surveyed;
 use super::whole::check_whole;
+use crate::error::{Error, Result};
 use crate::ffmpeg::{Container, Demuxer, Medium, Picture, StreamInfo};
 use crate::limits::MAX_OPENING_BYTES;
 use crate::packets::shifted;
@@ -45,7 +45,7 @@ struct Reading<'a> {
     bytes: usize,
 }
 
-pub fn survey(demuxer: &mut Demuxer, file: &Arc<SourceFile>) -> Result<Survey, Failure> {
+pub fn survey(demuxer: &mut Demuxer, file: &Arc<SourceFile>) -> Result<Survey> {
     let container = demuxer.container();
     let video = ranked(demuxer, Medium::Video)
         .next()
@@ -150,7 +150,7 @@ impl Reading<'_> {
         self.tracks().for_each(|track| track.skip_to(last_key));
     }
 
-    fn finish(mut self, file: &SourceFile) -> Result<Survey, Failure> {
+    fn finish(mut self, file: &SourceFile) -> Result<Survey> {
         let video = self.video.take().map(|(mut track, mut opening)| {
             opening.feed(None);
             track.jumps = self.jumps.take(0);
@@ -173,7 +173,7 @@ impl Reading<'_> {
                 Some((track.finish(self.demuxer, None), larger.unwrap_or(first)))
             }
             Some((track, _)) => {
-                return Err(Failure::unplayable(format_args!(
+                return Err(Error::unplayable(format_args!(
                     "none of its first {} pictures can be decoded: it is damaged or encrypted",
                     track.info.format.codec
                 )));

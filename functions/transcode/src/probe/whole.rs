@@ -1,17 +1,12 @@
 //! Whether all of a file is there.
 
-use braidcast_jobs::Failure;
-
 use super::track::Surveyed;
+use crate::error::{Error, Result};
 use crate::ffmpeg::{Container, Demuxer};
 use crate::source_file::SourceFile;
 
 /// A download that broke off must not pass for a shorter film.
-pub fn check_whole<'a>(
-    demuxer: &Demuxer,
-    file: &SourceFile,
-    tracks: impl Iterator<Item = &'a Surveyed>,
-) -> Result<(), Failure> {
+pub fn check_whole<'a>(demuxer: &Demuxer, file: &SourceFile, tracks: impl Iterator<Item = &'a Surveyed>) -> Result<()> {
     let size = file.source.size;
     let indexed = tracks
         .flat_map(|track| demuxer.index(track.info.name))
@@ -19,7 +14,7 @@ pub fn check_whole<'a>(
         .max();
     let promised = indexed.filter(|_| demuxer.container() == Container::Mp4).or(declared_size(&file.read(0..256)?));
     match promised {
-        Some(promised) if promised > size => Err(Failure::unplayable(format_args!(
+        Some(promised) if promised > size => Err(Error::unplayable(format_args!(
             "it is truncated, or still being written: it has {size} of {promised} bytes"
         ))),
         _ => Ok(()),

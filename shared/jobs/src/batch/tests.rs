@@ -12,17 +12,12 @@ fn awaited(output: Output) -> Want {
 }
 
 fn ask(batch: &mut Batch, seconds: i64, wants: &[Want]) -> Asked {
+    ask_at(batch, WallTime(seconds * 1000), wants)
+}
+
+fn ask_at(batch: &mut Batch, now: WallTime, wants: &[Want]) -> Asked {
     let new_job = &mut || JobId(fastrand::u32(..));
-    batch.ask(
-        wants,
-        &mut Asker {
-            data: &data(),
-            timing: &TIMING,
-            planner: &crate::MergeAll,
-            now: WallTime(seconds * 1000),
-            new_job,
-        },
-    )
+    batch.ask(wants, &mut Asker { data: &data(), timing: &TIMING, planner: &crate::MergeAll, now, new_job })
 }
 
 fn start(batch: &mut Batch, job: JobId, until_seconds: i64) -> Vec<Want> {
@@ -81,18 +76,45 @@ fn a_job_is_claimed_once_and_a_late_one_is_launched_again_with_a_longer_deadline
 }
 
 #[test]
-fn members_of_a_dead_job_are_retried_singly_and_given_up_after_three_attempts() {
-    let (mut batch, wants) = (Batch::default(), [awaited(clip(360, 500)), awaited(clip(240, 300))]);
+fn members_of_a_dead_job_are_retried_singly() {
+    let mut batch = Batch::default();
+    let wants = [awaited(clip(360, 500)), awaited(clip(240, 300))];
     let merged = ask(&mut batch, 0, &wants).to_launch[0];
     start(&mut batch, merged, 3);
-    for second in [3, 6] {
-        let retries = ask(&mut batch, second, &wants).to_launch;
-        assert_eq!(retries.iter().map(|job| start(&mut batch, *job, second + 3).len()).collect::<Vec<_>>(), [1, 1]);
-    }
+    let retries = ask(&mut batch, 4, &wants).to_launch;
+    assert_eq!(retries.iter().map(|job| start(&mut batch, *job, 7).len()).collect::<Vec<_>>(), [1, 1]);
     assert!(!batch.claim(merged, WORKER, WallTime(99_000)));
-    let given_up = ask(&mut batch, 9, &wants[..1]);
-    assert_eq!((given_up.standings, given_up.to_launch), (vec![Standing::Failed(Failure::worker_died())], vec![]));
-    assert_eq!(ask(&mut batch, 9 + 300, &wants[..1]).standings, [Standing::Added]);
+}
+
+/// A waiter asks every 100 ms for `seconds`, and each attempt fails at once. Returns the attempts' times in
+/// milliseconds, and what the waiter was last told.
+fn attempts(failure: &Failure, seconds: i64) -> (Vec<i64>, Standing) {
+    let mut batch = Batch::default();
+    let mut times = Vec::new();
+    let mut standing = Standing::Added;
+    for now in (0..seconds * 1000).step_by(100).map(WallTime) {
+        let mut asked = ask_at(&mut batch, now, &[awaited(clip(360, 500))]);
+        standing = asked.standings.remove(0);
+        for job in asked.to_launch {
+            batch.abandon(job, None, &[], failure, now);
+            times.push(now.0);
+        }
+    }
+    (times, standing)
+}
+
+#[test]
+fn our_own_failure_backs_off_and_never_becomes_a_verdict() {
+    let (times, standing) = attempts(&Failure::worker_died(), 100);
+    assert_eq!(times, [0, 100, 500, 2100, 8500, 34_100, 64_100, 94_100]);
+    assert_eq!(standing, Standing::Failed(Failure::worker_died()));
+    assert_eq!(Failure::worker_died().kind, crate::FailureKind::Internal);
+}
+
+#[test]
+fn a_verdict_on_the_source_is_confirmed_once_and_then_remembered() {
+    let verdict = Failure::unplayable("it is damaged");
+    assert_eq!(attempts(&verdict, 400), (vec![0, 100, 300_100], Standing::Failed(verdict)));
 }
 
 #[test]

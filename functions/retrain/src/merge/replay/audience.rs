@@ -4,12 +4,13 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use braidcast_jobs::limits::PLAYBACK_DEADLINE;
 use braidcast_jobs::{Data, Part, Source};
 use braidcast_media::{
     Description, FrameRate, Ladder, Output, Quality, Rendition, SegmentIndex, Size, VideoTrack, plan_cuts,
 };
 use braidcast_merge::Front;
-use braidcast_merge::limits::{API_PATIENCE, PLAYBACK_DEADLINE, PLAYBACK_PATIENCE};
+use braidcast_merge::limits::{API_PATIENCE, PLAYBACK_PATIENCE};
 use fastrand::Rng;
 use futures::future::join_all;
 use tokio::time::{Instant, sleep, sleep_until};

@@ -10,7 +10,7 @@ use std::time::Duration;
 use braidcast_http::{Access, AccessSettings};
 use braidcast_jobs::{Board, Dispatcher, Timing};
 use braidcast_merge::predictor::{Capacity, SCHEMA};
-use braidcast_merge::{Front, Policy};
+use braidcast_merge::{Front, FrontSetup, Policy};
 use braidcast_models::{Current, Registry};
 use braidcast_storage::{Memory, WallTime};
 use tokio::time::Instant;
@@ -35,7 +35,7 @@ pub fn replay(viewers: usize, seed: u64) -> Vec<Replayed> {
     let predicted = || {
         let empty = Arc::new(Memory::default());
         Policy::Predicted(
-            Current::new(Registry { schema: &SCHEMA, blobs: empty.clone(), records: empty }),
+            Arc::new(Current::new(Registry { schema: &SCHEMA, blobs: empty.clone(), records: empty })),
             Capacity::elastic(workers::CORES),
         )
     };
@@ -55,7 +55,11 @@ async fn play(name: &'static str, policy: Policy, viewers: usize, seed: u64) -> 
     let fleet = workers::Fleet::new(board.clone(), stores.clone(), videos.clone());
     let jobs = Dispatcher { board, blobs: stores.clone(), launcher: Arc::new(fleet.clone()) };
     let access = Access::new(&AccessSettings::default()).expect("the defaults are valid");
-    let front = Front::new(stores, jobs, access, videos[0].source.ladder.clone()).scheduled_by(policy);
+    if let Policy::Predicted(model, _) = &policy {
+        model.get().await;
+    }
+    let front =
+        Front::new(FrontSetup { policy, ..FrontSetup::new(stores, jobs, access, videos[0].source.ladder.clone()) });
 
     let visits = audience::visit(&front, &videos, viewers, seed).await;
     tokio::time::sleep(Duration::from_secs(120)).await;

@@ -9,8 +9,9 @@ use braidcast_media::{FrameRate, Grid, Ladder, Size};
 use braidcast_storage::WallTime;
 use serde::{Deserialize, Serialize};
 
-use super::StreamName;
 use super::inbox::Turn;
+use crate::StreamName;
+use crate::limits::{MAX_INITS_PER_RECORDING, MAX_RECORDING};
 
 const SECOND: Ticks = TICKS_PER_SECOND as Ticks;
 /// How far from the end of one piece the next may start without a break: dropped frames, or an open GOP.
@@ -31,6 +32,8 @@ pub struct Recording {
     pub rate: FrameRate,
     pub target_seconds: u32,
     opening: Vec<Upload>,
+    /// The keys of its pieces' init segments. Format 1 has no such list.
+    pub inits: Option<Vec<String>>,
     /// How many pieces it had each time that it ended. An encoder that comes back soon adds a *take*.
     pub takes: Vec<u32>,
     pub ended: Option<WallTime>,
@@ -43,7 +46,7 @@ pub struct Recording {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Piece {
     pub upload: Upload,
-    init: Option<Upload>,
+    pub init: Option<Upload>,
     /// The piece that it follows without a break, where its sound begins.
     before: Option<Upload>,
     size: Size,
@@ -67,6 +70,7 @@ impl Recording {
             rate,
             target_seconds: seconds.clamp(*TARGET_SECONDS.start(), *TARGET_SECONDS.end()),
             opening: turn.arrival.uploads().expect("it has been examined"),
+            inits: Some(turn.arrival.init.iter().map(|init| init.key.clone()).collect()),
             takes: Vec::new(),
             ended: None,
             filed: 0,
@@ -74,7 +78,19 @@ impl Recording {
         }
     }
 
+    /// Whether an upload that comes at this time still belongs to it.
+    pub fn goes_on_at(&self, time: WallTime, reconnect_window: Duration) -> bool {
+        self.ended.is_none_or(|ended| time < ended + reconnect_window)
+            && self.seconds() < MAX_RECORDING.as_secs_f64()
+            && self.inits.as_ref().is_none_or(|inits| inits.len() < MAX_INITS_PER_RECORDING)
+    }
+
     pub fn append(&mut self, mut turn: Turn) {
+        if let (Some(inits), Some(init)) = (&mut self.inits, &turn.arrival.init)
+            && !inits.contains(&init.key)
+        {
+            inits.push(init.key.clone());
+        }
         turn.after_break |= self.ended.take().is_some();
         self.latest.push(Piece::after(self.latest.last(), turn, self.rate));
     }
@@ -96,7 +112,12 @@ impl Recording {
 
     /// Its description is that of the whole recording, but for the cuts.
     pub fn opening(&self, name: &StreamName, ladder: &Ladder) -> Source {
-        Source::live(name.key(), self.opening.clone(), Role::Opening(self.rate), ladder.clone())
+        Source::live(
+            name.key(),
+            self.opening.clone(),
+            Role::Opening { recording: self.id, rate: self.rate },
+            ladder.clone(),
+        )
     }
 }
 
@@ -164,7 +185,7 @@ mod tests {
     use braidcast_media::live::Sound;
 
     use super::*;
-    use crate::live::inbox::tests::arrival;
+    use crate::model::arrival;
 
     fn record(spans: impl IntoIterator<Item = (Ticks, Ticks)>) -> Recording {
         let mut turns = spans.into_iter().map(|(start, length)| {

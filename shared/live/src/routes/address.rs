@@ -2,15 +2,19 @@
 
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, header};
-use braidcast_http::Access;
+use braidcast_http::play_path::encode_name;
+use braidcast_http::{Access, escape_path};
 
-use super::StreamName;
-use crate::paths;
+use crate::StreamName;
 
 /// Two seconds at this cap, with a full buffer, are 2.3 MB: well within what Lambda takes.
 const ENCODE: &str = "-c:v libx264 -preset veryfast -tune zerolatency -pix_fmt yuv420p \
     -force_key_frames 'expr:gte(t,n_forced*2)' -maxrate 6M -bufsize 6M -c:a aac";
-const PUBLISH: &str = "-f hls -hls_time 2 -method PUT";
+/// Unless it ignores errors, FFmpeg exits when the server restarts.
+const PUBLISH: &str = "-f hls -hls_time 2 -method PUT -timeout 10 -ignore_io_errors 1";
+/// FFmpeg hangs up without reading, and the kernel then drops what is unsent if anything is unread, such as TLS 1.3's
+/// session tickets. Any user name in the URL makes it wait for `100 Continue` first, and so read all that there is.
+const USER: &str = "encoder";
 
 /// The scheme and host by which the caller has reached us.
 pub fn origin(access: &Access, headers: &HeaderMap) -> String {
@@ -23,17 +27,23 @@ pub fn origin(access: &Access, headers: &HeaderMap) -> String {
 
 /// FFmpeg names its segments after it, and would take a percent escape in it for a pattern.
 pub fn ingest_path(access: &Access, name: &StreamName, key: &str) -> String {
-    format!("{}/v1/ingest/{}/{key}/index.m3u8", access.base_path(), paths::encode_key(name.as_str()))
+    format!("{}/v1/ingest/{}/{key}/index.m3u8", access.base_path(), encode_name(name.as_str()))
 }
 
-fn quoted(url: &str) -> String {
+pub fn master_path(access: &Access, name: &StreamName, token: Option<&str>) -> String {
+    let query = token.map(|token| format!("?token={token}")).unwrap_or_default();
+    format!("{}/v1/live/{}/master.m3u8{query}", access.base_path(), escape_path(name.as_str()))
+}
+
+fn target(ingest_url: &str) -> String {
+    let url = ingest_url.replacen("://", &format!("://{USER}@"), 1);
     format!("'{}'", url.replace('\'', r"'\''"))
 }
 
 pub fn command(ingest_url: &str) -> String {
-    format!("ffmpeg -re -i INPUT {ENCODE} {PUBLISH} {}", quoted(ingest_url))
+    format!("ffmpeg -re -i INPUT {ENCODE} {PUBLISH} {}", target(ingest_url))
 }
 
 pub fn bridge_command(ingest_url: &str) -> String {
-    format!("ffmpeg -listen 1 -i rtmp://127.0.0.1:1935/live -c copy {PUBLISH} {}", quoted(ingest_url))
+    format!("ffmpeg -listen 1 -i rtmp://127.0.0.1:1935/live -c copy {PUBLISH} {}", target(ingest_url))
 }

@@ -4,8 +4,8 @@ use axum::http::StatusCode;
 use braidcast_http::Problem;
 use m3u8_rs::{KeyMethod, MediaPlaylist, Playlist};
 
-use super::inbox::{Entry, Listing};
 use crate::limits::{MAX_UPLOAD_NAME_BYTES, MAX_WAITING_UPLOADS};
+use crate::model::{Entry, Listing};
 
 const TS_PACKET_BYTES: usize = 188;
 const TS_SYNC_BYTE: u8 = 0x47;

@@ -8,7 +8,8 @@ use braidcast_media::live::Contents;
 use braidcast_storage::WallTime;
 use serde::{Deserialize, Serialize};
 
-use crate::limits::{LATE_UPLOAD_PATIENCE, MAX_WAITING_UPLOADS};
+use super::arrival::{Arrival, Finding};
+use crate::limits::{LATE_UPLOAD_PATIENCE, MAX_WAITING_UPLOADS, SETTLING_TIME};
 
 /// Far more than a playlist's window, within which an encoder may send a segment again.
 const REMEMBERED_SEGMENTS: usize = 32;
@@ -30,30 +31,6 @@ pub struct Entry {
     pub discontinuity: bool,
 }
 
-/// A segment that is stored, and not yet part of a recording.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Arrival {
-    pub name: String,
-    pub digest: String,
-    pub upload: Upload,
-    pub at: WallTime,
-    pub needs_init: bool,
-    pub init: Option<Upload>,
-    /// `None` until a worker has examined it.
-    pub contents: Option<Contents>,
-}
-
-impl Arrival {
-    /// What makes a file of it. `None` while its init segment has not come.
-    pub fn uploads(&self) -> Option<Vec<Upload>> {
-        (self.needs_init == self.init.is_some()).then(|| self.init.iter().chain([&self.upload]).cloned().collect())
-    }
-
-    fn is_overdue(&self, now: WallTime) -> bool {
-        self.at + LATE_UPLOAD_PATIENCE <= now
-    }
-}
-
 /// The segment that comes next.
 pub struct Turn {
     pub arrival: Arrival,
@@ -72,6 +49,8 @@ pub enum TurnedAway {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Inbox {
     init: Option<Upload>,
+    #[serde(default)]
+    init_sent: WallTime,
     arrivals: Vec<Arrival>,
     /// By the encoder's numbers. Those below `next` were listed again since the last turn.
     listed: BTreeMap<u64, Entry>,
@@ -81,18 +60,25 @@ pub struct Inbox {
     broken: bool,
     /// The number after the encoder's last, and when it said so.
     end: Option<(u64, WallTime)>,
+    /// Its latest playlist was marked as its last.
+    #[serde(default)]
+    has_signed_off: bool,
     /// The names that have had their turn, each with its digest unless it never came.
     past: VecDeque<(String, Option<String>)>,
     /// The name of the playlist that is followed, and when it last came.
     followed: Option<(String, WallTime)>,
     /// When another last came beside it.
     rival: Option<WallTime>,
+    /// These wait only for the next call of `take_repeats`.
+    #[serde(skip)]
+    stale_repeats: Vec<Arrival>,
 }
 
 impl Inbox {
     /// An encoder sends it just before its first segment, which may overtake it.
     pub fn take_init(&mut self, init: &Upload, at: WallTime) {
         self.init = Some(init.clone());
+        self.init_sent = at;
         for arrival in self.arrivals.iter_mut().filter(|arrival| arrival.needs_init && arrival.init != self.init) {
             if arrival.init.is_none() || at <= arrival.at + SAME_MOMENT {
                 (arrival.init, arrival.contents) = (Some(init.clone()), None);
@@ -100,14 +86,33 @@ impl Inbox {
         }
     }
 
+    /// The init segment that the next fragment will get.
+    pub fn init(&self) -> Option<&Upload> {
+        self.init.as_ref()
+    }
+
+    /// Lets go of the init segment, unless an encoder may still send fragments that need it.
+    pub fn release_init(&mut self, latest_piece: WallTime, now: WallTime) {
+        let is_for_next_broadcast = self.init_sent > latest_piece;
+        let has_vanished = self.followed.as_ref().map_or(latest_piece, |(_, at)| *at) + SETTLING_TIME <= now;
+        if !is_for_next_broadcast && self.is_idle() && (self.has_signed_off || has_vanished) {
+            self.init = None;
+        }
+    }
+
+    pub fn arrivals(&self) -> &[Arrival] {
+        &self.arrivals
+    }
+
     pub fn take_segment(&mut self, arrival: &Arrival) -> Result<(), TurnedAway> {
         if self.past.contains(&(arrival.name.clone(), None)) {
             return Err(TurnedAway::TooLate);
-        } else if self.arrivals.len() >= MAX_WAITING_UPLOADS {
-            return Err(TurnedAway::Full);
-        } else if self.arrivals.iter().all(|known| known.upload != arrival.upload) {
-            self.arrivals.push(Arrival { init: self.init.clone().filter(|_| arrival.needs_init), ..arrival.clone() });
         }
+        if self.arrivals.len() >= MAX_WAITING_UPLOADS {
+            return Err(TurnedAway::Full);
+        }
+        let init = if arrival.needs_init { self.init.clone() } else { None };
+        self.arrivals.push(Arrival { init, ..arrival.clone() });
         Ok(())
     }
 
@@ -126,6 +131,7 @@ impl Inbox {
     pub fn take_playlist(&mut self, listing: &Listing, now: WallTime) {
         self.started_over |= listing.entries.len() == 1 && listing.end < self.next;
         self.end.take_if(|(end, _)| *end <= self.next);
+        self.has_signed_off = listing.is_last;
         if listing.is_last {
             self.end = Some((listing.end, now));
         }
@@ -140,25 +146,43 @@ impl Inbox {
         self.arrivals.iter().filter(|arrival| arrival.contents.is_none() && arrival.uploads().is_some())
     }
 
-    /// `None` takes it out, because it cannot be played. False if it has been given another init segment since.
-    pub fn note_contents(&mut self, examined: &Arrival, contents: Option<&Contents>) -> bool {
-        let Some(at) = self.arrivals.iter().position(|arrival| arrival.upload == examined.upload) else { return true };
-        match contents {
-            _ if self.arrivals[at].init != examined.init => return false,
-            Some(contents) => self.arrivals[at].contents = Some(contents.clone()),
-            None => _ = self.arrivals.remove(at),
-        }
-        true
+    /// Returns the arrival, and why, if the finding takes it out.
+    pub fn note_finding(&mut self, examined: &Arrival, finding: &Finding, now: WallTime) -> Option<(Arrival, String)> {
+        let is_same = |waiting: &Arrival| waiting.upload == examined.upload && waiting.init == examined.init;
+        let at = self.arrivals.iter().position(|waiting| is_same(waiting) && waiting.contents.is_none())?;
+        let reason = match finding {
+            Finding::Playable(contents) => {
+                self.arrivals[at].contents = Some(contents.clone());
+                self.arrivals.iter_mut().for_each(Arrival::note_that_another_was_examined);
+                return None;
+            }
+            Finding::WorkersFailed if !self.arrivals[at].note_that_workers_failed(now) => return None,
+            Finding::WorkersFailed => "workers kept failing on it, and on no other upload".into(),
+            Finding::Unplayable(reason) => format!("it cannot be played: {reason}"),
+        };
+        Some((self.arrivals.remove(at), reason))
     }
 
-    /// Takes out the segments that came twice, those of other renditions, and those whose init segment never came.
-    pub fn take_useless(&mut self, now: WallTime) -> Vec<Arrival> {
-        let is_useless =
-            |arrival: &Arrival| self.is_repeat(arrival) || self.is_rivals(arrival) || arrival.uploads().is_none();
-        let useless;
-        (useless, self.arrivals) =
-            self.arrivals.iter().cloned().partition(|arrival| arrival.is_overdue(now) && is_useless(arrival));
-        useless
+    /// Takes out exact copies of segments that are recorded already.
+    pub fn take_repeats(&mut self, now: WallTime) -> Vec<Arrival> {
+        let mut repeats = self.take(|inbox, arrival| arrival.is_overdue(now) && inbox.is_repeat(arrival));
+        repeats.append(&mut self.stale_repeats);
+        repeats
+    }
+
+    /// Takes out the segments that will never have a turn, each with the reason.
+    pub fn take_strays(&mut self, now: WallTime) -> Vec<(Arrival, &'static str)> {
+        let rivals = self.take(|inbox, arrival| arrival.is_overdue(now) && inbox.is_rivals(arrival));
+        let fragments = self.take(|_, arrival| arrival.is_overdue(now) && arrival.uploads().is_none());
+        let rivals = rivals.into_iter().map(|arrival| (arrival, "it belongs to a second rendition"));
+        let fragments = fragments.into_iter().map(|arrival| (arrival, "no init segment came for this fragment of MP4"));
+        rivals.chain(fragments).collect()
+    }
+
+    fn take(&mut self, is_taken: impl Fn(&Self, &Arrival) -> bool) -> Vec<Arrival> {
+        let taken: Vec<Arrival> = self.arrivals.iter().filter(|arrival| is_taken(self, arrival)).cloned().collect();
+        self.arrivals.retain(|arrival| !taken.contains(arrival));
+        taken
     }
 
     /// The next encoder will use the same names, and its segments are not late.
@@ -166,6 +190,15 @@ impl Inbox {
         self.past.retain(|(_, digest)| digest.is_some());
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.arrivals.is_empty()
+    }
+
+    pub fn has_been_silent_for(&self, time: Duration, now: WallTime) -> bool {
+        self.arrivals.iter().all(|arrival| arrival.at + time <= now)
+    }
+
+    /// Whether nothing waits that could still join a recording.
     pub fn is_idle(&self) -> bool {
         self.arrivals.iter().all(|arrival| self.is_repeat(arrival))
     }
@@ -183,8 +216,7 @@ impl Inbox {
             if let Some(upload) = left_behind.map(|arrival| arrival.upload.clone()) {
                 return self.turn_of(upload);
             }
-            (self.next, self.started_over, self.broken) = (0, false, true);
-            self.past.clear();
+            self.start_over(first.at);
         }
         while let Some((&number, entry)) = self.listed.range(self.next..).next()
             // The playlists that lead up to it may have been overtaken.
@@ -213,6 +245,16 @@ impl Inbox {
         self.unlisted().find(|arrival| arrival.is_overdue(now))?;
         let first = self.unlisted().min_by_key(|arrival| (arrival.name.len(), &arrival.name))?;
         self.turn_of(first.upload.clone())
+    }
+
+    fn start_over(&mut self, restarted: WallTime) {
+        // Copies from before the restart could not be recognised after it.
+        self.stale_repeats =
+            self.take(|inbox, arrival| arrival.at + SAME_MOMENT < restarted && inbox.is_repeat(arrival));
+        self.next = 0;
+        self.started_over = false;
+        self.broken = true;
+        self.past.clear();
     }
 
     /// An encoder that starts again uses numbers that have had their turn. If it sends the very same bytes too, as

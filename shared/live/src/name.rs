@@ -1,12 +1,11 @@
 use std::fmt;
 
 use braidcast_http::{Problem, check_name};
-use braidcast_jobs::{RECORDINGS_PREFIX, Signature};
 
 /// A hidden name is never served from the library, so no file has such a key.
 const KEY_PREFIX: &str = ".live/";
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StreamName(String);
 
 impl StreamName {
@@ -31,11 +30,6 @@ impl StreamName {
 
     pub fn as_str(&self) -> &str {
         &self.0
-    }
-
-    /// Where its uploads lie.
-    pub(super) fn blob_prefix(&self) -> String {
-        format!("{RECORDINGS_PREFIX}{}/", Signature::of(&self.0).short())
     }
 }
 

@@ -13,6 +13,7 @@ pub fn arrival(name: &str, digest: &str, start: i64, at: WallTime) -> Arrival {
         needs_init: false,
         init: None,
         contents: Some(Contents { size, rate: FrameRate::new(30, 1), pictures, sound: None }),
+        strikes: None,
     }
 }
 
@@ -21,13 +22,15 @@ pub fn listing(numbers: std::ops::Range<u64>, is_last: bool) -> Listing {
     Listing { end: numbers.end, entries, is_last }
 }
 
-/// `a3` is segment 3 with the bytes of take `a`, `0-3` a playlist of those four, `0-3.` the last playlist, and `wait`
-/// lets patience run out. In the answer `|` is a break, `.` the end, and `!` an upload that was turned away.
+/// `a3` is segment 3 with the bytes of take `a`, `0-3` a playlist of those four, `0-3.` the last playlist, `pause`
+/// is a second and `wait` lets patience run out. In the answer `|` is a break, `.` the end, and `!` an upload that was turned away.
 fn order(script: &str) -> String {
     let (mut inbox, mut now, mut told) = (Inbox::default(), WallTime(0), Vec::new());
     for step in script.split(' ') {
         if step == "wait" {
             now = now + LATE_UPLOAD_PATIENCE;
+        } else if step == "pause" {
+            now = now + 2 * SAME_MOMENT;
         } else if let Some((first, last)) = step.trim_end_matches('.').split_once('-') {
             let numbers = first.parse().unwrap()..last.parse::<u64>().unwrap() + 1;
             inbox.take_playlist(&listing(numbers, step.ends_with('.')), now);
@@ -42,7 +45,7 @@ fn order(script: &str) -> String {
                 if is_last { "." } else { "" }
             ));
         }
-        inbox.take_useless(now);
+        inbox.take_repeats(now);
     }
     told.join(" ") + if inbox.has_ended() { "." } else { "" }
 }
@@ -81,6 +84,7 @@ fn an_encoder_may_start_again_at_zero() {
     assert_eq!(order("a0 a1 0-1. 0-0 b0 0-1. b1"), "a0 a1. |b0 b1.");
     assert_eq!(order("a0 0-0 b0 b1 b2 0-2"), "a0 |b0 b1 b2");
     assert_eq!(order("a0 a1 0-1 a0 0-0 a1 0-1"), "a0 a1 |a0 a1", "with the same file");
+    assert_eq!(order("a0 a1 0-1 a1 pause b0 0-0 wait"), "a0 a1 |b0", "after sending a segment twice");
 }
 
 #[test]
@@ -105,7 +109,7 @@ fn a_fragment_that_overtakes_its_init_segment_is_examined_with_it() {
     }
     let overtaking = inbox.unexamined().last().unwrap().clone();
     inbox.take_init(&new, WallTime(9001));
-    assert!(!inbox.note_contents(&overtaking, None));
+    assert_eq!(inbox.note_finding(&overtaking, &Finding::Unplayable(String::new()), WallTime(9002)), None);
     assert!(inbox.unexamined().map(|arrival| arrival.init.clone()).eq([Some(old), Some(new)]));
 }
 
@@ -122,7 +126,7 @@ fn of_two_renditions_only_the_first_is_recorded() {
             inbox.take_playlist(&listing(0..number + 1, false), now);
         }
         told.extend(std::iter::from_fn(|| inbox.next_turn(now)).map(|turn| turn.arrival.name));
-        dropped += inbox.take_useless(now).len();
+        dropped += inbox.take_strays(now).len();
     }
     assert_eq!((told.concat().as_str(), dropped), ("01234", 5));
     assert!(inbox.follow("other", WallTime(20_000)), "once the first has stopped");

@@ -1,0 +1,38 @@
+//! FFmpeg's errors, sorted by whose fault they are.
+
+use ffmpeg_next::Error as Code;
+use ffmpeg_next::error::{EAGAIN, EINVAL, ENOMEM};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The input, or the output that was asked for, would fail on any machine.
+    #[error("{0}")]
+    BadInput(String),
+    /// The machine or this program is at fault.
+    #[error("{0}")]
+    Internal(String),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// For `map_err` on a step that takes a source's own data. Those report damage with all sorts of codes.
+pub(super) fn reading_failed(step: &str) -> impl FnOnce(Code) -> Error {
+    move |code| match code {
+        Code::Other { errno: ENOMEM | EAGAIN } | Code::External | Code::Bug | Code::Bug2 | Code::FilterNotFound => {
+            Error::Internal(format!("{step}: {code}"))
+        }
+        _ => Error::BadInput(format!("{step}: {code}")),
+    }
+}
+
+/// For `map_err` on an encoder or a muxer. They take only what we made, so a source can at most ask too much of them.
+pub(super) fn writing_failed(step: &str) -> impl FnOnce(Code) -> Error {
+    move |code| match code {
+        Code::Other { errno: EINVAL } => Error::BadInput(format!("{step}: {code}")),
+        _ => Error::Internal(format!("{step}: {code}")),
+    }
+}
+
+pub(super) fn check_reading(code: libc::c_int, step: &str) -> Result<()> {
+    if code < 0 { Err(reading_failed(step)(code.into())) } else { Ok(()) }
+}

@@ -1,0 +1,169 @@
+//! Changes a stream's record, and does what follows from the change.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use braidcast_channels::{Channel, OnAir};
+use braidcast_http::{Explain, Problem};
+use braidcast_jobs::limits::PLAYBACK_DEADLINE;
+use braidcast_jobs::{Data, Descriptions, Dispatcher, MergeAll, Want};
+use braidcast_media::{Ladder, Output};
+use braidcast_storage::{Cdn, WallTime};
+use futures::future::try_join_all;
+use tokio::time::Instant;
+
+use crate::StreamName;
+use crate::audience::Audience;
+use crate::limits::EXAMINATION_PATIENCE;
+use crate::model::{Piece, Recording, Stream};
+use crate::refusals::Refusals;
+use crate::store::StreamStore;
+
+const ANNOUNCE_EVERY: Duration = Duration::from_secs(20);
+/// Viewers are never further behind than this. When a backlog clears, the pieces before these are not encoded.
+const LATEST_PIECES: usize = 3;
+
+pub struct StreamsSetup {
+    pub jobs: Dispatcher,
+    pub descriptions: Arc<Descriptions>,
+    pub cdn: Arc<dyn Cdn>,
+    pub ladder: Ladder,
+    pub reconnect_window: Duration,
+}
+
+/// The live streams in a state. It keeps only hints in memory, so any number of fronts can each have one.
+pub struct Streams {
+    pub(crate) jobs: Dispatcher,
+    pub(crate) cdn: Arc<dyn Cdn>,
+    pub(crate) ladder: Ladder,
+    pub(crate) reconnect_window: Duration,
+    pub(crate) store: StreamStore,
+    pub(crate) audience: Audience,
+    pub(crate) refusals: Refusals,
+    descriptions: Arc<Descriptions>,
+    /// The streams that this front has seen with something left to do.
+    unsettled: Mutex<BTreeSet<StreamName>>,
+}
+
+impl Streams {
+    pub fn new(setup: StreamsSetup) -> Self {
+        let StreamsSetup { jobs, descriptions, cdn, ladder, reconnect_window } = setup;
+        let records = jobs.board.records.clone();
+        Self {
+            store: StreamStore::new(records.clone()),
+            audience: Audience::new(records.clone()),
+            refusals: Refusals(records),
+            unsettled: Mutex::default(),
+            jobs,
+            descriptions,
+            cdn,
+            ladder,
+            reconnect_window,
+        }
+    }
+
+    pub async fn pieces(&self, name: &StreamName, of: &Recording, range: Range<u32>) -> Result<Vec<Piece>, Problem> {
+        self.store.pieces(name, of, range).await
+    }
+
+    pub async fn mark_watched(&self, name: &StreamName, recording: &Recording, rendition: &str) {
+        self.audience.mark(name, recording, rendition, self.now()).await;
+    }
+
+    pub(crate) fn now(&self) -> WallTime {
+        self.jobs.board.now()
+    }
+
+    pub(crate) fn note_unsettled(&self, name: &StreamName) {
+        self.unsettled.lock().expect("nothing panics while holding it").insert(name.clone());
+    }
+
+    pub(crate) fn take_unsettled(&self) -> BTreeSet<StreamName> {
+        std::mem::take(&mut self.unsettled.lock().expect("nothing panics while holding it"))
+    }
+
+    /// Applies `change` and whatever is due. It may run more than once, and may meet its own earlier result.
+    pub(crate) async fn change<T>(
+        &self,
+        name: &StreamName,
+        mut change: impl FnMut(&mut Stream) -> T,
+    ) -> Result<(Stream, T), Problem> {
+        let changed = self.store.update(name, |stream| {
+            let outcome = change(stream);
+            let now = self.now();
+            let pieces = stream.advance(now, self.reconnect_window);
+            let announced = stream.announced;
+            let is_fresh = announced.is_some_and(|at| pieces.is_empty() || now < at + ANNOUNCE_EVERY);
+            stream.announced = match (stream.is_on_air(), is_fresh) {
+                (false, _) => None,
+                (true, true) => announced,
+                (true, false) => Some(now),
+            };
+            (outcome, pieces, stream.announced != announced)
+        });
+        let (stream, (outcome, pieces, has_news)) = changed.await?;
+        if stream.is_unsettled() {
+            self.note_unsettled(name);
+        }
+        // The change is stored, and must be acknowledged even if none of this can be done now.
+        let announce = async { if has_news { self.announce(name, stream.is_on_air()).await } else { Ok(()) } };
+        let (started, announced, filed, emptied) = tokio::join!(
+            biased;
+            self.start_watched(name, &stream, &pieces),
+            announce,
+            self.store.file_away(name, &stream),
+            self.delete_trashed_blobs(name, &stream.trash.blobs),
+        );
+        for error in [started, announced, filed, emptied].into_iter().filter_map(Result::err) {
+            tracing::warn!(%error, "could not follow up a change to a stream");
+        }
+        Ok((stream, outcome))
+    }
+
+    /// Starts one job for all the watched qualities of a new piece, and one for its audio. Viewers then join them.
+    async fn start_watched(&self, name: &StreamName, stream: &Stream, pieces: &[Piece]) -> Result<(), Problem> {
+        let (Some(recording), [_, ..]) = (stream.recording(), pieces) else { return Ok(()) };
+        let watched = self.audience.watched(name).await?;
+        if watched.is_empty() {
+            return Ok(());
+        }
+        let opening = recording.opening(name, &self.ladder);
+        let deadline = Instant::now() + EXAMINATION_PATIENCE;
+        let description = self.descriptions.get(&opening, deadline).await.explain(&name.key())?;
+        let renditions = description.renditions().filter(|(_, rendition)| watched.contains(&rendition.name));
+        let outputs: Vec<Output> = renditions.map(|(output, _)| output).collect();
+        for piece in &pieces[pieces.len().saturating_sub(LATEST_PIECES)..] {
+            let source = piece.source(&opening, piece.place(recording.rate));
+            let read_ahead = piece.segments.len() as u32 - 1;
+            let start = async |together: &[Output]| {
+                let want = |output: &Output| self.jobs.awaited(*output, PLAYBACK_DEADLINE, read_ahead);
+                let wants: Vec<Want> = together.iter().map(want).collect();
+                self.jobs.ask(&Data::of(&source, &together[0], 0), &wants, &MergeAll).await
+            };
+            let jobs: Vec<_> = outputs.chunk_by(Output::shares_decode_with).map(start).collect();
+            try_join_all(jobs).await.explain(&name.key())?;
+        }
+        Ok(())
+    }
+
+    /// Tells the recommender. The announcement lapses by itself, in case nobody notices that an encoder has vanished.
+    pub(crate) async fn announce(&self, name: &StreamName, is_on_air: bool) -> Result<(), Problem> {
+        let on_air = OnAir(self.store.records.clone());
+        let name = name.as_str().to_owned();
+        if !is_on_air {
+            return Ok(on_air.withdraw(vec![name]).await?);
+        }
+        let lifetime = 2 * ANNOUNCE_EVERY + self.reconnect_window;
+        Ok(on_air.announce(vec![Channel { name, viewers: None, tags: Vec::new() }], lifetime).await?)
+    }
+
+    async fn delete_trashed_blobs(&self, name: &StreamName, keys: &[String]) -> Result<(), Problem> {
+        if keys.is_empty() {
+            return Ok(());
+        }
+        self.jobs.blobs.delete_all(keys).await?;
+        self.store.update(name, |stream| stream.trash.blobs.retain(|key| !keys.contains(key))).await.map(drop)
+    }
+}
