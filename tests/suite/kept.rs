@@ -4,7 +4,7 @@ use std::process::Command;
 
 use braidcast::drive::{Rendition, ffprobe};
 use braidcast_tests::library::Library;
-use braidcast_tests::{braidcast, json, post, refusal, root};
+use braidcast_tests::{braidcast, bytes_under, delete, json, post, refusal, root};
 use reqwest::Method;
 use serde_json::json;
 
@@ -42,5 +42,9 @@ async fn the_state_of_every_release_opens_whole() {
         std::fs::write(library.file("recording.mp4"), recording).unwrap();
         let counted = ffprobe(library.path(), "-count_frames -show_streams recording.mp4").unwrap();
         assert_eq!(counted["streams"][0]["nb_read_frames"], "150");
+
+        let id = json(viewer.request(Method::GET, "v1/live/kept")).await["recordings"][0]["id"].take();
+        delete(viewer, &format!("v1/live/kept/recordings/{id}")).await;
+        assert_eq!(bytes_under(&state.file("blobs/recordings")), 0);
     }
 }
