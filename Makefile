@@ -45,6 +45,7 @@ test: export RUST_TEST_THREADS ?= $(shell echo $$(($$(nproc) + 2)))
 test: lint
 	cargo build --release --locked --bins
 	$(OFFLINE) cargo test --release --locked --lib --test suite -- $(ARGS)
+	cargo test --release --locked --doc -- $(ARGS)
 
 # make bench ARGS='transcode clip.mp4', with the toolchain's ffmpeg and nginx on PATH.
 bench: $(BUILD_TOOLS) $(CHECKS)/.installed

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use braidcast::bench::{Figures, make_source, median};
-use braidcast::drive::{Playlist, Viewer, ffmpeg};
+use braidcast_bench::drive::{Playlist, Viewer, ffmpeg};
+use braidcast_bench::{Figures, make_source, median};
 use braidcast_tests::aws::{self, LocalAws};
 use braidcast_tests::emulator::{Emulator, FRONT, WORKER};
 use braidcast_tests::library::Library;
@@ -24,7 +24,8 @@ fn bootstrap(function: &str) -> PathBuf {
 
 #[tokio::main]
 async fn main() {
-    let (aws, library) = (LocalAws::start().await, Library::empty());
+    let aws = LocalAws::start().await;
+    let library = Library::empty();
     let mut figures = Figures::new(&["measured"]);
     let mut add = |name: &str, value: f64| figures.add(name, &[vec![value]]);
     for function in [FRONT, WORKER] {
@@ -117,7 +118,9 @@ async fn killed_worker(aws: &LocalAws) -> f64 {
         deployment.viewer.get(&picture.segments[segment].0).await.unwrap();
         began.elapsed()
     };
-    let (usual, mut worker, mut runs) = (wait(0).await, Some(worker), Vec::new());
+    let usual = wait(0).await;
+    let mut worker = Some(worker);
+    let mut runs = Vec::new();
     for run in 1..=RUNS {
         sleep(Duration::from_secs(4)).await;
         let replace = async {
@@ -140,7 +143,8 @@ async fn a_minute_watched(aws: &LocalAws) -> Vec<(&'static str, f64)> {
     let mut workers = Vec::new();
     for _ in 0..2 {
         // An invocation lasts from the answer to one poll of the runtime API until the next call.
-        let (invocations, began) = (invocations.clone(), Arc::new(Mutex::new(None::<Instant>)));
+        let invocations = invocations.clone();
+        let began = Arc::new(Mutex::new(None::<Instant>));
         let runtime = serve(forward_to(&deployment.emulator.url, move |request, _| {
             let next = request.uri.path().ends_with("/next").then(Instant::now);
             invocations.lock().unwrap().extend(
@@ -165,7 +169,8 @@ async fn a_minute_watched(aws: &LocalAws) -> Vec<(&'static str, f64)> {
         bytes as f64
     };
     let (picture_bytes, sound_bytes) = tokio::join!(play(&playlists[0]), play(&playlists[1]));
-    let (calls, invocations) = (tap.take(), invocations.lock().unwrap().clone());
+    let calls = tap.take();
+    let invocations = invocations.lock().unwrap().clone();
     let count = |actions: &[&str]| calls.iter().filter(|call| actions.contains(&call.action.as_str())).count() as f64;
     let logged = |function, metric: &str| -> Vec<f64> {
         deployment
@@ -201,7 +206,8 @@ async fn bytes_for_a_segment(aws: &LocalAws, key: &str) -> (f64, f64) {
     sleep(Duration::from_secs(1)).await;
     drop((prober, deployment));
 
-    let (tap, deployment) = (Tap::default(), Deployment::without_workers(&aws.variables()).await);
+    let tap = Tap::default();
+    let deployment = Deployment::without_workers(&aws.variables()).await;
     let _worker = deployment.worker(&aws::variables(&tap.before(&aws.s3_url).await, &aws.dynamodb_url));
     deployment.viewer.get(smallest.join("2000.m4s").unwrap().path()).await.unwrap();
     let calls = tap.take();

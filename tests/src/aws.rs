@@ -61,7 +61,9 @@ pub fn variables(s3_url: &str, dynamodb_url: &str) -> Vec<(&'static str, String)
 impl LocalAws {
     /// With both buckets, and the table as the template declares it.
     pub async fn start() -> Self {
-        let (data, s3_at, dynamodb_at) = (TempDir::new().unwrap(), free_address(), free_address());
+        let data = TempDir::new().unwrap();
+        let s3_at = free_address();
+        let dynamodb_at = free_address();
         let mut minio = Command::new("minio");
         minio
             .args(["server", "--quiet", "--address", &s3_at.to_string()])
@@ -81,8 +83,10 @@ impl LocalAws {
         let servers =
             tokio::join!(Running::listening(&mut minio, s3_at), Running::listening(&mut dynalite, dynamodb_at));
 
-        let (s3_url, dynamodb_url) = (format!("http://{s3_at}"), format!("http://{dynamodb_at}"));
-        let (s3, dynamodb) = (config(&s3_url).await, config(&dynamodb_url).await);
+        let s3_url = format!("http://{s3_at}");
+        let dynamodb_url = format!("http://{dynamodb_at}");
+        let s3 = config(&s3_url).await;
+        let dynamodb = config(&dynamodb_url).await;
         for bucket in ["library", "state"] {
             eventually("a bucket", async || {
                 aws_sdk_s3::Client::new(&s3).create_bucket().bucket(bucket).send().await.ok()

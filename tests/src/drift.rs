@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use braidcast::drive::Viewer;
+use braidcast_bench::drive::Viewer;
 use braidcast_fec::LinkEvent;
 use braidcast_jobs::JobEvent;
 use braidcast_retrain::merge;
@@ -75,7 +75,8 @@ pub struct Favourites {
 
 impl Favourites {
     pub fn new(seed: u64) -> Self {
-        let (start, mut recorded) = (WallTime::now().0 / 1000 - 11 * 86_400, Vec::new());
+        let start = WallTime::now().0 / 1000 - 11 * 86_400;
+        let mut recorded = Vec::new();
         let site = Site { viewers: 700, channels: 240, rows: 5300, start, days: 10, seed };
         site.play(|user, channel, start| recorded.push(json!({ "user": user, "channel": channel, "start": start })));
         Self { held_back: recorded.split_off(5000), recorded }
@@ -105,8 +106,10 @@ impl Favourites {
 /// An event on a network with no offices, where only the one peer in five that gives a hint is fast.
 /// Returns the share of the newcomers' first links that went to such peers.
 pub async fn odd_network(viewer: &Viewer, swarm: &str, peers: usize, rounds: usize) -> f64 {
-    let (mut random, mut reports) = (Rng::with_seed(1), BTreeMap::<usize, Value>::new());
-    let (is_fast, mut first_links) = (|peer: usize| peer.is_multiple_of(5), Vec::new());
+    let mut random = Rng::with_seed(1);
+    let mut reports = BTreeMap::<usize, Value>::new();
+    let is_fast = |peer: usize| peer.is_multiple_of(5);
+    let mut first_links = Vec::new();
     for round in 0..rounds {
         for own in 0..peers {
             let joining =

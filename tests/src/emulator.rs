@@ -25,10 +25,12 @@ pub struct Emulator {
 
 impl Emulator {
     pub async fn start() -> Self {
-        let (address, mut command) = (free_address(), Command::new("cargo-lambda"));
+        let address = free_address();
+        let mut command = Command::new("cargo-lambda");
         command.current_dir(root()).args(["lambda", "watch", "--only-lambda-apis", "--ignore-changes"]);
         command.args(["--invoke-address", &address.ip().to_string(), "--invoke-port", &address.port().to_string()]);
-        let (url, http) = (format!("http://{address}"), braidcast::drive::loopback_client());
+        let url = format!("http://{address}");
+        let http = braidcast_bench::drive::loopback_client();
         let upstream = url.clone();
         let accept = async move |path: Uri, event: Bytes| {
             tokio::spawn(http.post(format!("{upstream}{path}")).body(event).send());

@@ -4,7 +4,7 @@ use axum::Router;
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
-use braidcast::drive::{Viewer, gateway_event, gateway_response};
+use braidcast_bench::drive::{Viewer, gateway_event, gateway_response};
 use serde_json::Value;
 
 use crate::emulator::{Emulator, invocations_url};
@@ -16,7 +16,8 @@ const MAX_ANSWER_BYTES: usize = 6 << 20;
 
 /// A viewer, with the API key, whose requests reach the functions as events.
 pub async fn viewer(emulator: &Emulator) -> Viewer {
-    let (service, http) = (emulator.url.clone(), braidcast::drive::loopback_client());
+    let service = emulator.url.clone();
+    let http = braidcast_bench::drive::loopback_client();
     Template::read();
     let invoke = async move |request: Request| {
         let mut function = "";

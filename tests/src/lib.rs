@@ -13,7 +13,7 @@ pub mod template;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use braidcast::drive::{Server, Viewer};
+use braidcast_bench::drive::{Server, Viewer};
 use braidcast_jobs::Timing;
 use futures::future::join_all;
 
@@ -58,14 +58,17 @@ pub async fn assert_counted(servers: &[&Server], series: &str, expected: usize) 
             .sum::<f64>() as usize
     };
     eventually(&format!("{expected} of {series}"), async || (total().await >= expected).then_some(())).await;
-    join_all(servers.iter().map(|server| server.settle())).await;
+    for server in servers {
+        server.until_idle().await.unwrap();
+    }
     assert_eq!(total().await, expected, "{series}");
 }
 
 /// The status and the `detail` of an answer that must be a problem document.
 pub async fn problem(request: reqwest::RequestBuilder) -> (u16, String) {
     let response = request.send().await.unwrap();
-    let (status, url) = (response.status().as_u16(), response.url().clone());
+    let status = response.status().as_u16();
+    let url = response.url().clone();
     assert_eq!(response.headers()["content-type"], "application/problem+json", "{url} answered {status}");
     assert_eq!(response.headers()["cache-control"], "no-store");
     (status, response.json::<serde_json::Value>().await.unwrap()["detail"].as_str().unwrap().into())
@@ -89,7 +92,8 @@ pub fn braidcast(folder: &Path, words: &str) -> Result<String, String> {
 
 pub async fn json(request: reqwest::RequestBuilder) -> serde_json::Value {
     let response = request.send().await.unwrap();
-    let (status, body) = (response.status(), response.text().await.unwrap());
+    let status = response.status();
+    let body = response.text().await.unwrap();
     assert!(status.is_success(), "{status}: {body}");
     serde_json::from_str(&body).unwrap()
 }

@@ -1,7 +1,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use braidcast::drive::{Server, ffmpeg};
+use braidcast_bench::drive::{Server, ffmpeg};
 use tempfile::TempDir;
 
 use crate::pattern::Pattern;

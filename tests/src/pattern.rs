@@ -4,7 +4,7 @@
 use std::f64::consts::TAU;
 use std::ops::Range;
 
-use braidcast::drive::{Viewer, ffmpeg, ffprobe};
+use braidcast_bench::drive::{Viewer, ffmpeg, ffprobe};
 use tempfile::TempDir;
 
 /// Uneven, so that no shift makes them line up again.
@@ -73,7 +73,8 @@ impl Expected {
     pub fn lasting(seconds: f64) -> Self {
         let marks: Vec<f64> = MARKS.into_iter().filter(|at| *at < seconds).collect();
         let [a, b, c, _] = Pattern::default().colours;
-        let (resolution, tone) = (Some("320x180"), vec![0.1..seconds - 0.15; 1]);
+        let resolution = Some("320x180");
+        let tone = vec![0.1..seconds - 0.15; 1];
         Self {
             seconds,
             resolution,
@@ -94,18 +95,20 @@ impl Expected {
 
     /// Fetches every rendition, last segment first so that each is made cold, and checks what a player would show.
     pub async fn check(&self, viewer: &Viewer, key: &str) {
-        let (folder, renditions) = (TempDir::new().unwrap(), viewer.renditions(key).await.unwrap());
-        assert_eq!(renditions[0].attribute("RESOLUTION"), self.resolution);
+        let folder = TempDir::new().unwrap();
+        let renditions = viewer.renditions(key).await.unwrap();
+        assert_eq!(renditions[0].resolution().as_deref(), self.resolution);
         assert_eq!(renditions.iter().any(|each| each.name == "audio"), self.beeps.is_some());
         let mut origin = None;
         for rendition in &renditions {
-            let (playlist, name) = (viewer.playlist(rendition).await.unwrap(), &rendition.name);
+            let playlist = viewer.playlist(rendition).await.unwrap();
+            let name = &rendition.name;
             let mut parts = Vec::new();
             for (url, seconds) in playlist.segments.iter().rev() {
                 parts.push(viewer.get(url).await.unwrap());
-                let (rate, most) =
-                    (parts[parts.len() - 1].len() as f64 * 8.0 / seconds.max(0.5), rendition.attribute("BANDWIDTH"));
-                assert!(most.is_none_or(|most| rate <= most.parse().unwrap()), "{url} takes {rate} bit/s of {most:?}");
+                let rate = parts[parts.len() - 1].len() as f64 * 8.0 / seconds.max(0.5);
+                let most = rendition.variant.as_ref().map(|variant| variant.bandwidth as f64);
+                assert!(most.is_none_or(|most| rate <= most), "{url} takes {rate} bit/s of {most:?}");
             }
             parts.push(viewer.get(&playlist.init).await.unwrap());
             parts.reverse();
@@ -123,10 +126,7 @@ impl Expected {
                     &sound.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes).into()).collect::<Vec<_>>(),
                 );
             } else {
-                assert_eq!(
-                    rendition.attribute("RESOLUTION").unwrap(),
-                    format!("{}x{}", stream["width"], stream["height"])
-                );
+                assert_eq!(rendition.resolution().unwrap(), format!("{}x{}", stream["width"], stream["height"]));
                 assert_eq!((&stream["pix_fmt"], &stream["sample_aspect_ratio"]), (&"yuv420p".into(), &"1:1".into()));
                 let small = format!(
                     "scale=64:64:flags=neighbor+full_chroma_int+accurate_rnd,format=rgb24,fps={LOOKS_A_SECOND}"

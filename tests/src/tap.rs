@@ -40,17 +40,21 @@ impl Tap {
 
 /// A reverse proxy that tells `note` of each request and the length of its answer.
 pub fn forward_to(upstream: &str, note: impl Fn(&Parts, usize) + Clone + Send + Sync + 'static) -> Router {
-    let (upstream, http) = (upstream.to_owned(), braidcast::drive::loopback_client());
+    let upstream = upstream.to_owned();
+    let http = braidcast_bench::drive::loopback_client();
     Router::new().fallback(async move |request: Request| {
         let (head, body) = request.into_parts();
         // The Host header goes along unchanged, so that a signature holds.
         let forward =
             http.request(head.method.clone(), format!("{upstream}{}", head.uri)).headers(head.headers.clone());
         let answer = forward.body(to_bytes(body, usize::MAX).await.unwrap()).send().await.unwrap();
-        let (status, headers, bytes) = (answer.status(), answer.headers().clone(), answer.bytes().await.unwrap());
+        let status = answer.status();
+        let headers = answer.headers().clone();
+        let bytes = answer.bytes().await.unwrap();
         note(&head, bytes.len());
         let mut response = Response::new(Body::from(bytes));
-        (*response.status_mut(), *response.headers_mut()) = (status, headers);
+        *response.status_mut() = status;
+        *response.headers_mut() = headers;
         response
     })
 }

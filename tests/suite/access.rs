@@ -1,7 +1,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
-use braidcast::drive::Viewer;
+use braidcast_bench::drive::Viewer;
 use braidcast_tests::library::Library;
 use braidcast_tests::pattern::{Expected, Pattern};
 use braidcast_tests::process::node;
@@ -48,14 +48,16 @@ async fn with_a_secret_nothing_is_listed_played_or_encoded_without_leave() {
     let library = Library::with("a.mp4", 3);
     library.add("b.mp4", &Pattern::default(), "");
     let server = library.serve_with_secret(&[]);
-    let (operator, stranger) = (&server.viewer, stranger(&server.viewer));
+    let operator = &server.viewer;
+    let stranger = stranger(&server.viewer);
     let sign = async |video: &str| {
         json(operator.request(Method::POST, "v1/tokens").json(&json!({ "video": video }))).await["token"]
             .as_str()
             .unwrap()
             .to_owned()
     };
-    let (own, other) = (sign("a.mp4").await, sign("b.mp4").await);
+    let own = sign("a.mp4").await;
+    let other = sign("b.mp4").await;
     let segment = operator.renditions("a.mp4").await.unwrap()[0].url.join("0.m4s").unwrap().path().to_owned();
     let with_token = |token: &str| segment.replace(segment.split('/').nth(3).unwrap(), token);
 
@@ -106,7 +108,7 @@ async fn the_signed_path_plays_and_no_secret_reaches_the_log() {
     let library = Library::with("talks/a b.mp4", 3);
     let configure =
         |command: &mut Command| _ = command.args(["--secret", SECRET, "--log-format", "json"]).env("RUST_LOG", "trace");
-    let server = braidcast::drive::Server::start(&program("braidcast"), library.path(), configure).unwrap();
+    let server = braidcast_bench::drive::Server::start(&program("braidcast"), library.path(), configure).unwrap();
     let signed = Command::new(program("braidcast"))
         .args(["sign", "talks/a b.mp4", "--expires", "5m", "--secret", SECRET])
         .output()
@@ -147,7 +149,8 @@ async fn public_playback_opens_the_player_and_nothing_else() {
 
 #[tokio::test]
 async fn the_front_and_the_cdn_agree_on_tokens_from_a_stock_library() {
-    let (library, previous) = (Library::with("talks/Zoë.mp4", 1), "the secret before the rotation");
+    let library = Library::with("talks/Zoë.mp4", 1);
+    let previous = "the secret before the rotation";
     let server = library.serve_with_secret(&["--previous-secret", previous]);
     node(
         "tests/edge/tokens.mjs",

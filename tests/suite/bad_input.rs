@@ -1,9 +1,9 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use braidcast::drive::{Viewer, ffmpeg};
+use braidcast_bench::drive::{Viewer, ffmpeg};
 use braidcast_http::{Access, AccessSettings, service};
-use braidcast_jobs::{Board, Dispatcher, Pool};
+use braidcast_jobs::{BatchStore, Dispatcher, Pool};
 use braidcast_media::Ladder;
 use braidcast_merge::{Front, FrontSetup};
 use braidcast_storage::{Folder, Sqlite};
@@ -77,7 +77,8 @@ async fn a_bad_file_is_refused_with_its_cause_and_others_play_on() {
 
 #[tokio::test]
 async fn nothing_outside_the_library_can_be_named() {
-    let (outside, library) = (Library::with("secret.mp4", 1), Library::with("inside.mp4", 1));
+    let outside = Library::with("secret.mp4", 1);
+    let library = Library::with("inside.mp4", 1);
     std::os::unix::fs::symlink(outside.file("secret.mp4"), library.file("link.mp4")).unwrap();
     std::os::unix::fs::symlink(outside.path(), library.file("folder")).unwrap();
     std::os::unix::fs::symlink("inside.mp4", library.file("alias.mp4")).unwrap();
@@ -113,7 +114,8 @@ async fn nothing_outside_the_library_can_be_named() {
     }
     // HTTP clients resolve `..` before they send it.
     for path in [up.clone(), up.replace("..", "%2e%2e").replace('/', "%2f")] {
-        let (host, mut answer) = (server.viewer.base.authority(), String::new());
+        let host = server.viewer.base.authority();
+        let mut answer = String::new();
         let mut socket = tokio::net::TcpStream::connect(host).await.unwrap();
         socket
             .write_all(
@@ -178,7 +180,8 @@ async fn absurd_requests_are_refused_before_any_encoding() {
 /// No file at hand crashes FFmpeg, so a filter before the real worker ends it at the sight of one key.
 #[tokio::test]
 async fn a_source_that_kills_the_worker_fails_alone_and_is_tried_less_and_less_often() {
-    let (library, state) = (Library::with("good.mp4", 5), Library::empty());
+    let library = Library::with("good.mp4", 5);
+    let state = Library::empty();
     library.add("poison.mp4", &Pattern::default(), "");
     std::fs::create_dir(state.file("blobs")).unwrap();
     let script = format!(
@@ -192,9 +195,9 @@ async fn a_source_that_kills_the_worker_fails_alone_and_is_tried_less_and_less_o
         shell.current_dir(&folder).args(["-c", &script]);
         shell
     };
-    let board = Board::new(Arc::new(Sqlite::open(&state.file("records.sqlite")).unwrap()), PATIENT);
-    let launcher = Arc::new(Pool::start(3, board.clone(), command, drop).unwrap());
-    let jobs = Dispatcher { board, blobs: Arc::new(Folder::open(&state.file("blobs")).unwrap()), launcher };
+    let batches = BatchStore::new(Arc::new(Sqlite::open(&state.file("records.sqlite")).unwrap()), PATIENT);
+    let launcher = Arc::new(Pool::start(3, batches.clone(), command, drop).unwrap());
+    let jobs = Dispatcher { batches, blobs: Arc::new(Folder::open(&state.file("blobs")).unwrap()), launcher };
     let access = Access::new(&AccessSettings::default()).unwrap();
     let front = Front::new(FrontSetup::new(
         Arc::new(Folder::open(library.path()).unwrap()),

@@ -1,3 +1,5 @@
+//! Which crates may depend on which.
+
 use std::process::Command;
 
 use braidcast_tests::root;
@@ -14,24 +16,41 @@ fn dependencies(package: &str) -> Vec<String> {
         .collect()
 }
 
+const SERVING: [&str; 5] = ["merge", "transcode", "fec", "recommend", "tracker"];
+const NATIVE_LIBRARIES: [&str; 3] = ["ffmpeg-sys-next", "ort", "xgb"];
+
+/// The packages in `functions/`. The FEC codec is a library that programs embed, so it does not count.
+fn functions() -> Vec<String> {
+    let folders = std::fs::read_dir(root().join("functions")).unwrap().map(|entry| entry.unwrap().file_name());
+    let package = |folder: &str| if folder == "local" { "braidcast".into() } else { format!("braidcast-{folder}") };
+    folders.filter(|folder| folder != "fec-codec").map(|folder| package(folder.to_str().unwrap())).collect()
+}
+
+fn among<'a>(candidates: &'a [impl AsRef<str>], package: &str) -> Vec<&'a str> {
+    let dependencies = dependencies(package);
+    candidates.iter().map(AsRef::as_ref).filter(|name| dependencies.iter().any(|each| each == name)).collect()
+}
+
 #[test]
-fn functions_do_not_depend_on_each_other_or_on_native_libraries_that_they_do_not_use() {
-    let (front, worker) = (dependencies("braidcast-merge"), dependencies("braidcast-transcode"));
-    let has = |list: &[String], name: &str| list.iter().any(|each| each == name);
-    assert!(has(&worker, "ffmpeg-sys-next") && !has(&worker, "braidcast-merge"));
-    assert!(!has(&front, "ffmpeg-sys-next") && !has(&front, "braidcast-transcode"));
-    assert!(has(&front, "ort") && !has(&worker, "ort") && !has(&front, "xgb") && !has(&worker, "xgb"));
-    assert!(!has(&dependencies("braidcast-retrain"), "ffmpeg-sys-next"));
-    let serving = ["merge", "transcode", "fec", "recommend", "tracker"].map(|name| format!("braidcast-{name}"));
-    for sibling in serving[2..].iter().map(|name| dependencies(name)) {
-        assert!(
-            !serving.iter().any(|other| has(&sibling, other))
-                && !has(&sibling, "ffmpeg-sys-next")
-                && !has(&sibling, "xgb")
-        );
+fn no_serving_function_depends_on_another_function() {
+    let functions = functions();
+    assert_eq!(among(&functions, "braidcast").len(), functions.len() - 1, "the command depends on all the others");
+    for name in SERVING {
+        assert_eq!(among(&functions, &format!("braidcast-{name}")), [""; 0], "{name}");
     }
-    let codec = dependencies("braidcast-fec-codec");
-    assert!(
-        !codec.iter().any(|name| name.starts_with("braidcast") || ["tokio", "ort", "utoipa"].contains(&name.as_str()))
-    );
+}
+
+#[test]
+fn each_function_links_only_the_native_libraries_that_it_uses() {
+    for name in SERVING {
+        let expected = if name == "transcode" { "ffmpeg-sys-next" } else { "ort" };
+        assert_eq!(among(&NATIVE_LIBRARIES, &format!("braidcast-{name}")), [expected], "{name}");
+    }
+    assert_eq!(among(&NATIVE_LIBRARIES, "braidcast-retrain"), ["ort", "xgb"]);
+}
+
+#[test]
+fn the_fec_codec_can_be_embedded_without_the_server() {
+    let is_heavy = |name: &String| name.starts_with("braidcast") || ["tokio", "ort", "utoipa"].contains(&name.as_str());
+    assert_eq!(dependencies("braidcast-fec-codec").into_iter().find(is_heavy), None);
 }

@@ -1,4 +1,4 @@
-use braidcast::drive::ffmpeg;
+use braidcast_bench::drive::ffmpeg;
 use braidcast_tests::SECRET;
 use braidcast_tests::library::Library;
 use braidcast_tests::process::node;

@@ -42,7 +42,6 @@ async fn playback_goes_on_when_workers_are_killed_in_mid_job() {
             |pid: &u32| std::fs::read_dir(format!("/proc/{pid}/task")).is_ok_and(|threads| threads.count() > 6);
         eventually("a kill to hit a job", async || {
             server.workers().into_iter().filter(is_encoding).for_each(|worker| signal(worker, Signal::KILL));
-            tokio::time::sleep(std::time::Duration::from_millis(30)).await;
             (server.log().contains("lost a worker")).then_some(())
         })
         .await
@@ -134,7 +133,8 @@ async fn the_commands_warm_and_purge_a_servers_state() {
 async fn only_what_is_watched_is_encoded_and_a_long_gop_is_decoded_once() {
     let library = Library::with("a.mp4", 30);
     let server = library.serve(&PATIENT_FLAGS);
-    let (viewer, quality) = (&server.viewer, server.viewer.renditions("a.mp4").await.unwrap().remove(0));
+    let viewer = &server.viewer;
+    let quality = server.viewer.renditions("a.mp4").await.unwrap().remove(0);
     // With the probe.
     let made = async |segments: usize| assert_counted(&[&server], "outputs_total", segments + 1).await;
     viewer.get(quality.url.join("0.m4s").unwrap()).await.unwrap();

@@ -1,4 +1,4 @@
-use braidcast::drive::{ffmpeg, ffprobe};
+use braidcast_bench::drive::{ffmpeg, ffprobe};
 use braidcast_tests::library::Library;
 use braidcast_tests::{PATIENT_FLAGS, eventually};
 use reqwest::Method;
@@ -42,7 +42,8 @@ async fn every_mix_of_changes_is_an_mp4_that_plays_alone() {
             .unwrap();
         ffmpeg(library.path(), "-xerror -i .clip -f null -").unwrap();
         let probed = ffprobe(library.path(), "-count_frames -show_streams .clip").unwrap();
-        let (video, sound) = (&probed["streams"][0], &probed["streams"][1]);
+        let video = &probed["streams"][0];
+        let sound = &probed["streams"][1];
         let number = |value: &Value| value.as_str().unwrap().parse::<f64>().unwrap();
         let found = format!(
             "{} {}x{} {}",

@@ -1,6 +1,6 @@
 //! Three servers that share nothing but one S3 server and one DynamoDB server.
 
-use braidcast::drive::{Server, Viewer};
+use braidcast_bench::drive::{Server, Viewer};
 use braidcast_tests::aws::{LIBRARY, LocalAws};
 use braidcast_tests::library::Library;
 use braidcast_tests::pattern::Expected;

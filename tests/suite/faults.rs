@@ -1,13 +1,14 @@
-//! What goes wrong around a server. `simulation.rs` does the same to the protocol alone, far more often.
+//! What goes wrong around a server. `simulation/` does the same to the protocol alone, far more often.
 
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::extract::Request;
+use axum::extract::{Request, State};
 use axum::http::StatusCode;
-use axum::middleware::{Next, from_fn};
+use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
-use braidcast::drive::{KINDS, Server, Viewer, soak};
+use braidcast_bench::drive::{KINDS, Server, Viewer, soak};
 use braidcast_tests::aws::{self, LocalAws};
 use braidcast_tests::library::Library;
 use braidcast_tests::pattern::{Expected, Pattern};
@@ -28,21 +29,28 @@ async fn record(viewer: &Viewer, nth: usize) -> bool {
     viewer.request(Method::POST, "v1/watches").json(&events).send().await.is_ok_and(|answer| answer.status() == 200)
 }
 
+/// The recommender is asked for channels that the user has not watched. Only one that was never sent may come back.
 async fn assert_remembered(viewer: &Viewer, acknowledged: &[usize]) {
-    let live: Vec<_> = acknowledged.iter().map(|nth| json!({ "channel": nth.to_string() })).collect();
+    let channels = acknowledged.iter().map(usize::to_string).chain(["never watched".into()]);
+    let live: Vec<_> = channels.map(|channel| json!({ "channel": channel })).collect();
     let unwatched = async || {
         let request =
             viewer.request(Method::POST, "v1/recommend").json(&json!({ "user": "a", "live": live, "discover": true }));
         request.send().await.ok()?.error_for_status().ok()?.json::<serde_json::Value>().await.ok()
     };
     assert!(!acknowledged.is_empty());
-    assert_eq!(eventually("the history", unwatched).await["items"], json!([]));
+    let items = eventually("the history", unwatched).await["items"].take();
+    let recommended: Vec<_> = items.as_array().unwrap().iter().map(|item| &item["channel"]).collect();
+    assert_eq!(recommended, ["never watched"]);
 }
 
 #[tokio::test]
 async fn killed_at_random_moments_it_loses_nothing_and_serves_nothing_partial() {
-    let (library, state, mut random) = (Library::with("a.mp4", 30), Library::empty(), Rng::with_seed(1));
-    let (mut numbers, mut acknowledged) = (0.., Vec::new());
+    let library = Library::with("a.mp4", 30);
+    let state = Library::empty();
+    let mut random = Rng::with_seed(1);
+    let mut numbers = 0..;
+    let mut acknowledged = Vec::new();
     let start = || library.serve(&["--state", state.path().to_str().unwrap()]);
     for _ in 0..8 {
         let server = start();
@@ -76,7 +84,7 @@ async fn when_every_write_fails_it_refuses_what_it_cannot_keep_serves_what_it_ha
     let segments = viewer.playlist(&viewer.renditions("a.mp4").await.unwrap()[0]).await.unwrap().segments;
     let first = viewer.get(&segments[0].0).await.unwrap();
     assert!(record(viewer, 0).await);
-    server.settle().await;
+    server.until_idle().await.unwrap();
 
     limit(Some(0));
     assert_eq!(problem(viewer.request(Method::GET, segments[9].0.as_str())).await.0, 503);
@@ -130,14 +138,18 @@ async fn a_worker_that_is_short_of_memory_passes_no_verdict_and_caches_nothing_w
     assert!(server.log().contains("ran out of memory"), "{}", server.log());
 }
 
-async fn misbehave(request: Request, next: Next) -> Response {
+async fn misbehave(State(random): State<Arc<Mutex<Rng>>>, request: Request, next: Next) -> Response {
     let is_table = request.headers().contains_key("x-amz-target");
-    match fastrand::u8(..100) {
+    let draw = random.lock().unwrap().u8(..100);
+    match draw {
         0..5 if is_table => {
             (StatusCode::BAD_REQUEST, r#"{"__type":"a#ProvisionedThroughputExceededException"}"#).into_response()
         }
         0..5 => (StatusCode::SERVICE_UNAVAILABLE, "<Error><Code>SlowDown</Code></Error>").into_response(),
-        5..10 => (sleep(Duration::from_millis(400)).await, next.run(request).await).1,
+        5..10 => {
+            sleep(Duration::from_millis(400)).await;
+            next.run(request).await
+        }
         // It takes effect, and the connection breaks half way through the answer.
         10..14 => {
             let (head, body) = next.run(request).await.into_parts();
@@ -151,13 +163,19 @@ async fn misbehave(request: Request, next: Next) -> Response {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn on_stores_that_are_slow_throttle_and_drop_connections_playback_is_whole() {
-    let (aws, library) = (LocalAws::start().await, Library::with("a.mp4", 7));
+    let aws = LocalAws::start().await;
+    let library = Library::with("a.mp4", 7);
     aws.upload("a.mp4", &library.file("a.mp4")).await;
-    let unreliable = async |url: &str| serve(forward_to(url, |_, _| ()).layer(from_fn(misbehave))).await;
-    let variables = aws::variables(&unreliable(&aws.s3_url).await, &unreliable(&aws.dynamodb_url).await);
+    let unreliable = async |url: &str, seed| {
+        let faults = from_fn_with_state(Arc::new(Mutex::new(Rng::with_seed(seed))), misbehave);
+        serve(forward_to(url, |_, _| ()).layer(faults)).await
+    };
+    let variables = aws::variables(&unreliable(&aws.s3_url, 1).await, &unreliable(&aws.dynamodb_url, 2).await);
     let start =
         async || Server::start(&program("braidcast"), aws::LIBRARY, |command| _ = command.envs(variables.clone())).ok();
-    let (server, expected, mut acknowledged) = (eventually("a start", start).await, Expected::at_360p(7), Vec::new());
+    let server = eventually("a start", start).await;
+    let expected = Expected::at_360p(7);
+    let mut acknowledged = Vec::new();
     let record_some = async {
         for nth in 0..15 {
             acknowledged.extend(record(&server.viewer, nth).await.then_some(nth));
@@ -170,7 +188,8 @@ async fn on_stores_that_are_slow_throttle_and_drop_connections_playback_is_whole
 #[tokio::test]
 async fn clients_that_hang_up_spoil_nothing_for_the_next() {
     let library = Library::with("a.mp4", 12);
-    let (server, mut random) = (library.serve(&[]), Rng::with_seed(1));
+    let server = library.serve(&[]);
+    let mut random = Rng::with_seed(1);
     let playlist = server.viewer.playlist(&server.viewer.renditions("a.mp4").await.unwrap()[0]).await.unwrap();
     for (url, _) in playlist.segments.iter().cycle().take(30) {
         let _hangs_up = begin_request(&server, &format!("GET {} HTTP/1.1", url.path())).await;
@@ -185,7 +204,8 @@ async fn sigterm_takes_no_new_requests_and_answers_the_open_ones() {
     let server = library.serve(&[]);
     let head =
         "POST /v1/recommend HTTP/1.1\r\nContent-Type: application/json\r\nContent-Length: 2\r\nExpect: 100-continue";
-    let (mut socket, mut answer) = (begin_request(&server, head).await, String::new());
+    let mut socket = begin_request(&server, head).await;
+    let mut answer = String::new();
     socket.read_exact(&mut [0; "HTTP/1.1 100 Continue\r\n\r\n".len()]).await.unwrap();
     signal(server.id(), Signal::TERM);
     eventually("the port to close", async || TcpStream::connect(server.viewer.base.authority()).await.err()).await;
@@ -205,13 +225,15 @@ async fn at_three_times_its_capacity_it_refuses_only_cold_segments_and_does_not_
             "{name}: {statuses:?}"
         );
     }
-    let (first, last) = (soaked.footprints[0], soaked.footprints[2]);
+    let first = soaked.footprints[0];
+    let last = soaked.footprints[2];
     assert!(last.0 < first.0 + 20_000_000 && last.1 <= first.1 + 10, "{:?}", soaked.footprints);
 }
 
 #[test]
 fn a_busy_port_and_a_missing_folder_get_one_line_each() {
-    let (folder, taken) = (Library::empty(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let folder = Library::empty();
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     for (words, cause) in [
         (format!("serve . --state .s --listen {}", taken.local_addr().unwrap()), "Address already in use"),
         ("serve nowhere --state .s --listen 127.0.0.1:0".into(), "cannot read the library nowhere"),

@@ -1,4 +1,4 @@
-use braidcast::drive::{Link, through_tunnels};
+use braidcast_bench::drive::{Link, through_tunnels};
 use braidcast_fec::SCHEMA;
 use braidcast_fec_codec::{Policy, Situation};
 use braidcast_models::Model;
@@ -21,10 +21,11 @@ fn trace(channel: Channel, packets: usize) -> [Trace; 1] {
 async fn plans_follow_the_link_and_the_price_and_keep_to_the_deadline() {
     let library = Library::empty();
     let server = library.serve(&[]);
-    let (calm, troubled) = ("0".repeat(50_000), "000000001111111".repeat(80));
+    let calm = "0".repeat(50_000);
+    let troubled = "000000001111111".repeat(80);
     let answer = post(&server.viewer, "v1/fec/plan", request(0.1, json!([calm, troubled, "", "1"]))).await;
-    let (plans, count) =
-        (answer["plans"].as_array().unwrap(), |plan: &Value| plan["parity_after"].as_array().unwrap().len());
+    let plans = answer["plans"].as_array().unwrap();
+    let count = |plan: &Value| plan["parity_after"].as_array().unwrap().len();
     assert!(plans.len() == 4 && count(&plans[0]) == 0 && count(&plans[1]) >= 6, "{answer}");
     assert!(
         plans[0]["expected_lost"].as_f64() < Some(0.05) && plans[1]["expected_lost"].as_f64() > Some(1.0),
@@ -33,9 +34,11 @@ async fn plans_follow_the_link_and_the_price_and_keep_to_the_deadline() {
 
     let mut random = Rng::with_seed(1);
     for _ in 0..40 {
-        let (block, deadline) = (random.usize(1..=128), random.usize(1..=128));
+        let block = random.usize(1..=128);
+        let deadline = random.usize(1..=128);
         let history = text_of(&Channel::random(&mut random).play(random.usize(..2000), &mut random));
-        let (gap, mut fewer) = ([0, 3, u64::MAX][random.usize(..3)], 0);
+        let gap = [0, 3, u64::MAX][random.usize(..3)];
+        let mut fewer = 0;
         for price in [2.0, 0.2, 0.01, 0.0] {
             let body =
                 json!({ "block": block, "gap": gap, "deadline": deadline, "price": price, "histories": [history] });
@@ -51,7 +54,8 @@ async fn plans_follow_the_link_and_the_price_and_keep_to_the_deadline() {
 #[tokio::test]
 async fn a_table_keeps_its_history_within_the_overhead() {
     let library = Library::empty();
-    let (server, [Trace { lost }]) = (library.serve(&[]), trace(Channel::bursty(0.1, 5.0), 4000));
+    let server = library.serve(&[]);
+    let [Trace { lost }] = trace(Channel::bursty(0.1, 5.0), 4000);
     for overhead in [0.05, 0.3] {
         let body = json!({ "block": 6, "gap": 1, "deadline": 14, "overhead": overhead, "history": text_of(&lost) });
         let answer = post(&server.viewer, "v1/fec/policy", body).await;
@@ -94,11 +98,14 @@ async fn wrong_requests_are_refused_by_name() {
 
 #[test]
 fn on_generated_links_the_model_beats_the_rules_and_its_table_keeps_up() {
-    let (model, congested) = (Model::load(&SCHEMA, SCHEMA.shipped).unwrap(), trace(Channel::congested(), 60_000));
-    let (ours, rules) = (fec::model_curve(&model, &congested).unwrap(), fec::baseline_curves(&congested).unwrap());
+    let model = Model::load(&SCHEMA, SCHEMA.shipped).unwrap();
+    let congested = trace(Channel::congested(), 60_000);
+    let ours = fec::model_curve(&model, &congested).unwrap();
+    let rules = fec::baseline_curves(&congested).unwrap();
     let (table, senders) = fec::sender_with_tables(Some(&model), &congested).unwrap();
     let memoryless = trace(Channel::memoryless(0.04), 120_000);
-    let (fixed, plain) = (fec::fixed_curve(&memoryless).unwrap(), fec::model_curve(&model, &memoryless).unwrap());
+    let fixed = fec::fixed_curve(&memoryless).unwrap();
+    let plain = fec::model_curve(&model, &memoryless).unwrap();
     for (overhead, (spent, _)) in OVERHEADS.into_iter().zip(senders) {
         for (name, rule) in &rules {
             assert!(
@@ -121,11 +128,13 @@ fn on_generated_links_the_model_beats_the_rules_and_its_table_keeps_up() {
 async fn a_real_stream_is_damaged_less_than_with_fixed_parity_with_a_server_or_without() {
     let library = Library::empty();
     let server = library.serve_with_secret(&[]);
-    let (mut random, mut losses) = (Rng::with_seed(3), Vec::new());
+    let mut random = Rng::with_seed(3);
+    let mut losses = Vec::new();
     for _ in 0..3 {
         losses.extend([vec![false; 300], Channel::bursty(0.22, 2.0).play(110, &mut random)].concat());
     }
-    let (link, url) = (Link::Lossy(losses), server.viewer.base.to_string());
+    let link = Link::Lossy(losses);
+    let url = server.viewer.base.to_string();
     // The third gets no table, because its key is wrong.
     let senders: [&[&str]; 3] = [&["--fixed", "5"], &["--server", &url, "--secret", SECRET], &["--server", &url]];
     let flags = senders.map(|own| [own, &["--max-delay", "400"]].concat());

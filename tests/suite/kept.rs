@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use braidcast::drive::{Rendition, ffprobe};
+use braidcast_bench::drive::{Rendition, ffprobe};
 use braidcast_tests::library::Library;
 use braidcast_tests::{braidcast, bytes_under, delete, json, post, refusal, root};
 use reqwest::Method;
@@ -14,7 +14,8 @@ async fn the_state_of_every_release_opens_whole() {
     let archives: Vec<_> = files.filter(|path| path.extension().is_some_and(|extension| extension == "gz")).collect();
     assert!(!archives.is_empty());
     for archive in archives {
-        let (library, state) = (Library::empty(), Library::empty());
+        let library = Library::empty();
+        let state = Library::empty();
         assert!(Command::new("tar").arg("xzf").arg(&archive).current_dir(state.path()).status().unwrap().success());
         let server = library.serve(&["--state", state.path().to_str().unwrap()]);
         let viewer = &server.viewer;
@@ -38,7 +39,8 @@ async fn the_state_of_every_release_opens_whole() {
 
         let master = String::from_utf8(viewer.get("v1/live/kept/master.m3u8").await.unwrap()).unwrap();
         let url = viewer.base.join(master.lines().last().unwrap()).unwrap();
-        let recording = viewer.watch(&Rendition { name: String::new(), url, tag: String::new() }).await.unwrap();
+        let recording =
+            viewer.watch(&Rendition { name: String::new(), url, variant: None, alternative: None }).await.unwrap();
         std::fs::write(library.file("recording.mp4"), recording).unwrap();
         let counted = ffprobe(library.path(), "-count_frames -show_streams recording.mp4").unwrap();
         assert_eq!(counted["streams"][0]["nb_read_frames"], "150");

@@ -1,6 +1,6 @@
 //! One generated file of each kind that libraries hold.
 
-use braidcast::drive::ffmpeg;
+use braidcast_bench::drive::ffmpeg;
 use braidcast_tests::library::Library;
 use braidcast_tests::pattern::{Expected, MARKS, Pattern};
 use braidcast_tests::{json, problem};
@@ -45,7 +45,7 @@ impl Kind {
         json(
             server
                 .viewer
-                .request(Method::GET, &braidcast::drive::Viewer::master_path(key).replace("master.m3u8", "info")),
+                .request(Method::GET, &braidcast_bench::drive::Viewer::master_path(key).replace("master.m3u8", "info")),
         )
         .await
     }
@@ -114,7 +114,8 @@ plain_kinds! {
 
 #[tokio::test]
 async fn a_name_with_spaces_signs_and_other_scripts() {
-    let (kind, key) = (Kind::new(), "Zoë’s talks/100% #1 + 東京? <a href=\"x\">&%2F.Mp4");
+    let kind = Kind::new();
+    let key = "Zoë’s talks/100% #1 + 東京? <a href=\"x\">&%2F.Mp4";
     kind.library.add(key, &kind.pattern, "");
     assert_eq!(kind.plays(key).await["key"], key);
 }
@@ -162,7 +163,9 @@ async fn sound_at_other_rates() {
 #[tokio::test]
 async fn sixty_frames_a_second_and_half_that_below() {
     let mut kind = Kind::new();
-    (kind.pattern.size, kind.pattern.fps, kind.expected.resolution) = ("640x360", "60", Some("640x360"));
+    kind.pattern.size = "640x360";
+    kind.pattern.fps = "60";
+    kind.expected.resolution = Some("640x360");
     let info = kind.encode(&format!("{X264} -g 125 -sc_threshold 0 a.mkv")).plays("a.mkv").await;
     assert_eq!([&info["qualities"][0]["fps"], &info["qualities"][1]["fps"]], [60.0, 30.0]);
 }
@@ -213,7 +216,8 @@ async fn sound_that_ends_early() {
 #[tokio::test]
 async fn sound_that_ends_before_a_matroska_files_last_key_frame() {
     let mut kind = Kind::new();
-    (kind.pattern.seconds, kind.pattern.sound_seconds) = (12.5, Some(9.0));
+    kind.pattern.seconds = 12.5;
+    kind.pattern.sound_seconds = Some(9.0);
     kind.expected = Expected { tone: vec![0.1..8.9; 1], silence: vec![9.1..12.4; 1], ..Expected::lasting(12.5) };
     kind.encode(&format!("{X264} -g 60 -c:a aac a.mkv")).plays("a.mkv").await;
 }
@@ -263,7 +267,8 @@ async fn one_damaged_timestamp() {
 
 #[tokio::test]
 async fn a_shape_that_changes_at_the_same_size_gets_bars() {
-    let (kind, white) = (Kind::new(), "-f lavfi -i color=white:s=320x240:d=2 -c:v mpeg2video");
+    let kind = Kind::new();
+    let white = "-f lavfi -i color=white:s=320x240:d=2 -c:v mpeg2video";
     kind.then(&format!("{white} -aspect 4:3 a.ts")).then(&format!("{white} -aspect 16:9 wide.ts"));
     kind.edit("a.ts", |bytes| bytes.extend(std::fs::read(kind.library.file("wide.ts")).unwrap()));
     let top_and_middle = kind.shows("a.ts", "-vf scale=1:24:flags=area,format=gray").await;
@@ -275,7 +280,8 @@ async fn a_shape_that_changes_at_the_same_size_gets_bars() {
 async fn a_gap_in_the_sound() {
     for key in ["a.mp4", "a.mkv", "a.ts"] {
         let mut kind = Kind::new();
-        (kind.expected.tone, kind.expected.silence) = (vec![0.1..2.9, 4.0..6.3], vec![3.1..3.8; 1]);
+        kind.expected.tone = vec![0.1..2.9, 4.0..6.3];
+        kind.expected.silence = vec![3.1..3.8; 1];
         kind.encode(&format!("{X264} whole.mp4"));
         kind.then(&format!("-i whole.mp4 -c copy -bsf:a noise=drop='between(pts*tb\\,3\\,3.9)' {key}"))
             .plays(key)
@@ -409,7 +415,8 @@ async fn hdr_is_tone_mapped() {
     for (transfer, colours) in signals {
         let mut kind = Kind::new();
         kind.pattern.colours = colours;
-        (kind.expected.colours, kind.expected.colour_error) = ([0xe30000, 0x00e300, 0x0000e3], 60);
+        kind.expected.colours = [0xe30000, 0x00e300, 0x0000e3];
+        kind.expected.colour_error = 60;
         let tags = format!("setparams=color_primaries=bt2020:color_trc={transfer}");
         let info = kind
             .encode(&format!("{X265} -vf scale=out_color_matrix=bt2020nc,format=yuv420p10le,{tags} a.mov"))
@@ -453,7 +460,8 @@ async fn clips_shorter_than_a_segment_or_a_frame_longer_than_two() {
 async fn a_source_that_fits_a_quality_is_copied_and_no_other() {
     let copied = async |options: &str| {
         let mut kind = Kind::new();
-        (kind.pattern.size, kind.expected.resolution) = ("640x360", Some("640x360"));
+        kind.pattern.size = "640x360";
+        kind.expected.resolution = Some("640x360");
         let info = kind.encode(&format!("{X264} -sc_threshold 0 {options} a.mp4")).plays("a.mp4").await;
         [0, 1].map(|quality| info["qualities"][quality]["copied"] == true)
     };
@@ -466,7 +474,9 @@ async fn a_source_that_fits_a_quality_is_copied_and_no_other() {
 #[tokio::test]
 async fn noise_stays_under_the_stated_bandwidth() {
     let mut kind = Kind::new();
-    (kind.pattern.size, kind.expected.resolution, kind.expected.colour_error) = ("640x360", Some("640x360"), 70);
+    kind.pattern.size = "640x360";
+    kind.expected.resolution = Some("640x360");
+    kind.expected.colour_error = 70;
     kind.encode("-vf format=yuv420p,noise=c0s=30:c0f=t -c:v libx264 -preset ultrafast -crf 18 a.mp4")
         .plays("a.mp4")
         .await;

@@ -10,7 +10,7 @@ use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn};
 use axum::response::IntoResponse;
 use axum::routing::post;
-use braidcast::drive::{Encoder, Server, Viewer, ffmpeg};
+use braidcast_bench::drive::{Encoder, Server, Viewer, ffmpeg};
 use braidcast_http::play_path::encode_name;
 use braidcast_tests::aws::{self, LocalAws};
 use braidcast_tests::emulator::{Emulator, FRONT, WORKER};
@@ -29,13 +29,16 @@ const KEY: &str = "talks/100% #1 + 東京?.mp4";
 
 #[tokio::test(flavor = "multi_thread")]
 async fn gateway_events_play_a_video_and_a_live_stream_with_just_the_permissions_of_the_template() {
-    let (aws, emulator, library) = (LocalAws::start().await, Emulator::start().await, Library::with("a.mp4", 7));
+    let aws = LocalAws::start().await;
+    let emulator = Emulator::start().await;
+    let library = Library::with("a.mp4", 7);
     aws.upload(KEY, &library.file("a.mp4")).await;
     ffmpeg(library.path(), "-f lavfi -i color=s=640x360:r=30:d=2,noise=alls=100:allf=t -preset ultrafast noise.mp4")
         .unwrap();
     aws.upload("noise.mp4", &library.file("noise.mp4")).await;
     let (cdn_url, invalidated) = cdn().await;
-    let (taps, mut instances) = ([Tap::default(), Tap::default()], Vec::new());
+    let taps = [Tap::default(), Tap::default()];
+    let mut instances = Vec::new();
     for (function, tap) in [FRONT, WORKER].into_iter().zip(&taps) {
         let mut variables = aws::variables(&tap.before(&aws.s3_url).await, &tap.before(&aws.dynamodb_url).await);
         variables.extend([
@@ -165,7 +168,9 @@ async fn publish_and_watch(viewer: &Viewer) {
 /// As `make watch` runs them.
 #[tokio::test]
 async fn the_sample_events_work_on_the_embedded_stores() {
-    let (emulator, library, state) = (Emulator::start().await, Library::with("demo.mp4", 2), Library::empty());
+    let emulator = Emulator::start().await;
+    let library = Library::with("demo.mp4", 2);
+    let state = Library::empty();
     let [library_at, state_at] = [&library, &state].map(|folder| folder.path().display().to_string());
     let variables = [
         ("BRAIDCAST_LIBRARY", library_at),

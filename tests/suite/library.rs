@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use braidcast::drive::ffmpeg;
+use braidcast_bench::drive::ffmpeg;
 use braidcast_tests::library::Library;
 use braidcast_tests::pattern::Pattern;
 use braidcast_tests::{eventually, json, problem, program};
@@ -76,7 +76,8 @@ async fn a_replaced_source_never_serves_its_old_segments() {
     record("a.avi", [0xff0000; 4]).and(record("new.avi", [0x0000ff; 4])).unwrap();
     let server = library.serve(&[]);
     let old = server.viewer.renditions("a.avi").await.unwrap().remove(0);
-    let (red, old_segment) = (server.viewer.watch(&old).await.unwrap(), old.url.join("0.m4s").unwrap());
+    let red = server.viewer.watch(&old).await.unwrap();
+    let old_segment = old.url.join("0.m4s").unwrap();
 
     // In place, at the same size and with the same modification time, as `cp -p` can.
     let before = library.file("a.avi").metadata().unwrap();
@@ -118,7 +119,32 @@ async fn the_operator_chooses_the_ladder() {
     let library = Library::with("a.mp4", 1);
     let server = library.serve(&["--ladder", "1080,288:400,144"]);
     let renditions = server.viewer.renditions("a.mp4").await.unwrap();
-    let sizes: Vec<_> = renditions.iter().filter_map(|each| each.attribute("RESOLUTION")).collect();
+    let sizes: Vec<_> = renditions.iter().filter_map(|each| each.resolution()).collect();
     assert_eq!(sizes, ["640x360", "512x288", "256x144"]);
     assert_eq!(json(server.viewer.request(Method::GET, "v1/videos/a.mp4/info")).await["qualities"][1]["max_kbps"], 412);
+}
+
+#[tokio::test]
+async fn adding_a_rung_keeps_the_other_qualities_urls_and_cache() {
+    let library = Library::with("a.mp4", 3);
+    let state = Library::empty();
+    let serve = |ladder| library.serve(&["--state", state.path().to_str().unwrap(), "--ladder", ladder]);
+    let first = serve("360,144");
+    let before = first.viewer.renditions("a.mp4").await.unwrap();
+    for rendition in &before {
+        first.viewer.watch(rendition).await.unwrap();
+    }
+    drop(first);
+
+    let second = serve("360,240,144");
+    let mut after = second.viewer.renditions("a.mp4").await.unwrap();
+    let count = after.len();
+    after.retain(|rendition| rendition.name != "240p");
+    assert_eq!(after.len(), count - 1);
+    for (before, after) in before.iter().zip(&after) {
+        assert_eq!(before.url.path(), after.url.path());
+        second.viewer.watch(after).await.unwrap();
+    }
+    second.until_idle().await.unwrap();
+    assert_eq!(second.viewer.metric("outputs_total").await.unwrap(), 0.0);
 }

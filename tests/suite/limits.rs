@@ -1,6 +1,6 @@
 //! No client, and no one credential, can use the server up.
 
-use braidcast::drive::{Encoder, Server, Viewer, ffmpeg};
+use braidcast_bench::drive::{Encoder, Server, Viewer, ffmpeg};
 use braidcast_tests::library::Library;
 use braidcast_tests::process::{begin_request, read_status};
 use braidcast_tests::{eventually, post, problem, refusal};

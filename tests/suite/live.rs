@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use braidcast::drive::{Encoder, Server, Viewer, ffmpeg, ffprobe};
+use braidcast_bench::drive::{Encoder, Server, Viewer, ffmpeg, ffprobe};
 use braidcast_channels::OnAir;
 use braidcast_storage::Sqlite;
 use braidcast_tests::library::Library;
@@ -47,7 +47,8 @@ async fn on_air(server: &Server) -> Vec<String> {
 
 #[tokio::test]
 async fn what_ffmpeg_publishes_becomes_a_seamless_recording() {
-    let (library, pattern) = (Library::empty(), Pattern::default());
+    let library = Library::empty();
+    let pattern = Pattern::default();
     let server = library.serve_with_secret(&NEVER_SILENT);
     std::fs::write(library.file("a.srt"), "1\n00:00:01,000 --> 00:00:05,000\nHello\n").unwrap();
     let at_44_khz = Pattern { sample_rate: 44100, fps: "30000/1001", ..pattern.clone() };
@@ -70,7 +71,8 @@ async fn what_ffmpeg_publishes_becomes_a_seamless_recording() {
 
 #[tokio::test]
 async fn the_printed_bridge_takes_rtmp() {
-    let (library, address) = (Library::empty(), free_address());
+    let library = Library::empty();
+    let address = free_address();
     let server = library.serve(&NEVER_SILENT);
     let stream = json(server.viewer.request(Method::POST, "v1/live/a")).await;
     let command = stream["bridge_command"].as_str().unwrap().replace("127.0.0.1:1935", &address.to_string());
@@ -84,10 +86,13 @@ async fn the_printed_bridge_takes_rtmp() {
 
 #[tokio::test]
 async fn playlists_only_grow_through_a_gap_a_jump_a_reconnect_and_a_new_size() {
-    let (library, long) = (Library::empty(), Pattern { seconds: 10.0, ..Pattern::default() });
+    let library = Library::empty();
+    let long = Pattern { seconds: 10.0, ..Pattern::default() };
     let server = library.serve(&NEVER_SILENT);
-    let (viewer, encoder) = (&server.viewer, Encoder::create(&server.viewer, "a").await.unwrap());
-    let (first, jumped) = (segments(&long, ""), segments(&long, "-output_ts_offset 5000"));
+    let viewer = &server.viewer;
+    let encoder = Encoder::create(&server.viewer, "a").await.unwrap();
+    let first = segments(&long, "");
+    let jumped = segments(&long, "-output_ts_offset 5000");
     let other = segments(&Pattern { size: "240x240", fps: "25", seconds: 4.0, sample_rate: 44100, ..long }, "");
     encoder.publish(0, &*first[0], false).await.unwrap();
     lasts(viewer, "a", 2.0).await;
@@ -140,9 +145,11 @@ async fn playlists_only_grow_through_a_gap_a_jump_a_reconnect_and_a_new_size() {
 
 #[tokio::test]
 async fn the_window_slides_and_keeps_its_numbers() {
-    let (library, tiny) = (Library::empty(), Pattern { size: "64x36", seconds: 2.0, fps: "5", ..Pattern::default() });
+    let library = Library::empty();
+    let tiny = Pattern { size: "64x36", seconds: 2.0, fps: "5", ..Pattern::default() };
     let server = library.serve(&NEVER_SILENT);
-    let (viewer, encoder) = (&server.viewer, Encoder::create(&server.viewer, "a").await.unwrap());
+    let viewer = &server.viewer;
+    let encoder = Encoder::create(&server.viewer, "a").await.unwrap();
     // The clock starts again with each, so each follows a break.
     for (number, segment) in segments(&tiny, "-an").iter().cycle().take(40).enumerate() {
         encoder.publish(number, &**segment, false).await.unwrap();
@@ -160,9 +167,11 @@ async fn the_window_slides_and_keeps_its_numbers() {
 
 #[tokio::test]
 async fn only_watched_qualities_are_encoded_and_they_share_one_decode() {
-    let (library, pattern) = (Library::empty(), Pattern { size: "854x480", seconds: 4.0, ..Pattern::default() });
+    let library = Library::empty();
+    let pattern = Pattern { size: "854x480", seconds: 4.0, ..Pattern::default() };
     let server = library.serve(&[&PATIENT_FLAGS[..], &NEVER_SILENT].concat());
-    let (viewer, encoder) = (&server.viewer, Encoder::create(&server.viewer, "a").await.unwrap());
+    let viewer = &server.viewer;
+    let encoder = Encoder::create(&server.viewer, "a").await.unwrap();
     let pieces = segments(&pattern, "");
     encoder.publish(0, &*pieces[0], false).await.unwrap();
     lasts(viewer, "a", 2.0).await;
@@ -186,9 +195,11 @@ async fn only_watched_qualities_are_encoded_and_they_share_one_decode() {
 
 #[tokio::test]
 async fn bad_uploads_are_refused_and_shown_and_change_nothing() {
-    let (library, pieces) = (Library::empty(), segments(&Pattern::default(), ""));
+    let library = Library::empty();
+    let pieces = segments(&Pattern::default(), "");
     let server = library.serve_with_secret(&NEVER_SILENT);
-    let (viewer, encoder) = (&server.viewer, Encoder::create(&server.viewer, "a").await.unwrap());
+    let viewer = &server.viewer;
+    let encoder = Encoder::create(&server.viewer, "a").await.unwrap();
     assert_eq!(
         problem(viewer.request(Method::GET, "v1/live/a/master.m3u8")).await,
         (404, "stream \"a\" has not begun".into())
@@ -236,8 +247,11 @@ async fn bad_uploads_are_refused_and_shown_and_change_nothing() {
 
 #[tokio::test]
 async fn acknowledged_segments_survive_a_kill_and_the_cache_never_evicts_them() {
-    let (library, state, pieces) = (Library::empty(), Library::empty(), segments(&Pattern::default(), ""));
-    let (address, state_at) = (free_address().to_string(), state.path().display().to_string());
+    let library = Library::empty();
+    let state = Library::empty();
+    let pieces = segments(&Pattern::default(), "");
+    let address = free_address().to_string();
+    let state_at = state.path().display().to_string();
     let serve = || {
         library.serve(&["--state", &state_at, "--listen", &address, "--cache-size", "60kB", "--reconnect-window", "1h"])
     };
@@ -261,9 +275,11 @@ async fn acknowledged_segments_survive_a_kill_and_the_cache_never_evicts_them() 
 
 #[tokio::test]
 async fn a_vanished_encoder_leaves_a_recording_that_outlasts_the_next_broadcast() {
-    let (library, pieces) = (Library::empty(), segments(&Pattern::default(), ""));
+    let library = Library::empty();
+    let pieces = segments(&Pattern::default(), "");
     let server = library.serve(&["--reconnect-window", "0s"]);
-    let (viewer, encoder) = (&server.viewer, Encoder::create(&server.viewer, "a").await.unwrap());
+    let viewer = &server.viewer;
+    let encoder = Encoder::create(&server.viewer, "a").await.unwrap();
     encoder.publish(0, &*pieces[0], false).await.unwrap();
     let first = reaches(viewer, "a", "ended").await["recordings"][0]["id"].clone();
     encoder.publish(0, &*pieces[3], true).await.unwrap();
@@ -290,15 +306,19 @@ async fn a_vanished_encoder_leaves_a_recording_that_outlasts_the_next_broadcast(
 #[tokio::test]
 async fn a_stream_is_on_air_while_it_lasts_and_each_key_opens_only_its_own_door() {
     const NAME: &str = "東京 100% 'live'";
-    let (library, pieces) = (Library::with("a.mp4", 1), segments(&Pattern::default(), ""));
+    let library = Library::with("a.mp4", 1);
+    let pieces = segments(&Pattern::default(), "");
     let server = library.serve_with_secret(&NEVER_SILENT);
-    let (viewer, encoder) = (&server.viewer, Encoder::create(&server.viewer, NAME).await.unwrap());
-    let (stranger, path) = (Viewer::new(viewer.base.as_str()).unwrap(), braidcast_http::escape_path(NAME).to_string());
+    let viewer = &server.viewer;
+    let encoder = Encoder::create(&server.viewer, NAME).await.unwrap();
+    let stranger = Viewer::new(viewer.base.as_str()).unwrap();
+    let path = braidcast_http::escape_path(NAME).to_string();
     encoder.publish(0, &*pieces[0], false).await.unwrap();
     let stream = reaches(viewer, &path, "live").await;
     assert_eq!(on_air(&server).await, [NAME]);
 
-    let (token, master) = (stream["token"].as_str().unwrap(), format!("v1/live/{path}/master.m3u8"));
+    let token = stream["token"].as_str().unwrap();
+    let master = format!("v1/live/{path}/master.m3u8");
     let playlist =
         stranger.text(stream["playback_url"].as_str().unwrap()).await.unwrap().lines().last().unwrap().to_owned();
     assert!(

@@ -23,6 +23,7 @@ mod peers;
 mod ports;
 mod properties;
 mod publishing;
+mod recipe;
 mod recommend;
 mod retraining;
 mod siblings;

@@ -1,10 +1,9 @@
 //! A real front and a real transcoder in one process, with a gate that holds the worker at a chosen moment.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use braidcast::drive::Viewer;
+use braidcast_bench::drive::Viewer;
 use braidcast_http::{Access, AccessSettings, service};
 use braidcast_jobs::*;
 use braidcast_media::Ladder;
@@ -28,12 +27,13 @@ enum Gate {
 
 struct Rig {
     gate: watch::Sender<Gate>,
-    held: AtomicUsize,
+    /// The input of each job that has reached the gate.
+    held: Mutex<Vec<JobInput>>,
     /// Every waiter subscribes to this, which tells how many there are.
     news: broadcast::Sender<Signature>,
     rounds: Mutex<Vec<Round>>,
     transcoder: Transcoder,
-    board: Board,
+    batches: BatchStore,
     blobs: Arc<Folder>,
 }
 
@@ -41,9 +41,9 @@ struct Rig {
 struct Gated(Arc<Rig>);
 
 impl Gated {
-    async fn pass(&self, at: Gate, data: &Data) {
-        if data.part != Part::Index && *self.0.gate.borrow() == at {
-            self.0.held.fetch_add(1, SeqCst);
+    async fn pass(&self, at: Gate, input: &JobInput) {
+        if input.part != Part::Index && *self.0.gate.borrow() == at {
+            self.0.held.lock().unwrap().push(input.clone());
             self.0.gate.subscribe().wait_for(|gate| *gate == Gate::Open).await.unwrap();
         }
     }
@@ -52,15 +52,21 @@ impl Gated {
 #[async_trait]
 impl Launcher for Gated {
     async fn launch(&self, ticket: &Ticket) -> Result<(), NotLaunched> {
-        let (this, rig, ticket) = (self.clone(), self.0.clone(), ticket.clone());
+        let this = self.clone();
+        let rig = self.0.clone();
+        let ticket = ticket.clone();
         let tell = Box::new(move |message| match message {
-            WorkerMessage::Round(round) if round.data.part != Part::Index => rig.rounds.lock().unwrap().push(round),
+            WorkerMessage::Round(round) if round.input.part != Part::Index => rig.rounds.lock().unwrap().push(round),
             _ => {}
         });
-        let worker =
-            Worker { board: self.0.board.clone(), blobs: self.0.blobs.clone(), maker: Arc::new(self.clone()), tell };
+        let worker = Worker {
+            batches: self.0.batches.clone(),
+            blobs: self.0.blobs.clone(),
+            maker: Arc::new(self.clone()),
+            tell,
+        };
         tokio::spawn(async move {
-            this.pass(Gate::BeforeFirstClaim, &ticket.data).await;
+            this.pass(Gate::BeforeFirstClaim, &ticket.input).await;
             worker.run(&ticket).await.unwrap();
         });
         Ok(())
@@ -72,14 +78,19 @@ impl Launcher for Gated {
 }
 
 #[async_trait]
-impl Maker for Gated {
-    async fn fetch(&self, data: &Data) -> Result<(), Failure> {
-        self.0.transcoder.fetch(data).await
+impl OutputMaker for Gated {
+    async fn fetch(&self, input: &JobInput) -> Result<(), Failure> {
+        self.0.transcoder.fetch(input).await
     }
 
-    async fn make(&self, data: &Data, wants: &[Want], made: mpsc::UnboundedSender<Made>) -> Result<Effort, Failure> {
-        self.pass(Gate::AfterFirstClaim, data).await;
-        self.0.transcoder.make(data, wants, made).await
+    async fn make(
+        &self,
+        input: &JobInput,
+        tasks: &[Task],
+        made: mpsc::UnboundedSender<MadeOutput>,
+    ) -> Result<Cost, Failure> {
+        self.pass(Gate::AfterFirstClaim, input).await;
+        self.0.transcoder.make(input, tasks, made).await
     }
 
     fn progress(&self) -> &Progress {
@@ -90,31 +101,31 @@ impl Maker for Gated {
 /// Sends the first request, waits until its worker is at the gate, sends the rest, and opens the gate once all wait.
 /// Returns each client's clip, and for each round its outputs and its decoded frames.
 async fn meet(gate: Gate, changes: Vec<Value>) -> (Vec<Vec<u8>>, Vec<(usize, u64)>) {
-    let (library, state) = (Library::with("a.mp4", 2), Library::empty());
-    let (files, blobs) =
-        (Arc::new(Folder::open(library.path()).unwrap()), Arc::new(Folder::open(state.path()).unwrap()));
-    let board = Board::new(Arc::new(Sqlite::open(&state.file("records")).unwrap()), PATIENT);
+    let library = Library::with("a.mp4", 2);
+    let state = Library::empty();
+    let files = Arc::new(Folder::open(library.path()).unwrap());
+    let blobs = Arc::new(Folder::open(state.path()).unwrap());
+    let batches = BatchStore::new(Arc::new(Sqlite::open(&state.file("records")).unwrap()), PATIENT);
     let transcoder = Transcoder::new(files.clone(), blobs.clone());
-    let (gate, news) = (watch::Sender::new(gate), broadcast::Sender::new(1));
+    let gate = watch::Sender::new(gate);
+    let news = broadcast::Sender::new(1);
     let rig = Arc::new(Rig {
         gate,
-        held: 0.into(),
+        held: Mutex::default(),
         news,
         rounds: Mutex::default(),
         transcoder,
-        board: board.clone(),
+        batches: batches.clone(),
         blobs: blobs.clone(),
     });
-    let (access, jobs) = (
-        Access::new(&AccessSettings::default()).unwrap(),
-        Dispatcher { board, blobs, launcher: Arc::new(Gated(rig.clone())) },
-    );
+    let access = Access::new(&AccessSettings::default()).unwrap();
+    let jobs = Dispatcher { batches, blobs, launcher: Arc::new(Gated(rig.clone())) };
     let front = Front::new(FrontSetup::new(files, jobs, access.clone(), Ladder::DEFAULT.parse().unwrap()));
     let viewer =
         Viewer::new(&serve(service(braidcast_merge::routes(front.into()), &access, braidcast_merge::api())).await)
             .unwrap();
 
-    let at_the_gate = || eventually("the worker to reach the gate", async || (rig.held.load(SeqCst) > 0).then_some(()));
+    let at_the_gate = || eventually("the worker to reach the gate", async || rig.held.lock().unwrap().first().cloned());
     let clients = join_all(changes.iter().enumerate().map(async |(client, change)| {
         if client > 0 {
             at_the_gate().await;
@@ -127,22 +138,22 @@ async fn meet(gate: Gate, changes: Vec<Value>) -> (Vec<Vec<u8>>, Vec<(usize, u64
         .await;
         viewer.get(answer["outputs"][0]["url"].as_str().unwrap()).await.unwrap()
     }));
+    let distinct = changes.iter().collect::<std::collections::HashSet<_>>().len();
     let open = async {
-        at_the_gate().await;
+        let input = at_the_gate().await;
         eventually("every client to wait", async || (rig.news.receiver_count() == changes.len()).then_some(())).await;
-        // A waiter subscribes a moment before it lists its task.
-        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        let all_are_listed = async || (rig.batches.get(&input).await.unwrap().task_count() == distinct).then_some(());
+        eventually("every task to be listed", all_are_listed).await;
         rig.gate.send_replace(Gate::Open);
     };
     let (clips, ()) = tokio::join!(clients, open);
-    assert_eq!(rig.held.load(SeqCst), 1, "one job was started");
-    let distinct = changes.iter().collect::<std::collections::HashSet<_>>().len();
+    assert_eq!(rig.held.lock().unwrap().len(), 1, "one job was started");
     let rounds = || {
         rig.rounds
             .lock()
             .unwrap()
             .iter()
-            .map(|round| (round.outputs.len(), round.effort.decoded_frames))
+            .map(|round| (round.outputs.len(), round.cost.decoded_frames))
             .collect::<Vec<_>>()
     };
     (

@@ -2,7 +2,7 @@ use std::process::{Command, Output};
 use std::sync::Arc;
 use std::time::Duration;
 
-use braidcast::drive::Server;
+use braidcast_bench::drive::Server;
 use braidcast_jobs::JobEvent;
 use braidcast_merge::predictor::{FEATURES, SCHEMA, features};
 use braidcast_models::{Current, Files, Manifest, Model, Registry, version_of};
@@ -21,7 +21,8 @@ fn toy_model(seed: u64) -> Vec<u8> {
 
 #[test]
 fn onnx_gives_what_the_booster_gives() {
-    let (seen, unseen) = (generate(6, 1), generate(6, 2));
+    let seen = generate(6, 1);
+    let unseen = generate(6, 2);
     let trees = fit(&seen.iter().collect::<Vec<_>>(), 1).unwrap();
     let mut rows: Vec<_> = seen.iter().chain(&unseen).map(|job| features(&job.footage, &job.outputs)).collect();
     (0..FEATURES.len()).for_each(|column| rows[column][column] = f32::NAN);
@@ -86,7 +87,8 @@ async fn a_new_version_serves_within_a_minute_and_a_bad_one_never() {
         current.get().await.unwrap().version.clone()
     };
     assert_eq!(a_minute_later().await, version_of(SCHEMA.shipped));
-    let (good, damaged) = (add(toy_model(1)).await, add(toy_model(2)).await);
+    let good = add(toy_model(1)).await;
+    let damaged = add(toy_model(2)).await;
     registry.promote(&good).await.unwrap();
     assert_eq!(a_minute_later().await, good);
 
@@ -124,7 +126,8 @@ async fn a_new_version_serves_within_a_minute_and_a_bad_one_never() {
 
 #[tokio::test]
 async fn a_user_measures_trains_and_serves_a_model_of_their_own() {
-    let (library, folder) = (Library::empty(), Library::empty());
+    let library = Library::empty();
+    let folder = Library::empty();
     for (key, size) in [("a.mp4", "160x90"), ("b.mp4", "192x108")] {
         library.add(key, &Pattern { size, fps: "10", seconds: 0.5, ..Pattern::default() }, "-an");
     }

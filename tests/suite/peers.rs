@@ -1,6 +1,6 @@
 //! Real browsers and the stock tracker client. Each script says what it checks.
 
-use braidcast::drive::ffmpeg;
+use braidcast_bench::drive::ffmpeg;
 use braidcast_tests::SECRET;
 use braidcast_tests::library::Library;
 use braidcast_tests::process::node;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use braidcast_aws::Invoker;
-use braidcast_jobs::{Board, Data, Dispatcher, Launcher, Part, Pool, Source, Want};
+use braidcast_jobs::{BatchStore, Dispatcher, JobInput, Launcher, Part, Pool, Source, Task};
 use braidcast_media::{Output, Probed};
 use braidcast_storage::*;
 use braidcast_tests::aws::{self, LocalAws};
@@ -40,7 +40,8 @@ async fn blobs_suite(blobs: &dyn Blobs) {
     let keys = ["l/a", "l/b-c", "l/b.x", "l/b/a", "l/b/c/d", "l/b0", "l/é"];
     join_all(keys.iter().chain(&["m"]).map(|key| blobs.create(key, "".into()))).await;
     for limit in [1, 3, 100] {
-        let (mut found, mut after) = (Vec::new(), None);
+        let mut found = Vec::new();
+        let mut after = None;
         while found.is_empty() || after.is_some() {
             let page = blobs.list("l/", after.as_deref(), limit).await.unwrap();
             assert!(page.items.len() <= limit);
@@ -57,9 +58,9 @@ async fn blobs_suite(blobs: &dyn Blobs) {
 
 async fn records_suite(records: &dyn Records) {
     let key = |partition: &str, name: &str| RecordKey { partition: partition.into(), name: name.into() };
-    let (a, put) = (key("p", "a"), async |key: &RecordKey, expected, value: &str| {
-        records.swap(key, expected, value.into(), None).await.unwrap()
-    });
+    let a = key("p", "a");
+    let put =
+        async |key: &RecordKey, expected, value: &str| records.swap(key, expected, value.into(), None).await.unwrap();
     assert_eq!(records.get(&a).await.unwrap(), None);
     assert_eq!(put(&a, Some(Revision(1)), "x").await, Swapped::Conflict);
     assert_eq!((put(&a, None, "first").await, put(&a, None, "second").await), (Swapped::Done, Swapped::Conflict));
@@ -76,7 +77,8 @@ async fn records_suite(records: &dyn Records) {
         (Swapped::Done, Swapped::Conflict)
     );
 
-    let (expired, lasting) = (key("p", "b"), key("p", "c"));
+    let expired = key("p", "b");
+    let lasting = key("p", "c");
     assert_eq!(
         records.swap(&expired, None, "old".into(), Some(WallTime(WallTime::now().0 - 1))).await.unwrap(),
         Swapped::Done
@@ -88,7 +90,8 @@ async fn records_suite(records: &dyn Records) {
     assert_eq!(put(&key("q", "a"), None, "elsewhere").await, Swapped::Done);
     assert_eq!(records.get(&expired).await.unwrap(), None);
     assert_eq!(records.get_many(&[a.clone(), expired.clone(), lasting, a, key("p", "z")]).await.unwrap().len(), 2);
-    let (mut names, mut after) = (Vec::new(), None);
+    let mut names = Vec::new();
+    let mut after = None;
     while names.is_empty() || after.is_some() {
         let page = records.query("p", after.as_deref(), 1).await.unwrap();
         names.extend(page.items.into_iter().map(|record| record.key.name));
@@ -125,7 +128,8 @@ impl Event for Visit {
 }
 
 async fn event_log_suite(records: Arc<dyn Records>) {
-    let (log, now) = (EventLog(records), WallTime::now());
+    let log = EventLog(records);
+    let now = WallTime::now();
     let hours_ago = |hours: i64| WallTime(now.0 - hours * 3_600_000);
     for (hours, user) in [(1, "ann"), (30, "bo"), (31, "ann"), (60, "cy"), (24 * 31, "bo")] {
         log.append(hours_ago(hours), Visit(user.into())).await.unwrap();
@@ -145,30 +149,30 @@ async fn event_log_suite(records: Arc<dyn Records>) {
 }
 
 /// `start` gets the library and state folders that its workers must use.
-async fn launcher_suite<T>(start: impl AsyncFnOnce(Vec<(&'static str, String)>, Board) -> (Arc<dyn Launcher>, T)) {
-    let (library, state) = (Library::with("0.mp4", 1), Library::empty());
+async fn launcher_suite<T>(start: impl AsyncFnOnce(Vec<(&'static str, String)>, BatchStore) -> (Arc<dyn Launcher>, T)) {
+    let library = Library::with("0.mp4", 1);
+    let state = Library::empty();
     std::fs::create_dir(state.file("blobs")).unwrap();
-    let board = Board::new(Arc::new(Sqlite::open(&state.file("records.sqlite")).unwrap()), PATIENT);
+    let batches = BatchStore::new(Arc::new(Sqlite::open(&state.file("records.sqlite")).unwrap()), PATIENT);
     let folders = vec![
         ("BRAIDCAST_LIBRARY", library.path().display().to_string()),
         ("BRAIDCAST_STATE", state.path().display().to_string()),
     ];
-    let (launcher, _workers) = start(folders, board.clone()).await;
-    let jobs = Dispatcher { board, blobs: Arc::new(Folder::open(&state.file("blobs")).unwrap()), launcher };
+    let (launcher, _workers) = start(folders, batches.clone()).await;
+    let jobs = Dispatcher { batches, blobs: Arc::new(Folder::open(&state.file("blobs")).unwrap()), launcher };
 
     // More at once than there are workers, each from several waiters.
     (1..8).for_each(|copy| _ = std::fs::copy(library.file("0.mp4"), library.file(&format!("{copy}.mp4"))).unwrap());
     join_all((0..24).map(async |waiter| {
         let key = format!("{}.mp4", waiter % 8);
         let file = Folder::open(library.path()).unwrap().head(&key).await.unwrap().unwrap();
-        let data =
-            Data { source: Source::file(key, file.version, file.size, "360".parse().unwrap()), part: Part::Index };
-        let want = Want { output: Output::Description, due: Some(WallTime::now()), read_ahead: 0 };
-        jobs.obtain(&data, &[want], &braidcast_jobs::MergeAll, Instant::now() + Duration::from_secs(50)).await.unwrap();
-        let stored = jobs.blobs.get(&data.blob_key(&want.output)).await.unwrap().unwrap();
+        let data = JobInput { source: Source::file(key, file.version, file.size), part: Part::Index };
+        let task = Task { output: Output::Description, due: Some(WallTime::now()), read_ahead: 0 };
+        jobs.obtain(&data, &[task], &braidcast_jobs::MergeAll, Instant::now() + Duration::from_secs(50)).await.unwrap();
+        let stored = jobs.blobs.get(&data.blob_key(&task.output)).await.unwrap().unwrap();
         assert!(matches!(Probed::from_bytes(&stored), Some(Probed::Playable(_))));
         // A ticket that nobody is waiting for is accepted, and ends at once.
-        jobs.launcher.launch(&braidcast_jobs::Ticket { data, job: braidcast_jobs::JobId(1) }).await.unwrap();
+        jobs.launcher.launch(&braidcast_jobs::Ticket { input: data, job: braidcast_jobs::JobId(1) }).await.unwrap();
     }))
     .await;
 }
@@ -219,13 +223,13 @@ async fn records_in_dynamodb() {
 
 #[tokio::test]
 async fn jobs_in_a_pool_of_processes() {
-    launcher_suite(async |folders, board| {
+    launcher_suite(async |folders, batches| {
         let command = move || {
             let mut worker = tokio::process::Command::new(program("braidcast"));
             worker.arg("worker").envs(folders.clone());
             worker
         };
-        (Arc::new(Pool::start(2, board, command, drop).unwrap()) as _, ())
+        (Arc::new(Pool::start(2, batches, command, drop).unwrap()) as _, ())
     })
     .await;
 }

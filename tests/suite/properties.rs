@@ -17,8 +17,8 @@ use fastrand::Rng;
 fn damaged(text: &str, random: &mut Rng) -> Vec<u8> {
     let mut bytes = text.as_bytes().to_vec();
     for _ in 0..random.usize(1..4) {
-        let (at, inserts) =
-            (random.usize(..=bytes.len()), ["", "\"", ",", "\r", "\0", "-", "é", "9999999999999999999", "e9", "NaN"]);
+        let at = random.usize(..=bytes.len());
+        let inserts = ["", "\"", ",", "\r", "\0", "-", "é", "9999999999999999999", "e9", "NaN"];
         bytes.splice(at..(at + random.usize(..3)).min(bytes.len()), random.choice(inserts).unwrap().bytes());
     }
     bytes
@@ -26,7 +26,9 @@ fn damaged(text: &str, random: &mut Rng) -> Vec<u8> {
 
 #[test]
 fn a_damaged_data_file_is_read_or_refused_by_name() {
-    let (folder, mut random, mut refusals) = (Library::empty(), Rng::with_seed(1), 0);
+    let folder = Library::empty();
+    let mut random = Rng::with_seed(1);
+    let mut refusals = 0;
     let path = folder.file("data.csv");
     let readers: [(&str, &dyn Fn() -> anyhow::Result<()>); 4] = [
         ("user,channel,start,stop\na,b,1782000000,2026-06-21T02:00:00Z\n", &|| {
@@ -52,11 +54,13 @@ fn a_damaged_data_file_is_read_or_refused_by_name() {
 fn a_date_in_any_zone_is_the_same_second() {
     let mut random = Rng::with_seed(1);
     for _ in 0..5000 {
-        let (second, quarters) = (random.i64(86_400..4_000_000_000), random.i64(-48..=56));
+        let second = random.i64(86_400..4_000_000_000);
+        let quarters = random.i64(-48..=56);
         let local =
             humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs((second + 900 * quarters) as u64))
                 .to_string();
-        let (sign, minutes) = (if quarters < 0 { '-' } else { '+' }, 15 * quarters.abs());
+        let sign = if quarters < 0 { '-' } else { '+' };
+        let minutes = 15 * quarters.abs();
         let text = local.replace('Z', &format!("{sign}{:02}:{:02}", minutes / 60, minutes % 60));
         assert_eq!((parse_date(&text), parse_date(&text.replace('T', " "))), (Some(second), Some(second)), "{text}");
         parse_date(&String::from_utf8_lossy(&damaged(&text, &mut random)));
@@ -75,7 +79,8 @@ fn a_history_survives_the_log() {
 #[test]
 fn no_damaged_token_opens_anything() {
     let access = Access::new(&AccessSettings { secret: Some(SECRET.into()), ..AccessSettings::default() }).unwrap();
-    let (keys, mut random) = (access.keys().unwrap(), Rng::with_seed(1));
+    let keys = access.keys().unwrap();
+    let mut random = Rng::with_seed(1);
     let token = keys.sign(Scope::video("a.mp4"), Duration::from_secs(600)).jwt;
     for _ in 0..5000 {
         let offered = String::from_utf8_lossy(&damaged(&token, &mut random)).into_owned();
@@ -85,7 +90,9 @@ fn no_damaged_token_opens_anything() {
 
 #[tokio::test]
 async fn a_folder_lists_as_a_sorted_set_does_and_a_large_one_shows_a_new_file_at_once() {
-    let (library, mut random, mut keys) = (Library::empty(), Rng::with_seed(1), BTreeSet::new());
+    let library = Library::empty();
+    let mut random = Rng::with_seed(1);
+    let mut keys = BTreeSet::new();
     let mut text = |most: usize| -> String {
         (0..random.usize(..=most)).map(|_| random.choice(['a', 'b', '-', '0', '/']).unwrap()).collect()
     };
@@ -96,7 +103,8 @@ async fn a_folder_lists_as_a_sorted_set_does_and_a_large_one_shows_a_new_file_at
     }
     let folder = Folder::open(library.path()).unwrap();
     for limit in (1..9).cycle().take(2000) {
-        let (prefix, after) = (text(3), text(5));
+        let prefix = text(3);
+        let after = text(5);
         let expected: Vec<_> =
             keys.iter().filter(|key| key.starts_with(&prefix) && **key > after).take(limit).cloned().collect();
         assert_eq!(

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use braidcast::drive::{Encoder, Server, ffmpeg};
+use braidcast_bench::drive::{Encoder, Server, ffmpeg};
 use braidcast_tests::library::Library;
 use braidcast_tests::pattern::{Expected, Pattern};
 use braidcast_tests::process::{Running, begin_request, free_address, read_status, signal};

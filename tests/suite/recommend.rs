@@ -3,8 +3,8 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use braidcast::bench::write_log;
-use braidcast::drive::Viewer;
+use braidcast_bench::drive::Viewer;
+use braidcast_bench::write_log;
 use braidcast_channels::OnAir;
 use braidcast_recommend::WatchEvent;
 use braidcast_retrain::recommend::{self, Layout, LogBuilder, Site};
@@ -59,7 +59,9 @@ async fn before_any_training_habits_come_first_and_then_the_biggest() {
 
 #[tokio::test]
 async fn a_trained_list_is_full_and_never_holds_what_is_offline_excluded_or_there_already() {
-    let (library, folder, mut random) = (Library::empty(), Library::empty(), Rng::with_seed(1));
+    let library = Library::empty();
+    let folder = Library::empty();
+    let mut random = Rng::with_seed(1);
     write_log(&TOY, &folder.file("log.csv"), drop).unwrap();
     let version = braidcast(folder.path(), "train recommend --data log.csv --state s").unwrap();
     let server = library.serve(&["--state", folder.file("s").to_str().unwrap()]);
@@ -69,9 +71,13 @@ async fn a_trained_list_is_full_and_never_holds_what_is_offline_excluded_or_ther
     for _ in 0..150 {
         // Most of these are not in the log.
         let mut names = |most: usize| (0..random.usize(..most)).map(|_| random.usize(..400)).collect::<Vec<_>>();
-        let (live, watched, excluded, name) =
-            (names(500), names(300), names(200), |nth: &usize| format!("channel{nth}"));
-        let (limit, discover, is_filtered) = (random.usize(1..300), random.bool(), random.bool());
+        let live = names(500);
+        let watched = names(300);
+        let excluded = names(200);
+        let name = |nth: &usize| format!("channel{nth}");
+        let limit = random.usize(1..300);
+        let discover = random.bool();
+        let is_filtered = random.bool();
         let similar_to = (random.u8(..4) == 0).then(|| random.usize(..150));
         let offered = |nth: &usize| json!({ "channel": name(nth), "viewers": (!nth.is_multiple_of(3)).then_some(nth), "tags": [if nth.is_multiple_of(2) { "Musik" } else { "Échecs" }] });
         let body = json!({
@@ -93,7 +99,8 @@ async fn a_trained_list_is_full_and_never_holds_what_is_offline_excluded_or_ther
 
 #[tokio::test]
 async fn similar_channels_share_viewers_or_else_tags() {
-    let (library, folder) = (Library::empty(), Library::empty());
+    let library = Library::empty();
+    let folder = Library::empty();
     let row = |user: i64| {
         ["news", ["chess", "racing"][user as usize % 2], ["go", "rally"][user as usize % 2]]
             .map(|channel| format!("{user},{channel},{}\n", NOW + user))
@@ -113,7 +120,9 @@ async fn similar_channels_share_viewers_or_else_tags() {
 
 #[tokio::test]
 async fn viewings_are_recorded_once_outlive_a_kill_and_are_erased_everywhere() {
-    let (library, state, user) = (Library::empty(), Library::empty(), "a/b é#1");
+    let library = Library::empty();
+    let state = Library::empty();
+    let user = "a/b é#1";
     let serve = || library.serve_with_secret(&["--state", state.path().to_str().unwrap()]);
     let event = |user: &str, channel: &str| json!({ "user": user, "channel": channel, "start": NOW - 3600 });
     let batch = json!({ "events": [event(user, "own"), event(user, "own"), event("other", "big")] });
@@ -140,8 +149,8 @@ async fn viewings_are_recorded_once_outlive_a_kill_and_are_erased_everywhere() {
     for file in ["records.sqlite", "records.sqlite-wal"] {
         assert!(!String::from_utf8_lossy(&std::fs::read(state.file(file)).unwrap()).contains(user), "{file}");
     }
-    let (log, hour) =
-        (EventLog(Arc::new(Sqlite::open(&state.file("records.sqlite")).unwrap())), Duration::from_secs(3600));
+    let log = EventLog(Arc::new(Sqlite::open(&state.file("records.sqlite")).unwrap()));
+    let hour = Duration::from_secs(3600);
     let logged = log.read::<WatchEvent>(WallTime::now() - hour..WallTime::now() + hour).await.unwrap();
     assert_eq!(logged.iter().map(|(_, event)| event.user.as_str()).collect::<Vec<_>>(), ["other"]);
 }

@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use braidcast::drive::Server;
+use braidcast_bench::drive::Server;
 use braidcast_fec::LinkEvent;
 use braidcast_jobs::JobEvent;
 use braidcast_models::{Registry, version_of};
@@ -38,7 +38,8 @@ async fn with_slow_jobs() -> Arc<Memory> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn when_traffic_drifts_a_running_server_gets_better_at_all_four() {
-    let (library, state) = (Library::with("a.mp4", 2), Library::empty());
+    let library = Library::with("a.mp4", 2);
+    let state = Library::empty();
     let serve = |flags: &[&str]| {
         let configure = |command: &mut std::process::Command| {
             command.args(["--state", state.path().to_str().unwrap(), "--peers-logged", "1"]).args(flags);
@@ -47,8 +48,10 @@ async fn when_traffic_drifts_a_running_server_gets_better_at_all_four() {
         };
         Server::start(&program("braidcast"), library.path(), configure).unwrap()
     };
-    let (server, favourites) = (serve(&[]), Favourites::new(1));
-    let (viewer, log) = (&server.viewer, EventLog(Arc::new(Sqlite::open(&state.file("records.sqlite")).unwrap())));
+    let server = serve(&[]);
+    let favourites = Favourites::new(1);
+    let viewer = &server.viewer;
+    let log = EventLog(Arc::new(Sqlite::open(&state.file("records.sqlite")).unwrap()));
     // Of a new job: its forecast as it was logged, and the version that made that.
     let forecast = async |kbps: u32| {
         let asked = WallTime::now();
@@ -69,7 +72,8 @@ async fn when_traffic_drifts_a_running_server_gets_better_at_all_four() {
         ]
     };
     favourites.record(viewer).await;
-    let (before, (seconds_before, _)) = (scores("before").await, forecast(500).await);
+    let before = scores("before").await;
+    let (seconds_before, _) = forecast(500).await;
     drift::log(&log, drift::slow_jobs(1)).await;
     drift::log(&log, drift::bursty_links()).await;
     for swarm in 0..8 {
@@ -123,8 +127,10 @@ async fn too_little_data_is_a_recorded_skip_and_what_the_champion_has_seen_judge
 
 #[tokio::test]
 async fn shuffled_labels_are_refused() {
-    let (store, mut random) = (Arc::new(Memory::default()), Rng::with_seed(1));
-    let (log, mut jobs) = (EventLog(store.clone()), drift::slow_jobs(1));
+    let store = Arc::new(Memory::default());
+    let mut random = Rng::with_seed(1);
+    let log = EventLog(store.clone());
+    let mut jobs = drift::slow_jobs(1);
     let mut seconds: Vec<_> = jobs.iter().map(|job| job.cpu_seconds).collect();
     random.shuffle(&mut seconds);
     jobs.iter_mut().zip(seconds).for_each(|(job, seconds)| job.cpu_seconds = seconds);
@@ -150,10 +156,8 @@ async fn shuffled_labels_are_refused() {
 #[tokio::test]
 async fn an_erased_user_is_gone_from_the_next_training_set() {
     let store = Arc::new(Memory::default());
-    let (log, mut viewings) = (
-        EventLog(store.clone()),
-        serde_json::from_value::<Vec<WatchEvent>>(Favourites::new(2).recorded.into()).unwrap(),
-    );
+    let log = EventLog(store.clone());
+    let mut viewings = serde_json::from_value::<Vec<WatchEvent>>(Favourites::new(2).recorded.into()).unwrap();
     viewings[10] = WatchEvent { user: "shy".into(), channel: "what only shy watched".into(), ..viewings[10].clone() };
     drift::log(&log, viewings).await;
     assert_eq!(log.erase::<WatchEvent>("shy", WallTime::now()).await.unwrap(), 1);

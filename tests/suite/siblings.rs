@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::http::HeaderMap;
-use braidcast::drive::{Viewer, loopback_client};
+use braidcast_bench::drive::{Viewer, loopback_client};
 use braidcast_storage::{BlobReader, Blobs, EventLog};
 use braidcast_tests::aws::{self, LocalAws};
 use braidcast_tests::emulator::Emulator;
@@ -28,7 +28,9 @@ fn assert_permitted(tap: &Tap, role: &str) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn gateway_events_reach_each_sibling_within_its_permissions() {
-    let (aws, emulator, tap) = (LocalAws::start().await, Emulator::start().await, Tap::default());
+    let aws = LocalAws::start().await;
+    let emulator = Emulator::start().await;
+    let tap = Tap::default();
     let variables = aws::variables(&tap.before(&aws.s3_url).await, &tap.before(&aws.dynamodb_url).await);
     let functions = ["braidcast-fec", "braidcast-recommend", "braidcast-tracker"];
     let _instances = functions.map(|function| emulator.instance(function, &program(function), &variables));
@@ -64,7 +66,9 @@ fn tar(folder: &Path, words: &str) {
 
 /// Does what SageMaker and its PyTorch image do with a request, and returns the folder that they would pack.
 async fn run_training_job(aws: &LocalAws, request: &Value) -> Library {
-    let (state, work, output) = (aws.bucket(aws::STATE), Library::empty(), Library::empty());
+    let state = aws.bucket(aws::STATE);
+    let work = Library::empty();
+    let output = Library::empty();
     let key = |url: &str| url.strip_prefix("s3://state/").unwrap().to_owned();
     let setting =
         |name: &str| serde_json::from_str::<String>(request["HyperParameters"][name].as_str().unwrap()).unwrap();
@@ -88,8 +92,11 @@ async fn run_training_job(aws: &LocalAws, request: &Value) -> Library {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_scheduled_event_retrains_in_place_or_on_a_gpu_job_whose_end_meets_the_same_gate() {
-    let (aws, emulator, tap) = (LocalAws::start().await, Emulator::start().await, Tap::default());
-    let (requests, log) = (Arc::new(Mutex::new(Vec::<Value>::new())), EventLog(Arc::new(aws.table())));
+    let aws = LocalAws::start().await;
+    let emulator = Emulator::start().await;
+    let tap = Tap::default();
+    let requests = Arc::new(Mutex::new(Vec::<Value>::new()));
+    let log = EventLog(Arc::new(aws.table()));
     let noted = requests.clone();
     let sagemaker = serve(Router::new().fallback(async move |headers: HeaderMap, body: String| {
         assert_eq!(headers["x-amz-target"], "SageMaker.CreateTrainingJob");
@@ -124,12 +131,12 @@ async fn a_scheduled_event_retrains_in_place_or_on_a_gpu_job_whose_end_meets_the
     let output = run_training_job(&aws, &request).await;
     let good = std::fs::read(output.file("model.onnx")).unwrap();
     let end = async |request: &Value, status: &str, onnx: &[u8], kept_share: usize| {
-        let (job, mut event) =
-            (request["TrainingJobName"].as_str().unwrap(), gateway::sample_event("training-job-ended"));
+        let mut event = gateway::sample_event("training-job-ended");
+        let job = request["TrainingJobName"].as_str().unwrap();
         std::fs::write(output.file("model.onnx"), onnx).unwrap();
         tar(output.path(), "czf model.tar.gz model.onnx weights.pt report.json");
-        let (archive, folder) =
-            (std::fs::read(output.file("model.tar.gz")).unwrap(), request["OutputDataConfig"]["S3OutputPath"].as_str());
+        let archive = std::fs::read(output.file("model.tar.gz")).unwrap();
+        let folder = request["OutputDataConfig"]["S3OutputPath"].as_str();
         let packed = archive[..archive.len() * kept_share / 100].to_vec();
         aws.bucket(folder.unwrap()).create(&format!("{job}/output/model.tar.gz"), packed.into()).await.unwrap();
         event["detail"] =

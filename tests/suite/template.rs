@@ -9,7 +9,8 @@ use clap::CommandFactory;
 
 #[test]
 fn its_routes_are_those_of_each_function() {
-    let (template, mut needed) = (Template::read(), BTreeSet::new());
+    let template = Template::read();
+    let mut needed = BTreeSet::new();
     for (program, api) in [
         (FRONT, braidcast_merge::api()),
         ("braidcast-fec", braidcast_fec::api()),
@@ -64,7 +65,8 @@ fn its_variables_are_those_that_each_function_reads() {
 
 #[test]
 fn its_secrets_are_references_and_its_waits_fit_its_timeouts() {
-    let (template, front) = (Template::read(), Template::read().properties("Front"));
+    let template = Template::read();
+    let front = Template::read().properties("Front");
     assert!(
         front["Environment"]["Variables"]["BRAIDCAST_SECRET"]["Fn::Sub"]
             .as_str()

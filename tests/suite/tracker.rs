@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use braidcast::drive::{Counted, Viewer};
+use braidcast_bench::drive::{Counted, Viewer};
 use braidcast_models::Model;
 use braidcast_retrain::tracker::{Event, Network, Policy, Rates, Rule};
 use braidcast_storage::Memory;
@@ -25,7 +25,8 @@ struct Swarm {
 
 impl Swarm {
     fn new() -> Self {
-        let (store, model) = (Arc::new(Counted::default()), Model::load(&SCHEMA, SCHEMA.shipped).unwrap());
+        let store = Arc::new(Counted::default());
+        let model = Model::load(&SCHEMA, SCHEMA.shipped).unwrap();
         let tracker = Tracker::new(TrackerSettings::default(), Arc::new(Memory::default()), store.clone());
         Self { tracker, store, model, reports: BTreeMap::new(), random: Rng::with_seed(1) }
     }
@@ -40,8 +41,9 @@ impl Swarm {
             peer: other.to_string(),
             mbps: Some(if other % 10 == own % 10 { 50.0 } else { 1.0 }),
         };
-        (report.token, report.links, report.qualities) =
-            (Some(advice.token), connect.iter().map(link).collect(), vec![0.5]);
+        report.token = Some(advice.token);
+        report.links = connect.iter().map(link).collect();
+        report.qualities = vec![0.5];
         connect
     }
 }
@@ -151,7 +153,9 @@ async fn peers_who_left_are_forgotten_by_the_count_of_reports() {
 
 #[tokio::test]
 async fn one_liar_cannot_draw_the_swarm_to_itself() {
-    let (mut swarm, liar, peers) = (Swarm::new(), 0, 1000);
+    let mut swarm = Swarm::new();
+    let liar = 0;
+    let peers = 1000;
     for round in 0..5 {
         let mut drawn = vec![0; peers];
         for own in 0..peers {
@@ -160,8 +164,9 @@ async fn one_liar_cannot_draw_the_swarm_to_itself() {
             if own % 5 == 0 {
                 let boast = swarm.reports.get_mut(&liar).unwrap();
                 boast.links = (own + 1..own + 6).map(|next| Link { peer: next.to_string(), mbps: Some(1e5) }).collect();
-                (boast.slots, boast.qualities, boast.network) =
-                    (Some(16), vec![1.0], Some(format!("10.{}.0.7", own / 5 % 10)));
+                boast.slots = Some(16);
+                boast.qualities = vec![1.0];
+                boast.network = Some(format!("10.{}.0.7", own / 5 % 10));
                 swarm.report(liar).await;
             }
             // It serves nobody.
@@ -177,7 +182,8 @@ async fn one_liar_cannot_draw_the_swarm_to_itself() {
 
 #[tokio::test]
 async fn in_simulated_events_the_model_beats_random_and_greedy_early_on() {
-    let (mut totals, Swarm { tracker, model, .. }) = ([0.0; 3], Swarm::new());
+    let mut totals = [0.0; 3];
+    let Swarm { tracker, model, .. } = Swarm::new();
     for seed in 100..104 {
         let network = Network::random(Rates::FITTED, 800..=801, seed % 2 == 0, &mut Rng::with_seed(seed));
         for (policy, total) in

@@ -1,6 +1,6 @@
 //! Several tracks of sound, subtitles inside a file and beside it, and posters.
 
-use braidcast::drive::{Rendition, Viewer, ffmpeg, ffprobe};
+use braidcast_bench::drive::{Rendition, Viewer, ffmpeg, ffprobe};
 use braidcast_tests::library::Library;
 use braidcast_tests::pattern::Pattern;
 use braidcast_tests::process::node;
@@ -29,8 +29,15 @@ fn add_film(library: &Library, key: &str, seconds: u32, subtitle_codec: Option<&
         .unwrap();
 }
 
+/// The renditions whose names start with `kind`.
 async fn of_type(viewer: &Viewer, key: &str, kind: &str) -> Vec<Rendition> {
-    viewer.renditions(key).await.unwrap().into_iter().filter(|each| each.attribute("TYPE") == Some(kind)).collect()
+    viewer.renditions(key).await.unwrap().into_iter().filter(|each| each.name.starts_with(kind)).collect()
+}
+
+/// Its name and language in a player's menu, and whether it is the default.
+fn menu_entry(rendition: &Rendition) -> (&str, &str, bool) {
+    let track = rendition.alternative.as_ref().unwrap();
+    (&track.name, track.language.as_ref().unwrap(), track.default)
 }
 
 async fn cues(viewer: &Viewer, subtitles: &Rendition, window: u32) -> Vec<String> {
@@ -44,10 +51,9 @@ async fn every_track_of_sound_is_a_rendition_with_its_language() {
     let server = library.serve(&[]);
     for key in ["a.mkv", "a.mp4", "a.ts"] {
         add_film(&library, key, 5, None);
-        let tracks = of_type(&server.viewer, key, "AUDIO").await;
-        let labels =
-            tracks.iter().map(|track| ["NAME", "LANGUAGE", "DEFAULT"].map(|name| track.attribute(name).unwrap()));
-        assert_eq!(labels.collect::<Vec<_>>(), [["English", "en", "YES"], ["German", "de", "NO"]], "{key}");
+        let tracks = of_type(&server.viewer, key, "audio").await;
+        let entries: Vec<_> = tracks.iter().map(menu_entry).collect();
+        assert_eq!(entries, [("English", "en", true), ("German", "de", false)], "{key}");
         for (track, hertz) in tracks.iter().zip([440, 1000]) {
             std::fs::write(library.file(".sound"), server.viewer.watch(track).await.unwrap()).unwrap();
             let samples = ffmpeg(library.path(), "-xerror -i .sound -ss 0.5 -t 4 -ar 8000 -f s8 -").unwrap();
@@ -63,8 +69,8 @@ async fn subtitles_inside_a_file_come_by_window_without_the_rest_of_the_film() {
     let server = library.serve(&[]);
     for (key, codec) in [("srt.mkv", "srt"), ("ass.mkv", "ass"), ("vtt.mkv", "webvtt"), ("a.mp4", "mov_text")] {
         add_film(&library, key, 24, Some(codec));
-        let [french] = &of_type(&server.viewer, key, "SUBTITLES").await[..] else { panic!("{key}") };
-        assert_eq!(french.attribute("LANGUAGE"), Some("fr"));
+        let [french] = &of_type(&server.viewer, key, "text").await[..] else { panic!("{key}") };
+        assert_eq!(menu_entry(french), ("French", "fr", false));
         assert_eq!(server.viewer.text(&french.url).await.unwrap().matches(".vtt").count(), 3);
         // MP4 keeps its styles apart from the text.
         let expected =
@@ -75,11 +81,11 @@ async fn subtitles_inside_a_file_come_by_window_without_the_rest_of_the_film() {
     }
 
     ffmpeg(library.path(), "-stream_loop 24 -i srt.mkv -map 0 -c copy long.mkv").unwrap();
-    let french = of_type(&server.viewer, "long.mkv", "SUBTITLES").await.remove(0);
-    server.settle().await;
+    let french = of_type(&server.viewer, "long.mkv", "text").await.remove(0);
+    server.until_idle().await.unwrap();
     let before = server.viewer.metric("source_bytes_total").await.unwrap();
     assert!(!cues(&server.viewer, &french, 30).await.is_empty());
-    server.settle().await;
+    server.until_idle().await.unwrap();
     let share = (server.viewer.metric("source_bytes_total").await.unwrap() - before)
         / library.file("long.mkv").metadata().unwrap().len() as f64;
     assert!(share < 0.1, "one window of sixty read {share} of the film");
@@ -109,18 +115,20 @@ async fn subtitles_beside_a_file_are_offered_or_their_fault_is_named() {
         json!({ "name": "English", "language": "en", "file": "a.en.srt", "problem": fault })
     );
 
-    let german = of_type(&server.viewer, "a.mkv", "SUBTITLES").await.remove(0);
-    assert_eq!([german.attribute("NAME"), german.attribute("FORCED")], [Some("German (forced)"), Some("YES")]);
+    let german = of_type(&server.viewer, "a.mkv", "text").await.remove(0);
+    assert_eq!(menu_entry(&german), ("German (forced)", "de", false));
+    assert!(german.alternative.as_ref().unwrap().forced);
     assert_eq!(cues(&server.viewer, &german, 0).await, CUES[..2]);
     assert_eq!(problem(server.viewer.request(Method::GET, german.url.join("3.vtt").unwrap().as_str())).await.0, 404);
     std::fs::write(library.file("a.de.forced.srt"), SRT.replace("Across", "Over")).unwrap();
-    let corrected = of_type(&server.viewer, "a.mkv", "SUBTITLES").await.remove(0);
+    let corrected = of_type(&server.viewer, "a.mkv", "text").await.remove(0);
     assert!(corrected.url != german.url && cues(&server.viewer, &corrected, 1).await[0].contains("Over two"));
 }
 
 #[tokio::test]
 async fn a_poster_passes_over_a_black_opening_and_keeps_its_colours() {
-    let (library, pattern) = (Library::empty(), Pattern { size: "1920x1080", fps: "5", ..Pattern::default() });
+    let library = Library::empty();
+    let pattern = Pattern { size: "1920x1080", fps: "5", ..Pattern::default() };
     library.add("a.mp4", &pattern, "-vf drawbox=t=fill:enable=lt(t\\,1),scale=out_color_matrix=bt709");
     ffmpeg(library.path(), "-i a.mp4 -vn -c copy a.m4a").unwrap();
     let server = library.serve_with_secret(&[]);

@@ -40,19 +40,26 @@ fn scaled(count: usize) -> f32 {
 
 /// `lead` packets lie between the history and what is to be forecast.
 pub fn features(history: &[bool], lead: usize) -> impl Iterator<Item = f32> {
-    let (mut to_come, mut previous, mut running) = (HISTORY, false, 0);
-    let (mut all_packets, mut all_lost, mut all_bursts) = (0, 0, 0);
+    let mut to_come = HISTORY;
+    let mut previous = false;
+    let mut running = 0;
+    let mut all_packets = 0;
+    let mut all_lost = 0;
+    let mut all_bursts = 0;
     SPANS.into_iter().flat_map(move |width| {
         let span = &history[history.len().saturating_sub(to_come)..history.len().saturating_sub(to_come - width)];
         to_come -= width;
-        let (mut lost, mut bursts) = (0, 0);
+        let mut lost = 0;
+        let mut bursts = 0;
         for &is_lost in span {
             lost += usize::from(is_lost);
             bursts += usize::from(is_lost && !previous);
             running = if is_lost == previous { running + 1 } else { 1 };
             previous = is_lost;
         }
-        (all_packets, all_lost, all_bursts) = (all_packets + span.len(), all_lost + lost, all_bursts + bursts);
+        all_packets += span.len();
+        all_lost += lost;
+        all_bursts += bursts;
         [
             scaled(span.len()),
             (lost as f32 / span.len().max(1) as f32).sqrt(),

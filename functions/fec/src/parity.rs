@@ -45,7 +45,8 @@ impl Plan {
 pub fn plan(outlooks: &[Outlook], block: usize, deadline: usize) -> Plan {
     let share = 1.0 / outlooks.len() as f32;
     let mut futures: Vec<_> = outlooks.iter().map(|outlook| Future::new(outlook, block, deadline)).collect();
-    let (mut sent, mut parity) = (vec![true; deadline], Vec::with_capacity(deadline));
+    let mut sent = vec![true; deadline];
+    let mut parity = Vec::with_capacity(deadline);
     let mut recover = |sent: &[bool], missed: &mut [f32]| {
         let payable = block.min(sent.iter().filter(|sent| **sent).count());
         missed.fill(0.0);
@@ -59,7 +60,8 @@ pub fn plan(outlooks: &[Outlook], block: usize, deadline: usize) -> Plan {
         least.sort_by(|a, b| missed[*a].total_cmp(&missed[*b]));
         least.truncate((least.len() / TAKEN_OUT_AT_ONCE).max(1));
         least.iter().for_each(|slot| sent[*slot] = false);
-        let (alone, before) = (missed[least[0]], recovery);
+        let alone = missed[least[0]];
+        let before = recovery;
         recovery = recover(&sent, &mut missed);
         let worth = if least.len() == 1 { alone } else { (before - recovery) / least.len() as f32 };
         parity.extend(least.iter().map(|slot| Parity(slot + 1, worth.max(0.0) * share)));
@@ -109,7 +111,8 @@ impl<'a> Future<'a> {
         for packet in 0..block {
             for count in (0..=packet).rev() {
                 let [arrived, lost] = step(losses[count], outlook.chances(packet));
-                (losses[count], losses[count + 1][1]) = ([arrived, NOTHING[1]], lost);
+                losses[count] = [arrived, NOTHING[1]];
+                losses[count + 1][1] = lost;
             }
         }
         Self { outlook, block, losses, at_stake: vec![NOTHING[0]; deadline * (block + 1)] }
@@ -136,7 +139,8 @@ impl<'a> Future<'a> {
         let mut will_pay = vec![NOTHING; payable + 1];
         will_pay[0] = [[1.0; CHAINS]; 2];
         for (slot, at_stake) in self.at_stake.chunks(self.block + 1).enumerate().rev() {
-            let (chances, mut recovered) = (self.outlook.chances(self.block + slot), NOTHING[0]);
+            let chances = self.outlook.chances(self.block + slot);
+            let mut recovered = NOTHING[0];
             for debt in (1..=payable).rev() {
                 let [mut if_arrived, if_lost] = will_pay[debt];
                 if sent[slot] {
@@ -160,18 +164,22 @@ mod tests {
 
     #[test]
     fn worth_is_what_counting_every_pattern_gives() {
-        let (block, deadline) = (4, 7);
+        let block = 4;
+        let deadline = 7;
         for (first_lost, onset, persistence) in [(0.05, 0.05, 0.05), (0.7, 0.02, 0.8), (0.3, 0.3, 0.5)] {
             let outlook = [Outlook::of_chain(first_lost, onset, persistence)];
             let plan = plan(&outlook, block, deadline);
             for price in plan.parity.iter().map(|parity| parity.1) {
-                let (after, mut recovered, mut lost) = (plan.parity_after(price), 0.0, 0.0);
+                let after = plan.parity_after(price);
+                let mut recovered = 0.0;
+                let mut lost = 0.0;
                 for bits in 0..1 << (block + deadline) {
                     let pattern: Vec<bool> = (0..block + deadline).map(|packet| bits >> packet & 1 == 1).collect();
                     let losses = pattern[..block].iter().filter(|lost| **lost).count();
                     let at_stake = outlook[0].log_likelihood(&pattern).exp() * losses as f64;
                     let arrived = after.iter().filter(|after| !pattern[block - 1 + **after]).count();
-                    (lost, recovered) = (lost + at_stake, recovered + if arrived >= losses { at_stake } else { 0.0 });
+                    lost += at_stake;
+                    recovered += if arrived >= losses { at_stake } else { 0.0 };
                 }
                 let promised: f32 = plan.parity[..after.len()].iter().map(|parity| parity.1).sum();
                 assert!((f64::from(promised) - recovered).abs() < 1e-4, "{promised} against {recovered}");

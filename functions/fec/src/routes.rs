@@ -124,7 +124,8 @@ async fn plan(State(fec): State<Fec>, _: Operator, Body(request): Body<PlanReque
     let parsed = histories.iter().enumerate().map(|(nth, history)| {
         parse(history).map_err(|fault| Problem::bad_request(format_args!("history {nth} {fault}")))
     });
-    let (histories, model) = (parsed.collect::<Result<Vec<_>, _>>()?, fec.model().await?);
+    let histories = parsed.collect::<Result<Vec<_>, _>>()?;
+    let model = fec.model().await?;
     if let Some(history) = fastrand::choice(&histories).filter(|_| fastrand::f64() < PLANS_LOGGED) {
         fec.remember(history).await;
     }

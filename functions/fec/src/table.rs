@@ -17,7 +17,8 @@ const LEAST_WORTH: f32 = 0.002;
 pub fn policy(model: &Model, history: &[bool], shape: Shape, overhead: f32) -> Result<Policy> {
     let lost = history.iter().filter(|lost| **lost).count();
     let bursts = history.windows(2).filter(|pair| pair[1] && !pair[0]).count();
-    let (mean_burst, mut random) = ((lost + 2) as f32 / (bursts + 1) as f32, Rng::with_seed(0));
+    let mean_burst = (lost + 2) as f32 / (bursts + 1) as f32;
+    let mut random = Rng::with_seed(0);
     let row = |from: Situation| {
         let continued = [(); CONTINUATIONS].map(|()| {
             let more = continuation(from, mean_burst, &mut random);
@@ -81,7 +82,8 @@ mod tests {
 
     #[test]
     fn a_continuation_ends_in_its_own_row() {
-        let (shape, mut random) = (Shape { block: 6, gap: 1, deadline: 14 }, Rng::with_seed(1));
+        let shape = Shape { block: 6, gap: 1, deadline: 14 };
+        let mut random = Rng::with_seed(1);
         let rows = Situation::all().zip(1..).map(|(from, nth)| Row { from, parity: vec![Parity(nth, 1.0)] }).collect();
         let table = Policy { shape, lifetime_s: 1, price: 0.0, rows };
         for row in table.rows.iter().cycle().take(2000) {

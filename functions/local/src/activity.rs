@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use axum::{Extension, Json};
 use braidcast_http::{Operator, Params, Problem};
-use braidcast_jobs::{Data, How, Round, Signature};
-use braidcast_media::Output;
+use braidcast_jobs::{CacheStatus, JobInput, Round, Signature};
+use braidcast_media::{Output, Presentation};
 use braidcast_merge::limits::INFO_PATIENCE;
 use braidcast_merge::{Front, Served};
 use quick_cache::sync::Cache;
@@ -48,46 +48,40 @@ impl Activity {
         change(&mut video.lock().expect("counting does not panic"))
     }
 
-    fn with_cell(&self, data: &Data, output: Output, change: impl FnOnce(&mut Cell)) {
-        let Some(segment) = data.part.segment().filter(|_| matches!(output, Output::Quality(_) | Output::Audio(_)))
-        else {
+    fn with_cell(&self, input: &JobInput, output: Output, change: impl FnOnce(&mut Cell)) {
+        let (Some(segment), Output::Quality(_) | Output::Audio(_)) = (input.part.segment(), output) else {
             return;
         };
         let new = || Cell { segment: segment.0, ..Cell::default() };
-        self.with(data.source.edition(), |video| {
+        self.with(input.source.signature(), |video| {
             change(video.rows.entry(output).or_default().entry(segment.0).or_insert_with(new))
         });
     }
 
     pub fn made(&self, round: &Round) {
         // Each piece of a live stream is an edition, and they would push every video out.
-        if round.data.source.feed.is_some() {
+        if round.input.source.role().is_some() {
             return;
         }
-        self.with(round.data.source.edition(), |video| video.cpu_seconds += round.effort.cpu_seconds);
-        let weight = |output: &Output| {
-            output
-                .encoding()
-                .filter(|_| round.how(output) != "copied")
-                .map_or(1.0, |encoding| encoding.size.pixels() as f64)
-        };
+        self.with(round.input.source.signature(), |video| video.cpu_seconds += round.cost.cpu_seconds);
+        let weight = |output: &Output| output.encoding().map_or(1.0, |encoding| encoding.size.pixels() as f64);
         let total: f64 = round.outputs.iter().map(weight).sum();
         for output in &round.outputs {
-            self.with_cell(&round.data, *output, |cell| {
+            self.with_cell(&round.input, *output, |cell| {
                 cell.made = Some(round.how(output));
-                cell.cpu_seconds += round.effort.cpu_seconds * weight(output) / total;
+                cell.cpu_seconds += round.cost.cpu_seconds * weight(output) / total;
             });
         }
     }
 
     pub fn served(&self, served: &Served) {
-        if served.data.source.feed.is_some() {
+        if served.input.source.role().is_some() {
             return;
         }
-        self.with_cell(served.data, served.output, |cell| match served.how {
-            How::Started => cell.started += 1,
-            How::Joined => cell.joined += 1,
-            How::Cached => cell.cached += 1,
+        self.with_cell(served.input, served.output, |cell| match served.cache_status {
+            CacheStatus::Started => cell.started += 1,
+            CacheStatus::Joined => cell.joined += 1,
+            CacheStatus::Cached => cell.cached += 1,
         });
     }
 }
@@ -117,13 +111,12 @@ pub async fn report(
     Extension((front, activity)): Extension<(Arc<Front>, Arc<Activity>)>,
     Params(query): Params<ActivityQuery>,
 ) -> Result<Json<Report>, Problem> {
-    let source = front.source(&query.video).await?;
-    let description = front.describe(&source, tokio::time::Instant::now() + INFO_PATIENCE).await?;
-    Ok(Json(activity.with(source.edition(), |video| {
+    let source = front.library.source(&query.video).await?;
+    let description = front.library.describe(&source, tokio::time::Instant::now() + INFO_PATIENCE).await?;
+    Ok(Json(activity.with(source.signature(), |video| {
         let cells = |output| video.rows.get(&output).into_iter().flat_map(BTreeMap::values).cloned().collect();
-        let rows = description
-            .renditions()
-            .map(|(output, rendition)| Row { name: rendition.name.clone(), cells: cells(output) });
+        let presentation = Presentation::of(&description, &front.ladder);
+        let rows = presentation.renditions.into_iter().map(|each| Row { cells: cells(each.output), name: each.name });
         Report { cpu_seconds: video.cpu_seconds, rows: rows.collect() }
     })))
 }

@@ -6,7 +6,7 @@ use braidcast_telemetry::{LogFormat, start_logs};
 use braidcast_transcode::WorkerSettings;
 use clap::{Parser, Subcommand};
 
-use crate::{bench, models, prepare, serve, tunnel};
+use crate::{models, prepare, serve, tunnel};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -63,7 +63,7 @@ enum Command {
     /// List, promote and roll back versions of the models
     Models(models::Models),
     /// Measure on this machine
-    Bench(bench::Bench),
+    Bench(braidcast_bench::Bench),
     /// One of a server's worker processes
     #[command(hide = true)]
     Worker(WorkerSettings),

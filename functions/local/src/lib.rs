@@ -2,11 +2,9 @@
 
 mod activity;
 mod backlog;
-pub mod bench;
 mod cache;
 mod cli;
 mod console;
-pub mod drive;
 mod listener;
 mod models;
 mod node;

@@ -4,13 +4,13 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use anyhow::Context;
-use braidcast_aws::{Location, State, StoreSettings};
 use braidcast_http::Access;
-use braidcast_jobs::{Board, Dispatcher, Pool, Round, Timing};
+use braidcast_jobs::{BatchStore, Dispatcher, Pool, Round, Timing};
 use braidcast_merge::predictor::{self, Capacity};
 use braidcast_merge::{FrontSettings, FrontSetup, Policy};
 use braidcast_models::{Current, Registry, Schema};
 use braidcast_storage::{BlobReader, Blobs, RecordKey, Records};
+use braidcast_stores::{Location, State, StoreSettings};
 use braidcast_telemetry::LogFormat;
 use bytesize::ByteSize;
 use clap::ValueEnum;
@@ -129,20 +129,21 @@ impl NodeSettings {
         // The spare ones keep probes and sound, which take moments, from queueing behind pictures.
         let cores = std::thread::available_parallelism()?.get();
         let size = self.workers.map_or(cores + 2, usize::from);
-        let board = Board::new(stores.records, self.timing);
-        let pool = Pool::start(size, board.clone(), move || worker(&settings, &self.timing, log_format), on_round)
+        let batches = BatchStore::new(stores.records, self.timing);
+        let pool = Pool::start(size, batches.clone(), move || worker(&settings, &self.timing, log_format), on_round)
             .context("cannot start a worker")?;
         let model = Current::new(Registry {
             schema: &predictor::SCHEMA,
             blobs: stores.blobs.clone(),
-            records: board.records.clone(),
+            records: batches.records.clone(),
         });
         // Loaded now, so that the first viewer does not wait for it.
         if model.get().await.is_none() {
             tracing::warn!("no merge model can be loaded, so jobs are merged by the simple rule");
         }
-        let (blobs, records) = (stores.blobs.clone(), board.records.clone());
-        let jobs = Dispatcher { board, blobs: stores.blobs, launcher: Arc::new(pool) };
+        let blobs = stores.blobs.clone();
+        let records = batches.records.clone();
+        let jobs = Dispatcher { batches, blobs: stores.blobs, launcher: Arc::new(pool) };
         let front = FrontSetup {
             reconnect_window: *self.front.reconnect_window,
             policy: Policy::Predicted(Arc::new(model), Capacity::shared(cores)),

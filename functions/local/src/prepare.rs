@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use braidcast_aws::Location;
-use braidcast_http::{Access, AccessSettings, Problem};
-use braidcast_merge::limits::MAX_VIDEOS_PER_PAGE;
-use braidcast_merge::{Extent, Front, purge_cache};
+use braidcast_http::{Access, AccessSettings};
+use braidcast_merge::{Extent, Front, prepare, purge_cache};
+use braidcast_stores::Location;
 use braidcast_telemetry::LogFormat;
 use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -35,16 +34,14 @@ pub struct Prepare {
 
 impl Prepare {
     pub async fn run(self, log_format: LogFormat) -> anyhow::Result<()> {
-        let (access, extent) = (
-            Access::new(&AccessSettings::default()).map_err(anyhow::Error::msg)?,
-            if self.all { Extent::All } else { Extent::Opening },
-        );
+        let access = Access::new(&AccessSettings::default()).map_err(anyhow::Error::msg)?;
+        let extent = if self.all { Extent::All } else { Extent::Opening };
         let Node { front, caretaker, .. } = self.node.start(self.library, access, log_format, |_| ()).await?;
         let front = Front::new(front);
         if let Some(caretaker) = &caretaker {
             caretaker.measure().await;
         }
-        let keys = if self.keys.is_empty() { every_key(&front).await? } else { self.keys };
+        let keys = if self.keys.is_empty() { front.library.list_all().await? } else { self.keys };
         let mut failures = 0;
         for key in &keys {
             let bar = ProgressBar::no_length().with_message(key.clone());
@@ -58,7 +55,7 @@ impl Prepare {
                         ByteSize(full.room()).display().si()
                     );
                 }
-                match front.prepare(key, extent, true).await {
+                match prepare(&front, key, extent, true).await {
                     Ok(preparation) if preparation.complete => break Ok(preparation.done),
                     Ok(preparation) => {
                         preparation.total.inspect(|total| bar.set_length(*total));
@@ -80,18 +77,6 @@ impl Prepare {
         }
         ensure!(failures == 0, "{failures} of {} videos could not be prepared", keys.len());
         Ok(())
-    }
-}
-
-async fn every_key(front: &Front) -> Result<Vec<String>, Problem> {
-    let (mut keys, mut after) = (Vec::new(), None);
-    loop {
-        let page = front.videos("", after, MAX_VIDEOS_PER_PAGE).await?;
-        keys.extend(page.videos.into_iter().map(|video| video.key));
-        after = page.next;
-        if after.is_none() {
-            return Ok(keys);
-        }
     }
 }
 

@@ -7,12 +7,12 @@ use axum::http::header;
 use axum::routing::get;
 
 use axum::{Extension, Router};
-use braidcast_aws::Location;
 use braidcast_fec::Fec;
 use braidcast_http::{Access, AccessSettings, Health, Operator, service};
 use braidcast_live::Streams;
 use braidcast_merge::{Front, FrontSetup, Served};
 use braidcast_recommend::Recommend;
+use braidcast_stores::Location;
 use braidcast_telemetry::{LogFormat, metrics};
 use braidcast_tracker::{Signalling, SignallingSettings, Tracker, TrackerSettings};
 use tokio::net::TcpListener;
@@ -68,7 +68,8 @@ impl Serve {
 
         let state = self.node.state.clone();
         let activity = Arc::new(Activity::default());
-        let (made, served) = (activity.clone(), activity.clone());
+        let made = activity.clone();
+        let served = activity.clone();
         let node =
             self.node.start(self.library.clone(), access.clone(), log_format, move |round| made.made(round)).await?;
         if let Some(caretaker) = node.caretaker {
@@ -77,7 +78,8 @@ impl Serve {
         let on_served = Box::new(move |segment: Served| served.served(&segment));
         let front = Arc::new(Front::new(FrontSetup { on_served, ..node.front }));
         tokio::spawn(tend_for_ever(front.streams.clone()));
-        let (blobs, records) = (node.blobs, node.records);
+        let blobs = node.blobs;
+        let records = node.records;
         let own = Router::new()
             .route("/v1/models", get(models::report).layer(Extension((blobs.clone(), records.clone()))))
             .route("/metrics", get(prometheus))

@@ -1,23 +1,18 @@
+//! Puts the parts of a front together.
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::StatusCode;
-use braidcast_http::{Access, Explain, Problem};
-use braidcast_jobs::limits::PLAYBACK_DEADLINE;
-use braidcast_jobs::{Data, Descriptions, Dispatcher, How, MergeAll, Signature, Source, WaitError};
+use braidcast_http::Access;
+use braidcast_jobs::{Descriptions, Dispatcher};
 use braidcast_live::limits::DEFAULT_RECONNECT_WINDOW;
 use braidcast_live::{Streams, StreamsSetup};
-use braidcast_media::{Description, Ladder, Output};
+use braidcast_media::Ladder;
 use braidcast_storage::{BlobReader, Cdn, NoCdn};
-use bytes::Bytes;
-use quick_cache::sync::Cache;
-use tokio::time::Instant;
 
-use crate::Policy;
-use crate::library::check_key;
-use crate::subtitles;
-
-const REMEMBERED_LOOKS: usize = 4096;
+use crate::library::Library;
+use crate::scheduling::{Policy, Scheduler, Served};
+use crate::subtitles::SubtitleFiles;
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Video")]
@@ -29,12 +24,6 @@ pub struct FrontSettings {
     /// How long a live stream waits for a silent encoder, and how long after its end it may still go on
     #[arg(long, env = "BRAIDCAST_RECONNECT_WINDOW", value_name = "TIME", default_value_t = DEFAULT_RECONNECT_WINDOW.into())]
     pub reconnect_window: humantime::Duration,
-}
-
-pub struct Served<'a> {
-    pub data: &'a Data,
-    pub output: Output,
-    pub how: How,
 }
 
 pub struct FrontSetup {
@@ -64,20 +53,16 @@ impl FrontSetup {
     }
 }
 
-/// What it keeps in memory are only copies and hints: any number of fronts can stand on the same stores.
+/// It keeps only copies and hints in memory, so any number of fronts can share the same stores.
 pub struct Front {
-    pub(crate) library: Arc<dyn BlobReader>,
+    pub library: Library,
+    pub scheduler: Scheduler,
+    pub streams: Arc<Streams>,
+    pub ladder: Ladder,
+    pub(crate) subtitle_files: SubtitleFiles,
     pub(crate) jobs: Dispatcher,
     pub(crate) access: Access,
-    pub(crate) ladder: Ladder,
-    pub(crate) policy: Policy,
     pub(crate) cdn: Arc<dyn Cdn>,
-    pub(crate) on_served: Box<dyn Fn(Served) + Send + Sync>,
-    pub streams: Arc<Streams>,
-    pub(crate) subtitle_files: subtitles::Remembered,
-    pub(crate) descriptions: Arc<Descriptions>,
-    /// When this task was last seen to, so that a crowd on the segment before does not ask each time.
-    pub(crate) looked_ahead: Cache<Signature, Instant>,
 }
 
 impl Front {
@@ -92,51 +77,14 @@ impl Front {
             reconnect_window,
         });
         Self {
+            subtitle_files: SubtitleFiles::new(library.clone()),
+            library: Library { files: library, descriptions },
+            scheduler: Scheduler::new(jobs.clone(), policy, ladder.clone(), on_served),
             streams: Arc::new(streams),
-            subtitle_files: subtitles::Remembered::default(),
-            looked_ahead: Cache::new(REMEMBERED_LOOKS),
-            library,
+            ladder,
             jobs,
             access,
-            ladder,
-            policy,
             cdn,
-            on_served,
-            descriptions,
         }
-    }
-
-    /// The current version of a file.
-    pub(crate) async fn find(&self, key: &str) -> Result<Option<Source>, Problem> {
-        tracing::Span::current().record("video", key);
-        let found = if check_key(key)? { self.library.head(key).await.explain(key)? } else { None };
-        Ok(found.map(|file| Source::file(key, file.version, file.size, self.ladder.clone())))
-    }
-
-    pub async fn source(&self, key: &str) -> Result<Source, Problem> {
-        self.find(key).await?.ok_or_else(|| Problem::not_found(format_args!("the library has no file {key:?}")))
-    }
-
-    pub async fn describe(&self, source: &Source, deadline: Instant) -> Result<Arc<Description>, Problem> {
-        match self.descriptions.get(source, deadline).await {
-            Err(WaitError::NotYet) => Err(Problem::new(
-                StatusCode::SERVICE_UNAVAILABLE,
-                format_args!("{:?} is still being indexed", source.key),
-            )),
-            outcome => outcome.explain(&source.key),
-        }
-    }
-
-    /// An output that shares its job with no other kind and is not read ahead.
-    pub(crate) async fn made_once(
-        &self,
-        source: &Source,
-        output: Output,
-        segment: u32,
-        deadline: Instant,
-    ) -> Result<Bytes, Problem> {
-        let wants = [self.jobs.awaited(output, PLAYBACK_DEADLINE, 0)];
-        let fetched = self.jobs.fetch(&Data::of(source, &output, segment), &wants, &MergeAll, deadline).await;
-        Ok(fetched.explain(&source.key)?.0)
     }
 }

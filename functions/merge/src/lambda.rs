@@ -4,15 +4,18 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::routing::post;
-use braidcast_aws::{CloudFrontSettings, Invoker, StoreSettings};
+use braidcast_aws::{CloudFrontSettings, Invoker};
 use braidcast_http::{AccessSettings, service};
-use braidcast_jobs::{Board, Dispatcher, Timing};
+use braidcast_jobs::{BatchStore, Dispatcher, Timing};
 use braidcast_media::Ladder;
 use braidcast_models::{Current, Registry};
+use braidcast_stores::StoreSettings;
 
+use crate::front::{Front, FrontSettings, FrontSetup};
 use crate::limits::MAX_LAMBDA_ANSWER_BYTES;
 use crate::predictor::{Capacity, SCHEMA};
-use crate::{Front, FrontSettings, FrontSetup, Policy, api, routes};
+use crate::routes::{api, routes};
+use crate::scheduling::Policy;
 
 const MEGABYTES_PER_CORE: usize = 1769;
 
@@ -37,11 +40,12 @@ pub struct LambdaSettings {
 
 impl LambdaSettings {
     pub async fn service(self) -> anyhow::Result<Router> {
-        let (access, stores) = (braidcast_gateway::access(&self.access)?, self.stores.open().await?);
+        let access = braidcast_gateway::access(&self.access)?;
+        let stores = self.stores.open().await?;
         let launcher = Arc::new(Invoker::new(braidcast_aws::config().await, self.worker_function));
         let registry = Registry { schema: &SCHEMA, blobs: stores.blobs.clone(), records: stores.records.clone() };
         let cores = ((self.worker_megabytes + MEGABYTES_PER_CORE / 2) / MEGABYTES_PER_CORE).max(1);
-        let jobs = Dispatcher { board: Board::new(stores.records, self.timing), blobs: stores.blobs, launcher };
+        let jobs = Dispatcher { batches: BatchStore::new(stores.records, self.timing), blobs: stores.blobs, launcher };
         let mut ladder: Ladder = self.front.ladder;
         ladder.max_segment_bytes = Some(MAX_LAMBDA_ANSWER_BYTES);
         let front = Arc::new(Front::new(FrontSetup {

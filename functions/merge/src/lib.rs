@@ -1,14 +1,20 @@
-//! The front: lists the library, writes playlists, and turns requests for segments into merged jobs.
+//! The front. It lists the library, writes playlists, and turns requests for segments into merged jobs.
+//!
+//! | Module | What it does |
+//! |---|---|
+//! | `library` | Finds files and their descriptions |
+//! | `subtitles` | Finds a video's subtitles, inside it and beside it |
+//! | `playlist` | Writes playlists from a presentation |
+//! | `predictor` | Predicts what a job costs |
+//! | `scheduling` | Decides what to make, with what, and how far ahead |
+//! | `front` | Holds one of each of these |
+//! | `routes` | Answers HTTP requests |
 
-mod clips;
-mod file;
 mod front;
 mod lambda;
 mod library;
 pub mod limits;
-mod live;
 mod paths;
-mod play;
 mod playlist;
 pub mod predictor;
 mod prepare;
@@ -16,12 +22,12 @@ mod routes;
 mod scheduling;
 mod subtitles;
 mod tokens;
-mod videos;
 
-pub use front::{Front, FrontSettings, FrontSetup, Served};
+pub use front::{Front, FrontSettings, FrontSetup};
 pub use lambda::LambdaSettings;
+pub use library::Library;
 pub use paths::master_path;
-pub use prepare::{Extent, Preparation, purge_cache};
+pub use prepare::{Extent, Preparation, prepare, purge_cache};
 pub use routes::{api, routes};
-pub use scheduling::Policy;
+pub use scheduling::{Policy, Scheduler, Served};
 pub use tokens::Signed;

@@ -1,15 +1,15 @@
-//! Which files of the library count, and the list of them.
+//! The files of the library: which of them count, and what is in them.
 
-use axum::Json;
-use axum::extract::State;
-use braidcast_http::{Operator, Params, Problem};
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use std::sync::Arc;
 
-use crate::Front;
+use axum::http::StatusCode;
+use braidcast_http::{Explain, Problem};
+use braidcast_jobs::{Descriptions, Source, WaitError};
+use braidcast_media::Description;
+use braidcast_storage::{BlobReader, Page};
+use tokio::time::Instant;
+
 use crate::limits::{MAX_KEY_BYTES, MAX_VIDEOS_PER_PAGE};
-use crate::routes::App;
-use braidcast_http::Explain;
 
 /// These decide only what is listed. Whether a file plays is decided by what is in it.
 const EXTENSIONS: &str = "3g2 3gp aac ac3 aif aiff asf avi caf divx dv f4v flac flv ivf m2t m2ts m4a m4b m4v mka mkv mod mov \
@@ -40,64 +40,57 @@ pub fn is_listed(key: &str) -> bool {
     key.rsplit_once('.').is_some_and(known) && check_key(key).unwrap_or(false)
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct ListQuery {
-    /// Only keys that start with this.
-    #[serde(default)]
-    prefix: String,
-    /// The `next` of the page before.
-    after: Option<String>,
-    #[param(minimum = 1, maximum = 1000)]
-    limit: Option<usize>,
+pub struct Library {
+    pub(crate) files: Arc<dyn BlobReader>,
+    pub(crate) descriptions: Arc<Descriptions>,
 }
 
-#[derive(Serialize, ToSchema)]
-pub struct Videos {
-    pub videos: Vec<Video>,
-    /// Pass it as `after` for more. A page may be short without being the last.
-    pub next: Option<String>,
-}
+impl Library {
+    /// The current version of a file, if there is one.
+    pub(crate) async fn find(&self, key: &str) -> Result<Option<Source>, Problem> {
+        tracing::Span::current().record("video", key);
+        let found = if check_key(key)? { self.files.head(key).await.explain(key)? } else { None };
+        Ok(found.map(|file| Source::file(key, file.version, file.size)))
+    }
 
-#[derive(Serialize, ToSchema)]
-pub struct Video {
-    pub key: String,
-}
+    pub async fn source(&self, key: &str) -> Result<Source, Problem> {
+        self.find(key).await?.ok_or_else(|| Problem::not_found(format_args!("the library has no file {key:?}")))
+    }
 
-impl Front {
-    pub async fn videos(&self, prefix: &str, after: Option<String>, limit: usize) -> Result<Videos, Problem> {
-        let mut list = Videos { videos: Vec::new(), next: after };
+    /// The source is probed if it has not been yet.
+    pub async fn describe(&self, source: &Source, deadline: Instant) -> Result<Arc<Description>, Problem> {
+        match self.descriptions.get(source, deadline).await {
+            Err(WaitError::NotYet) => Err(Problem::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                format_args!("{:?} is still being indexed", source.video()),
+            )),
+            outcome => outcome.explain(source.video()),
+        }
+    }
+
+    /// A page of the videos' keys. It may be short without being the last.
+    pub async fn list(&self, prefix: &str, after: Option<String>, limit: usize) -> Result<Page<String>, Problem> {
+        let mut listed = Page { items: Vec::new(), next: after };
         for _ in 0..MAX_STORE_PAGES {
-            let page = self.library.list(prefix, list.next.as_deref(), MAX_VIDEOS_PER_PAGE).await.explain(prefix)?;
-            list.videos.extend(page.items.into_iter().filter(|key| is_listed(key)).map(|key| Video { key }));
-            list.next = page.next;
-            if list.videos.len() > limit {
-                list.videos.truncate(limit);
-                list.next = list.videos.last().map(|video| video.key.clone());
+            let page = self.files.list(prefix, listed.next.as_deref(), MAX_VIDEOS_PER_PAGE).await.explain(prefix)?;
+            listed.items.extend(page.items.into_iter().filter(|key| is_listed(key)));
+            listed.next = page.next;
+            if listed.items.len() > limit {
+                listed.items.truncate(limit);
+                listed.next = listed.items.last().cloned();
             }
-            if list.videos.len() == limit || list.next.is_none() {
+            if listed.items.len() == limit || listed.next.is_none() {
                 break;
             }
         }
-        Ok(list)
+        Ok(listed)
     }
-}
 
-/// List the library
-#[utoipa::path(get, path = "/v1/videos", params(ListQuery), responses((status = 200, body = Videos)))]
-pub async fn list(
-    State(App(front)): State<App>,
-    _: Operator,
-    Params(query): Params<ListQuery>,
-) -> Result<Json<Videos>, Problem> {
-    let limit = query.limit.unwrap_or(MAX_VIDEOS_PER_PAGE);
-    if !(1..=MAX_VIDEOS_PER_PAGE).contains(&limit) {
-        return Err(Problem::bad_request(format_args!("`limit` must be from 1 to {MAX_VIDEOS_PER_PAGE}")));
+    pub async fn list_all(&self) -> Result<Vec<String>, Problem> {
+        let mut keys = self.files.list_all("").await.explain("")?;
+        keys.retain(|key| is_listed(key));
+        Ok(keys)
     }
-    if query.prefix.len().max(query.after.as_ref().map_or(0, String::len)) > MAX_KEY_BYTES {
-        return Err(Problem::bad_request(format_args!("`prefix` and `after` are at most {MAX_KEY_BYTES} bytes")));
-    }
-    front.videos(&query.prefix, query.after.filter(|after| !after.is_empty()), limit).await.map(Json)
 }
 
 #[cfg(test)]
@@ -117,10 +110,12 @@ mod tests {
             assert_eq!(decode_name(&encode_name(&key)).as_ref(), Some(&key));
             if check_key(&key).unwrap_or(false) {
                 assert!(Path::new(&key).components().all(|part| matches!(part, Component::Normal(_))), "{key:?}");
-                assert!(!key.is_empty() && StreamName::of_key(&key).is_none(), "{key:?}");
+                assert!(!key.is_empty() && StreamName::of_video_key(&key).is_none(), "{key:?}");
             }
             if let Ok(name) = StreamName::new(&key) {
-                assert!(!check_key(&name.key()).unwrap() && StreamName::of_key(&name.key()) == Some(name));
+                assert!(
+                    !check_key(&name.video_key()).unwrap() && StreamName::of_video_key(&name.video_key()) == Some(name)
+                );
             }
         }
     }

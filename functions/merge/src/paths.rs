@@ -1,21 +1,52 @@
-//! The paths that are handed out.
+//! The paths that are handed out to viewers.
 
 use braidcast_http::play_path::edition_prefix;
-use braidcast_http::{Access, Pass, escape_path};
-use braidcast_jobs::Source;
-use braidcast_live::StreamName;
+use braidcast_http::{Access, ViewerPass, escape_path};
+use braidcast_jobs::{Signature, Source};
+use braidcast_live::{Recording, StreamName};
+use braidcast_media::Rendition;
 
+/// Clips have this in their paths where a rendition has its name.
 pub const CLIPS: &str = "clips";
 
 /// The path of a video's or a stream's master playlist.
 pub fn master_path(access: &Access, key: &str, token: Option<&str>) -> String {
-    if let Some(name) = StreamName::of_key(key) {
+    if let Some(name) = StreamName::of_video_key(key) {
         return braidcast_live::master_path(access, &name, token);
     }
     let query = token.map(|token| format!("?token={token}")).unwrap_or_default();
     format!("{}/v1/videos/{}/master.m3u8{query}", access.base_path(), escape_path(key))
 }
 
-pub fn source_prefix(access: &Access, pass: &Pass, source: &Source) -> String {
-    edition_prefix(access, pass, &source.key, &source.edition().short())
+/// The part of a path that changes whenever the bytes under it would, so that caches may keep those for ever.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Edition(String);
+
+impl Edition {
+    pub fn of_file(source: &Source) -> Self {
+        Self(source.signature().short())
+    }
+
+    /// `first_piece` is the recording's first source.
+    pub fn of_recording(recording: &Recording, first_piece: &Source) -> Self {
+        Self(format!("{}-{}", recording.id.0, first_piece.signature().short()))
+    }
+
+    /// Each rendition has an edition of its own, so a change to one leaves the paths of the others as they are.
+    pub fn with(&self, rendition: &Rendition) -> Self {
+        Self(format!("{}.{}", self.0, &Signature::of(&rendition.output).short()[..8]))
+    }
+
+    pub fn is(&self, in_path: &str) -> bool {
+        self.0 == in_path
+    }
+
+    /// Whether a path holds this edition, or that of one of its renditions.
+    pub fn covers(&self, in_path: &str) -> bool {
+        self.is(in_path.split_once('.').map_or(in_path, |(source, _)| source))
+    }
+
+    pub fn prefix(&self, access: &Access, pass: &ViewerPass, video: &str) -> String {
+        edition_prefix(access, pass, video, &self.0)
+    }
 }

@@ -1,24 +1,19 @@
 //! Filling the cache with a video before anyone watches it, and emptying it.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
-use axum::Json;
-use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
-use braidcast_http::play_path::cdn_prefix;
-use braidcast_http::{Operator, Problem};
-use braidcast_jobs::{MergeAll, Source, Standing, WaitError};
-use braidcast_media::Output;
+use braidcast_http::{Explain, Problem};
+use braidcast_jobs::{JobInput, MergeAll, Source, TaskStatus, WaitError, video_cache_folder};
+use braidcast_media::{Output, Presentation};
 use braidcast_storage::Blobs;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
-use crate::Front;
+use crate::front::Front;
 use crate::library::check_key;
 use crate::limits::API_PATIENCE;
-use braidcast_http::Explain;
-use braidcast_jobs::Data;
 
 /// What a player buffers before read-ahead has caught up.
 const OPENING_SEGMENTS: u32 = 3;
@@ -40,79 +35,57 @@ pub struct Preparation {
     pub total: Option<u64>,
 }
 
-#[derive(Serialize, ToSchema)]
-struct Purged {
-    /// Blobs.
-    removed: usize,
-}
+/// Says how much of the extent is in the cache.
+///
+/// With `start`, it also sets workers going from the first gap on. If they are already at work, it joins them.
+pub async fn prepare(front: &Front, key: &str, extent: Extent, start: bool) -> Result<Preparation, Problem> {
+    let source = front.library.source(key).await?;
+    let description = match front.library.descriptions.get(&source, Instant::now() + API_PATIENCE / 2).await {
+        Err(WaitError::NotYet) => return Ok(Preparation { complete: false, done: 0, total: None }),
+        outcome => outcome.explain(key)?,
+    };
+    let count = match extent {
+        Extent::Opening => description.grid.segment_count().min(OPENING_SEGMENTS),
+        Extent::All => description.grid.segment_count(),
+    };
+    let stored = HashSet::<String>::from_iter(front.jobs.blobs.list_all(&source.cache_folder()).await.explain(key)?);
+    let is_stored =
+        |output: &Output, segment| stored.contains(&JobInput::of(&source, output, segment).blob_key(output));
 
-impl Front {
-    /// Says how much of the extent is in the cache. With `start` it also sets workers going on the rest, from the
-    /// first gap; a call while they are at it joins them.
-    pub async fn prepare(&self, key: &str, extent: Extent, start: bool) -> Result<Preparation, Problem> {
-        let source = self.source(key).await?;
-        let description = match self.descriptions.get(&source, Instant::now() + API_PATIENCE / 2).await {
-            Err(WaitError::NotYet) => return Ok(Preparation { complete: false, done: 0, total: None }),
-            outcome => outcome.explain(key)?,
-        };
-        let count = description.grid.segment_count().min(if matches!(extent, Extent::All) {
-            u32::MAX
-        } else {
-            OPENING_SEGMENTS
-        });
-        let stored =
-            HashSet::<String>::from_iter(self.jobs.blobs.list_all(&source.edition_prefix()).await.explain(key)?);
-        let is_stored =
-            |output: &Output, segment| stored.contains(&Data::of(&source, output, segment).blob_key(output));
-
-        let outputs: Vec<Output> = description.renditions().map(|(output, _)| output).collect();
+    let outputs: Vec<Output> = Presentation::of(&description, &front.ladder).outputs().collect();
+    let missing_inits: Vec<Output> =
+        outputs.iter().filter_map(Output::init).filter(|init| !is_stored(init, 0)).collect();
+    if start {
         // The qualities start together, so that they share every decode.
-        for together in outputs.chunk_by(Output::shares_decode_with).filter(|_| start) {
-            let Some(first) = (0..count).find(|&segment| !together.iter().all(|output| is_stored(output, segment)))
-            else {
-                continue;
-            };
-            let wants: Vec<_> =
-                together.iter().map(|&output| self.jobs.awaited(output, API_PATIENCE, count - first - 1)).collect();
-            for standing in
-                self.jobs.ask(&Data::of(&source, &together[0], first), &wants, &MergeAll).await.explain(key)?
-            {
-                if let Standing::Failed(failure) = standing {
-                    return Err(WaitError::Failed(failure)).explain(key);
-                }
+        for together in outputs.chunk_by(Output::shares_decode_with) {
+            if let Some(first) = (0..count).find(|&segment| !together.iter().all(|output| is_stored(output, segment))) {
+                start_jobs(front, &source, together, first..count).await.explain(key)?;
             }
         }
-        let done =
-            outputs.iter().map(|output| (0..count).filter(|&segment| is_stored(output, segment)).count() as u64).sum();
-        let total = u64::from(count) * outputs.len() as u64;
-        Ok(Preparation { complete: done == total, done, total: Some(total) })
+        if !missing_inits.is_empty() {
+            start_jobs(front, &source, &missing_inits, 0..1).await.explain(key)?;
+        }
     }
+    let done_of = |output| (0..count).filter(|&segment| is_stored(output, segment)).count() as u64;
+    let done = outputs.iter().map(done_of).sum();
+    let total = u64::from(count) * outputs.len() as u64;
+    Ok(Preparation { complete: done == total && missing_inits.is_empty(), done, total: Some(total) })
+}
+
+/// The outputs must all be made from the same part of a segment.
+async fn start_jobs(front: &Front, source: &Source, outputs: &[Output], segments: Range<u32>) -> Result<(), WaitError> {
+    let read_ahead = segments.len() as u32 - 1;
+    let tasks: Vec<_> = outputs.iter().map(|&output| front.jobs.awaited(output, API_PATIENCE, read_ahead)).collect();
+    for status in front.jobs.ask(&JobInput::of(source, &outputs[0], segments.start), &tasks, &MergeAll).await? {
+        if let TaskStatus::Failed(failure) = status {
+            return Err(WaitError::Failed(failure));
+        }
+    }
+    Ok(())
 }
 
 /// Removes all that was made from any version of a file, which need not exist any more.
 pub async fn purge_cache(blobs: &dyn Blobs, key: &str) -> Result<usize, Problem> {
     check_key(key)?;
-    blobs.delete_under(&Source::cache_prefix(key)).await.explain(key)
-}
-
-/// Encode a video's opening, or all of it, ahead of its viewers
-///
-/// POST starts the work or, if it has stopped, resumes it. GET only reports.
-#[utoipa::path(
-    method(get, post),
-    path = "/v1/videos/{key}/prepare",
-    params(("key" = String, Path), ("extent" = Option<Extent>, Query)),
-    responses((status = 200, body = Preparation, description = "Complete"), (status = 202, body = Preparation, description = "Not yet"))
-)]
-pub async fn prepare(front: &Front, _: Operator, key: &str, extent: Extent, start: bool) -> Result<Response, Problem> {
-    let preparation = front.prepare(key, extent, start).await?;
-    Ok((if preparation.complete { StatusCode::OK } else { StatusCode::ACCEPTED }, Json(preparation)).into_response())
-}
-
-/// Remove what was made from a video
-#[utoipa::path(post, path = "/v1/videos/{key}/purge", params(("key" = String, Path)), responses((status = 200, body = Purged)))]
-pub async fn purge(front: &Front, _: Operator, key: &str) -> Result<Response, Problem> {
-    let removed = purge_cache(&*front.jobs.blobs, key).await?;
-    front.cdn.invalidate(&cdn_prefix(key)).await?;
-    Ok(Json(Purged { removed }).into_response())
+    blobs.delete_under(&video_cache_folder(key)).await.explain(key)
 }

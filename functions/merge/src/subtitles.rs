@@ -2,23 +2,18 @@
 
 use std::sync::Arc;
 
-use braidcast_http::Problem;
-use braidcast_jobs::{Signature, Source};
+use braidcast_http::{Explain, Problem};
+use braidcast_jobs::Signature;
 use braidcast_media::limits::MAX_TRACKS;
 use braidcast_media::text::{self, Cue, FILE_EXTENSIONS};
-use braidcast_media::{Description, Label, Output, SegmentIndex};
-use braidcast_storage::{BlobInfo, StoreError};
+use braidcast_media::{Description, Label};
+use braidcast_storage::{BlobInfo, BlobReader, StoreError};
 use futures::{StreamExt, TryStreamExt, stream};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
-use tokio::time::Instant;
 
-use crate::file::File;
 use crate::library::is_listed;
 use crate::limits::{MAX_SUBTITLE_FILE_BYTES, MAX_VIDEOS_PER_PAGE};
-use crate::play::{PlayPath, no_such_file, numbered};
-use crate::{Front, playlist};
-use braidcast_http::Explain;
 
 /// Of the name of every subtitle rendition.
 pub const PREFIX: &str = "text-";
@@ -28,19 +23,13 @@ const REMEMBERED_CUE_BYTES: u64 = 4 * MAX_SUBTITLE_FILE_BYTES;
 /// Each may be as large as the limit, and takes several times that while it is parsed.
 const READS_AT_ONCE: usize = 4;
 
-/// What a front has read of the files beside videos.
-pub struct Remembered {
-    /// By video and rendition.
+/// It reads the files beside videos, and remembers what it found.
+pub struct SubtitleFiles {
+    library: Arc<dyn BlobReader>,
+    /// The key is the video's key and the rendition's name.
     files: Cache<(String, String), Subtitles>,
-    /// By rendition.
+    /// The key is the rendition's name.
     cues: Cache<String, Arc<[Cue]>, ByBytes>,
-}
-
-impl Default for Remembered {
-    fn default() -> Self {
-        // Few items are expected so that the cache stays in one shard, where the largest file fits.
-        Self { files: Cache::new(REMEMBERED_FILES), cues: Cache::with_weighter(16, REMEMBERED_CUE_BYTES, ByBytes) }
-    }
 }
 
 #[derive(Clone)]
@@ -100,13 +89,25 @@ fn addition<'a>(video: &str, file: &'a str, neighbours: &[String]) -> Option<&'a
     (is_text && !is_another_videos && !addition.contains('/')).then_some(addition)
 }
 
-impl Front {
-    pub(crate) async fn subtitles(
-        &self,
-        source: &Source,
-        description: &Description,
-    ) -> Result<Vec<Subtitles>, Problem> {
-        Ok(inside(description).chain(self.beside(&source.key).await?).collect())
+impl SubtitleFiles {
+    pub fn new(library: Arc<dyn BlobReader>) -> Self {
+        // Expecting few items keeps the cache in one shard, which is large enough for the largest file.
+        let cues = Cache::with_weighter(16, REMEMBERED_CUE_BYTES, ByBytes);
+        Self { library, files: Cache::new(REMEMBERED_FILES), cues }
+    }
+
+    /// Lists the tracks inside the video, and then the files beside it.
+    pub async fn all_of(&self, video: &str, description: &Description) -> Result<Vec<Subtitles>, Problem> {
+        Ok(inside(description).chain(self.beside(video).await?).collect())
+    }
+
+    /// The library is listed only if the rendition is not known yet.
+    pub async fn named(&self, video: &str, description: &Description, rendition: &str) -> Result<Subtitles, Problem> {
+        let is_wanted = |subtitles: &Subtitles| subtitles.rendition == rendition;
+        match inside(description).find(is_wanted).or_else(|| self.files.get(&(video.into(), rendition.into()))) {
+            Some(known) => Ok(known),
+            None => self.beside(video).await?.into_iter().find(is_wanted).ok_or_else(|| Problem::gone(video)),
+        }
     }
 
     async fn beside(&self, video: &str) -> Result<Vec<Subtitles>, Problem> {
@@ -139,7 +140,7 @@ impl Front {
         let file = self.library.head(key).await?.ok_or_else(|| StoreError::Gone(key.into()))?;
         let rendition = rendition_of(key, &file);
         let remembered_as = (video.to_owned(), rendition.clone());
-        if let Some(known) = self.subtitle_files.files.get(&remembered_as) {
+        if let Some(known) = self.files.get(&remembered_as) {
             return Ok(known);
         }
         let fault = self.cues(&rendition, key, &file).await?.err();
@@ -148,18 +149,18 @@ impl Front {
         }
         let origin = Origin::Beside { key: key.into(), file, fault };
         let subtitles = Subtitles { rendition, label: label.clone(), origin };
-        self.subtitle_files.files.insert(remembered_as, subtitles.clone());
+        self.files.insert(remembered_as, subtitles.clone());
         Ok(subtitles)
     }
 
     /// Or why it has none.
-    async fn cues(
+    pub async fn cues(
         &self,
         rendition: &str,
         key: &str,
         file: &BlobInfo,
     ) -> Result<Result<Arc<[Cue]>, String>, StoreError> {
-        if let Some(cues) = self.subtitle_files.cues.get(rendition) {
+        if let Some(cues) = self.cues.get(rendition) {
             return Ok(Ok(cues));
         }
         if file.size > MAX_SUBTITLE_FILE_BYTES {
@@ -168,43 +169,7 @@ impl Front {
         let bytes = self.library.read(key, Some(&file.version), 0..file.size).await?;
         let cues =
             tokio::task::spawn_blocking(move || text::read_file(&bytes)).await.map_err(StoreError::unavailable)?;
-        Ok(cues.map(Arc::from).inspect(|cues| self.subtitle_files.cues.insert(rendition.into(), Arc::clone(cues))))
-    }
-
-    pub(crate) async fn subtitle_file(
-        &self,
-        source: &Source,
-        description: &Description,
-        path: &PlayPath,
-        deadline: Instant,
-    ) -> Result<File, Problem> {
-        let is_wanted = |subtitles: &Subtitles| subtitles.rendition == path.rendition;
-        let known = inside(description).find(is_wanted);
-        let subtitles = match known
-            .or_else(|| self.subtitle_files.files.get(&(source.key.clone(), path.rendition.clone())))
-        {
-            Some(known) => known,
-            None => {
-                self.beside(&source.key).await?.into_iter().find(is_wanted).ok_or_else(|| Problem::gone(&source.key))?
-            }
-        };
-        let windows = description.grid.for_text();
-        if path.file == playlist::MEDIA_PLAYLIST {
-            return Ok(File::playlist(playlist::subtitles(&windows)));
-        }
-        let window = numbered(&path.file, playlist::TEXT_SUFFIX)?.try_into().ok();
-        let window =
-            window.filter(|window| *window < windows.segment_count()).ok_or_else(|| no_such_file(&path.file))?;
-        let body = match subtitles.origin {
-            Origin::Inside(number) => self.made_once(source, Output::Text(number), window, deadline).await?,
-            Origin::Beside { key, fault: Some(fault), .. } => return Err(Problem::unplayable(&key, &fault)),
-            Origin::Beside { key, file, .. } => {
-                let cues = self.cues(&path.rendition, &key, &file).await.explain(&source.key)?;
-                let cues = cues.map_err(|fault| Problem::unplayable(&key, &fault))?;
-                text::webvtt(&cues, windows.span(SegmentIndex(window))).into()
-            }
-        };
-        Ok(File::new("text/vtt; charset=utf-8", body))
+        Ok(cues.map(Arc::from).inspect(|cues| self.cues.insert(rendition.into(), Arc::clone(cues))))
     }
 }
 

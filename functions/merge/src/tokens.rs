@@ -1,26 +1,14 @@
+//! Signs viewer tokens, for the API and for `braidcast sign`.
+
 use std::time::Duration;
 
-use axum::Json;
-use axum::extract::State;
-use braidcast_http::{Access, Body, DEFAULT_TOKEN_LIFETIME, Operator, Problem, Scope, check_name};
-use serde::{Deserialize, Serialize};
+use braidcast_http::{Access, Problem, Scope, check_name};
+use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::library::check_key;
 use crate::limits::MAX_TOKEN_SECONDS;
-use crate::master_path;
-use crate::routes::App;
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct TokenRequest {
-    /// The video that it opens.
-    video: Option<String>,
-    /// The user whose viewings it may record, and whose recommendations it may read.
-    user: Option<String>,
-    /// Seconds; 12 hours unless given.
-    expires_in: Option<u64>,
-}
+use crate::paths::master_path;
 
 /// A server without a secret needs no token, and gives none.
 #[derive(Serialize, ToSchema)]
@@ -30,17 +18,6 @@ pub struct Signed {
     pub token: Option<String>,
     /// Unix seconds.
     expires: Option<u64>,
-}
-
-/// Make a viewer token
-#[utoipa::path(post, path = "/v1/tokens", request_body = TokenRequest, responses((status = 200, body = Signed)))]
-pub async fn sign(
-    State(App(front)): State<App>,
-    _: Operator,
-    Body(request): Body<TokenRequest>,
-) -> Result<Json<Signed>, Problem> {
-    let lifetime = request.expires_in.map_or(DEFAULT_TOKEN_LIFETIME, Duration::from_secs);
-    Signed::new(&front.access, Scope { video: request.video, user: request.user }, lifetime).map(Json)
 }
 
 impl Signed {

@@ -72,14 +72,16 @@ const UNKNOWN: f32 = -1e9;
 /// The share of a channel's viewings that start in the hour around `time`.
 fn usual_at(facts: &Facts, time: i64) -> f32 {
     let from = (time - HOUR / 2).rem_euclid(DAY);
-    let (hour, later) = ((from / HOUR) as usize, (from % HOUR) as f32 / HOUR as f32);
+    let hour = (from / HOUR) as usize;
+    let later = (from % HOUR) as f32 / HOUR as f32;
     (f32::from(facts.hours[hour]) * (1.0 - later) + f32::from(facts.hours[(hour + 1) % 24]) * later) / 255.0
 }
 
 impl Candidates<'_> {
     /// A row for each of `places`.
     pub fn features(&self, places: &[usize]) -> Vec<f32> {
-        let (habits, now) = (&self.habits, self.question.now);
+        let habits = &self.habits;
+        let now = self.question.now;
         let descending = |values: &mut dyn Iterator<Item = f32>| {
             let mut values: Vec<f32> = values.collect();
             values.sort_unstable_by(|a, b| b.total_cmp(a));
@@ -90,15 +92,16 @@ impl Candidates<'_> {
         let own_live_total: f32 = own_live.iter().sum();
         // Among the new ones, so that leaving out the viewer's own channels changes nothing.
         let new = || self.places.iter().map(|place| &self.signals[*place]).filter(|own| own.habit.is_none());
-        let (draws, appeals) =
-            (descending(&mut new().map(|own| own.draw)), descending(&mut new().map(Signals::appeal)));
+        let draws = descending(&mut new().map(|own| own.draw));
+        let appeals = descending(&mut new().map(Signals::appeal));
         let best_co_watched = new().map(|own| own.co_watched[0]).fold(f32::MIN_POSITIVE, f32::max);
         let biggest = self.signals.iter().map(|own| own.audience).fold(f32::MIN_POSITIVE, f32::max);
         let own_audience: f32 = self.signals.iter().filter(|own| own.habit.is_some()).map(|own| own.audience).sum();
         let live = self.signals.len() as f32;
 
         let row = |place: &usize| -> [f32; FEATURES.len()] {
-            let (own, habit) = (&self.signals[*place], self.habit(*place));
+            let own = &self.signals[*place];
+            let habit = self.habit(*place);
             let facts = self.knowledge.facts(self.question.live[*place].channel);
             let of_habit = |value: &dyn Fn(&Habit) -> f32| habit.map_or(f32::NAN, value);
             let of_facts = |value: &dyn Fn(&Facts) -> f32| facts.map_or(f32::NAN, value);

@@ -64,13 +64,17 @@ pub fn off_by(age: i64, period: i64) -> f32 {
 impl Habits {
     pub fn of(question: &Question) -> Self {
         let history = &question.history[question.history.len().saturating_sub(USED_VIEWINGS)..];
-        let (mut channels, mut places, mut faded) = (Vec::<Habit>::new(), HashMap::default(), [0.0; 3]);
+        let mut channels = Vec::<Habit>::new();
+        let mut places = HashMap::default();
+        let mut faded = [0.0; 3];
         // Fading from the last viewing, and not from now, keeps the shares of someone who was away for a year.
         let latest = history.last().map_or(0, |viewing| viewing.start);
         for (since, viewing) in history.iter().rev().enumerate() {
             let age = question.now - viewing.start;
             let place = *places.entry(viewing.channel).or_insert_with(|| {
-                let (channel, last_age, viewings_since) = (viewing.channel, age as f32, since as f32);
+                let channel = viewing.channel;
+                let last_age = age as f32;
+                let viewings_since = since as f32;
                 channels.push(Habit { channel, last_age, viewings_since, ..Habit::default() });
                 channels.len() - 1
             });
@@ -82,7 +86,8 @@ impl Habits {
             habit.mood += MOOD_KEPT.powi(since.min(50) as i32);
             for (nth, half_life) in HALF_LIVES.into_iter().enumerate() {
                 let left = (-((latest - viewing.start) as f32 / half_life as f32).min(50.0)).exp2();
-                (habit.faded[nth], faded[nth]) = (habit.faded[nth] + left, faded[nth] + left);
+                habit.faded[nth] += left;
+                faded[nth] += left;
             }
             if age > DAY / 2 {
                 let alike = |age, period, width: f32| (-(off_by(age, period) / width).powi(2).min(50.0)).exp2();

@@ -5,7 +5,8 @@ const TRENDING: f32 = 5.0;
 
 /// The plainest true thing that speaks for a candidate, in words for the viewer.
 pub fn reason(candidates: &Candidates, place: usize) -> String {
-    let (own, knowledge) = (&candidates.signals[place], candidates.knowledge);
+    let own = &candidates.signals[place];
+    let knowledge = candidates.knowledge;
     if let Some(habit) = candidates.habit(place) {
         return match habit.viewings as u32 {
             _ if habit.same_time >= 2.0 && habit.same_time > habit.viewings / 3.0 => {
@@ -19,7 +20,8 @@ pub fn reason(candidates: &Candidates, place: usize) -> String {
     if let Some(facts) = own.nearest.and_then(|(channel, _)| knowledge.facts(channel)) {
         return format!("Watched by viewers of {}", facts.name);
     }
-    let (live, facts) = (candidates.signals.len() as f32, knowledge.facts(candidates.question.live[place].channel));
+    let live = candidates.signals.len() as f32;
+    let facts = knowledge.facts(candidates.question.live[place].channel);
     let usual = facts.map(|facts| facts.recent_popularity);
     match own.audience * live >= 1.0 {
         true if usual.is_some_and(|usual| own.audience > TRENDING * usual) => "Trending now",

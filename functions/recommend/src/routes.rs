@@ -71,7 +71,8 @@ async fn recommend(
     caller: Caller,
     Body(mut request): Body<Request>,
 ) -> Result<Json<Recommendations>, Problem> {
-    let (now, limit) = (request.now.map_or_else(seconds_now, |now| now.0), request.limit.unwrap_or(10));
+    let now = request.now.map_or_else(seconds_now, |now| now.0);
+    let limit = request.limit.unwrap_or(10);
     caller.may_act_for(request.user.as_deref())?;
     check_range("`limit`", limit, 1..=MAX_ITEMS)?;
     check_range("the number of `tags`", request.tags.len(), 0..=MAX_TAGS)?;
@@ -95,7 +96,9 @@ async fn recommend(
     let request = Arc::new(request);
     loop {
         let listing = if request.live.is_some() { None } else { state.channels.listing().await? };
-        let (is_from_listing, own_model, request) = (listing.is_some(), model.clone(), request.clone());
+        let is_from_listing = listing.is_some();
+        let own_model = model.clone();
+        let request = request.clone();
         let items = compute(move || {
             crate::recommend::recommend(
                 &own_model,
@@ -164,8 +167,8 @@ async fn record(
             caller.may_act_for(Some(&user))?;
             check_name("user", &user)?;
             check_name("channel", &channel)?;
-            let (stop, refuse) =
-                (stop.map(|stop| stop.0), |fault| Problem::bad_request(format_args!("event {nth} {fault}")));
+            let stop = stop.map(|stop| stop.0);
+            let refuse = |fault| Problem::bad_request(format_args!("event {nth} {fault}"));
             match stop {
                 Some(stop) if stop < start => Err(refuse("stops before it starts")),
                 _ if start > seconds_now() + DAY => Err(refuse("starts more than a day from now")),
@@ -222,8 +225,9 @@ async fn announce(
     _: Operator,
     Body(news): Body<Announcement>,
 ) -> Result<Json<Announced>, Problem> {
-    let (seconds, on_air, off_air) =
-        (news.expires_in.unwrap_or(USUAL_ON_AIR_SECONDS), news.on_air.len(), news.off_air.len());
+    let seconds = news.expires_in.unwrap_or(USUAL_ON_AIR_SECONDS);
+    let on_air = news.on_air.len();
+    let off_air = news.off_air.len();
     check_range("`expires_in`", seconds, 1..=MAX_ON_AIR_SECONDS)?;
     check_range("the number of channels", on_air + off_air, 0..=MAX_BATCH)?;
     news.on_air.iter().try_for_each(check_channel)?;

@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use braidcast_http::Problem;
-use braidcast_storage::{Event, EventLog, RecordKey, Records, Result, WallTime, Write, update};
+use braidcast_storage::{Event, EventLog, RecordKey, Records, Result, Versioned, WallTime, Write, update};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use crate::LATEST_SECOND;
 use crate::limits::{HISTORY_KEPT, USED_VIEWINGS, VIEWING_QUOTA};
 
-const FORMAT: u32 = 1;
 const WRITES_AT_ONCE: usize = 32;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -32,8 +31,11 @@ impl Event for WatchEvent {
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
-    format: u32,
     event: WatchEvent,
+}
+
+impl Versioned for Stored {
+    const FORMAT: u32 = 1;
 }
 
 #[derive(Clone)]
@@ -57,17 +59,13 @@ fn key(event: &WatchEvent) -> RecordKey {
     RecordKey { partition: partition(&event.user), name: format!("{}/{}", countdown(event.start), event.channel) }
 }
 
-fn event_in(value: &[u8]) -> Option<WatchEvent> {
-    Some(serde_json::from_slice::<Stored>(value).ok()?.event)
-}
-
 impl Viewings {
     /// Those of the events that are new, or have a later stop than before.
     pub async fn news(&self, mut events: Vec<WatchEvent>) -> Result<Vec<WatchEvent>> {
         events.sort_by_key(|event| event.stop);
         let mut news: BTreeMap<_, _> = events.into_iter().map(|event| (key(&event), event)).collect();
         for record in self.0.get_many(&news.keys().cloned().collect::<Vec<_>>()).await? {
-            if event_in(&record.value).is_some_and(|known| known.stop >= news[&record.key].stop) {
+            if Stored::decode(&record.value)?.event.stop >= news[&record.key].stop {
                 news.remove(&record.key);
             }
         }
@@ -94,7 +92,7 @@ impl Viewings {
         let write = async |event: WatchEvent| {
             EventLog(self.0.clone()).append(now, event.clone()).await?;
             let key = key(&event);
-            let value = serde_json::to_vec(&Stored { format: FORMAT, event }).expect("plain data serializes");
+            let value = Stored { event }.encode();
             self.0.put(&key, value, Some(now + HISTORY_KEPT)).await
         };
         stream::iter(news).map(write).buffer_unordered(WRITES_AT_ONCE).try_collect::<()>().await?;
@@ -104,7 +102,7 @@ impl Viewings {
     /// The latest that had started by `now`.
     pub async fn of(&self, user: &str, now: i64) -> Result<Vec<WatchEvent>> {
         let records = self.0.query(&partition(user), Some(&countdown(now)), USED_VIEWINGS).await?.items;
-        Ok(records.iter().filter_map(|record| event_in(&record.value)).collect())
+        Ok(Stored::decode_readable(&records).into_iter().map(|stored| stored.event).collect())
     }
 
     /// Returns how many viewings the user's history held.

@@ -15,7 +15,8 @@ pub struct Mlp {
 
 impl Mlp {
     pub fn fit(rows: &[impl AsRef<[f32]>], targets: &[f32], seed: u64) -> Self {
-        let (mut random, columns) = (fastrand::Rng::with_seed(seed), rows[0].as_ref().len());
+        let mut random = fastrand::Rng::with_seed(seed);
+        let columns = rows[0].as_ref().len();
         let scale = |column: usize| {
             let mean = |of: &dyn Fn(f64) -> f64| {
                 rows.iter().map(|row| of(row.as_ref()[column].into())).sum::<f64>() / rows.len() as f64

@@ -48,7 +48,8 @@ fn records<R: Read>(text: R, separator: u8) -> csv::Reader<R> {
 fn line_at(path: &Path, byte: u64) -> usize {
     let bytes = crate::text::open(path).into_iter().flat_map(|text| BufReader::new(text).bytes()).map_while(Result::ok);
     let before = bytes.zip(0..).take_while(|(own, at)| *at < byte || b"\r\n".contains(own));
-    let (mut line, mut previous) = (1, 0);
+    let mut line = 1;
+    let mut previous = 0;
     for (own, _) in before {
         line += usize::from(own == b'\r' || (own == b'\n' && previous != b'\r'));
         previous = own;
@@ -64,7 +65,8 @@ impl Table {
 
     /// With whichever separator lets `recognise` know a line soonest.
     pub fn open(path: &Path, recognise: impl Fn(&StringRecord) -> Option<Line>) -> Result<Option<Self>> {
-        let (mut text, mut top) = (crate::text::open(path)?, Vec::new());
+        let mut text = crate::text::open(path)?;
+        let mut top = Vec::new();
         text.by_ref().take(TOP_BYTES).read_to_end(&mut top)?;
         let first_with = |separator| {
             let lines = records(&top[..], separator).into_byte_records().take(TOP_LINES).map_while(Result::ok);
@@ -87,7 +89,8 @@ impl Table {
 
     /// Calls `row` with each row's wanted cells, trimmed, and empty where there is none. An error gets its line.
     pub fn each(&mut self, mut row: impl FnMut(&[&str]) -> Result<()>) -> Result<()> {
-        let (mut record, filled) = (StringRecord::new(), |cell: &str| !cell.trim().is_empty());
+        let mut record = StringRecord::new();
+        let filled = |cell: &str| !cell.trim().is_empty();
         while self.reader.read_record(&mut record)? {
             if record.iter().any(filled) {
                 let line = || line_at(&self.path, record.position().map_or(0, csv::Position::byte));

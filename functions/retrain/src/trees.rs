@@ -62,7 +62,8 @@ impl Choices {
 
 /// The gradients and curvatures of the cross-entropy of a softmax within each group.
 fn softmax_objective(scores: &[f32], data: &DMatrix) -> (Vec<f32>, Vec<f32>) {
-    let (mut derivatives, mut rest) = ((Vec::new(), Vec::new()), scores);
+    let mut derivatives = (Vec::new(), Vec::new());
+    let mut rest = scores;
     for group in data.get_labels().expect("they were set").chunk_by(|_, next| *next == 0.0) {
         let scores = rest.split_off(..group.len()).expect("there is a score for each row");
         let best = scores.iter().copied().fold(f32::MIN, f32::max);

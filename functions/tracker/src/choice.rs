@@ -80,7 +80,8 @@ mod tests {
 
     #[test]
     fn the_best_are_kept_and_a_discontented_viewer_goes_on_looking() {
-        let (scores, mut random) = ([90.0, 60.0, 30.0, -30.0, 0.0], Rng::with_seed(1));
+        let scores = [90.0, 60.0, 30.0, -30.0, 0.0];
+        let mut random = Rng::with_seed(1);
         assert_eq!(choices(50, &[50.0; 3], scores, &mut random), [0, 1, 4]);
         assert_eq!(choices(50, &[4.0, 1.0, 1.0], scores, &mut random), [0, 4, 3]);
         let explored = (0..1000).filter(|_| choices(90, &[50.0; 3], scores, &mut random) != [0, 1, 2]).count();

@@ -190,7 +190,9 @@ fn viewer(own: &Peer, report: &Report, nearby: &Neighbourhood) -> [f32; OF_VIEWE
 
 fn candidate(own: &Peer, other: &Peer, nearby: &Neighbourhood) -> [f32; OF_CANDIDATE] {
     let contact = own.contact(other.key);
-    let (mut best_path, mut shared_fast, mut slow_for_our_fast) = (0.0f32, 0, 0);
+    let mut best_path = 0.0f32;
+    let mut shared_fast = 0;
+    let mut slow_for_our_fast = 0;
     for first in own.contacts().filter(|first| first.mbps.is_some()) {
         // Only the peer in between can vouch for a candidate. The candidate's own word can only count against it.
         let vouched = nearby.known.get(&first.peer).and_then(|between| between.contact(other.key));

@@ -38,7 +38,8 @@ pub fn round_of<'a>(peers: impl Iterator<Item = &'a Peer>) -> u32 {
 impl Neighbourhood {
     pub async fn read(swarm: Swarm<'_>, own: &Peer, random: &mut Rng) -> Result<Self> {
         let mut found: Vec<Key> = own.links.iter().map(|link| link.peer).collect();
-        let (mut for_sample, mut for_hint) = (random.fork(), random.fork());
+        let mut for_sample = random.fork();
+        let mut for_hint = random.fork();
         let hinted = async {
             let Some(hint) = own.hint else { return Ok(Vec::new()) };
             swarm.with_hint(hint, WITH_THE_HINT, &mut for_hint).await

@@ -135,7 +135,8 @@ impl Peer {
 
     /// Its record once it has made `report`.
     pub fn after(&self, report: &Report) -> Self {
-        let (key, slots) = (key_of(&report.peer), report.slots.unwrap_or(USUAL_SLOTS));
+        let key = key_of(&report.peer);
+        let slots = report.slots.unwrap_or(USUAL_SLOTS);
         let mut links: Vec<Contact> = Vec::new();
         for (peer, mbps) in report.links.iter().map(|link| (key_of(&link.peer), link.mbps)) {
             let known = self.contact(peer);

@@ -46,10 +46,13 @@ impl Room {
     pub fn enter(&mut self, own: &Peer, reports_itself: bool, outbox: &Sender<Value>) {
         let member = self.members.entry(own.key).or_insert_with(|| {
             self.order.push(own.key);
-            let (outbox, links, place) = (outbox.clone(), HashMap::new(), self.order.len() - 1);
+            let outbox = outbox.clone();
+            let links = HashMap::new();
+            let place = self.order.len() - 1;
             Member { outbox, role: own.role, slots: own.slots, links, offered: Vec::new(), place }
         });
-        (member.role, member.slots) = (own.role, own.slots);
+        member.role = own.role;
+        member.slots = own.slots;
         let is_over = |other: &Key, since: &mut Instant| {
             reports_itself && own.link(*other).is_none() && since.elapsed() > REPORTED_WITHIN
         };
@@ -85,7 +88,8 @@ impl Room {
         // A stock player never closes a link, so it gets no more once its slots are taken.
         let free = (if reports_itself { 2 } else { 1 } * own.slots).saturating_sub(member.links.len()).min(offers);
         let mut chosen: Vec<Key> = own.wants.iter().copied().filter(can_take).take(free).collect();
-        let (count, lacking) = (self.order.len(), own.slots.saturating_sub(member.links.len() + chosen.len()));
+        let count = self.order.len();
+        let lacking = own.slots.saturating_sub(member.links.len() + chosen.len());
         let from_anywhere =
             self.order.iter().copied().cycle().skip(fastrand::usize(..count)).take(count.min(LOOKED_AT));
         let is_slow =

@@ -100,8 +100,11 @@ async fn open(
         Err(StoreError::Refused { .. }) => None,
         found => found?.map(|file| file.version),
     };
-    let (edition, (outbox, inbox)) = (format!("{swarm}\0{}", version.unwrap_or_default()), channel(OUTBOX));
-    let (peer_token, joined, tokens) = (query.peer_token, HashSet::new(), HashMap::new());
+    let edition = format!("{swarm}\0{}", version.unwrap_or_default());
+    let (outbox, inbox) = channel(OUTBOX);
+    let peer_token = query.peer_token;
+    let joined = HashSet::new();
+    let tokens = HashMap::new();
     let session = Session { signalling, swarm, edition, addresses, peer_token, outbox, joined, tokens };
     Ok(upgrade.on_upgrade(|socket| converse(session, inbox, socket)))
 }
@@ -184,7 +187,8 @@ impl Session {
                 "`info_hash` and `peer_id` have {ID_CHARACTERS} characters"
             )));
         }
-        let (room, key) = ((self.edition.clone(), info_hash.clone()), key_of(peer_id));
+        let room = (self.edition.clone(), info_hash.clone());
+        let key = key_of(peer_id);
         let from_us = |kind: &str, content: &Value, offer_id: &str| json!({ "action": "announce", "info_hash": info_hash, "peer_id": peer_id, "offer_id": offer_id, kind: content });
         if let (Some(answer), Some(offer_id), Some(to)) = (&message.answer, &message.offer_id, &message.to_peer_id) {
             let mut rooms = self.signalling.rooms();
@@ -200,7 +204,8 @@ impl Session {
             let others = self.joined.iter().filter(|(other, peer)| (other, *peer) != (info_hash, key)).count();
             check_range("the number of info hashes on a socket", others + 1, 1..=MAX_ROOMS_PER_SOCKET)?;
             let own = self.record_of(peer_id).await?;
-            let (reports_itself, mut rooms) = (!self.tokens.contains_key(&key), self.signalling.rooms());
+            let reports_itself = !self.tokens.contains_key(&key);
+            let mut rooms = self.signalling.rooms();
             let room = rooms.entry(room.clone()).or_default();
             if room.member(key).is_some_and(|holder| !holder.outbox.same_channel(&self.outbox)) {
                 return Err(Problem::forbidden("another socket has announced this peer"));
@@ -221,7 +226,8 @@ impl Session {
 
     /// A stock player makes no reports, so each of its announcements stands for one.
     async fn record_of(&mut self, name: &str) -> Result<Peer, Problem> {
-        let (tracker, key) = (&self.signalling.tracker, key_of(name));
+        let tracker = &self.signalling.tracker;
+        let key = key_of(name);
         let report = Report { peer: name.into(), token: self.tokens.get(&key).cloned(), ..Report::default() };
         match tracker.report(&self.swarm, &report, &self.addresses).await {
             Ok(advice) => _ = self.tokens.insert(key, advice.token),
@@ -241,7 +247,8 @@ impl Session {
 
     async fn leave(&mut self, info_hash: String, peer: Key) {
         if self.joined.remove(&(info_hash.clone(), peer)) {
-            let (mut rooms, name) = (self.signalling.rooms(), (self.edition.clone(), info_hash));
+            let mut rooms = self.signalling.rooms();
+            let name = (self.edition.clone(), info_hash);
             if rooms.get_mut(&name).is_some_and(|room| (room.leave(peer), room.len()).1 == 0) {
                 rooms.remove(&name);
             }

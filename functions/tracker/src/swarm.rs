@@ -66,7 +66,9 @@ impl<'a> Swarm<'a> {
     /// Records are named by hash, so those that follow any point are a fair sample. A large swarm takes one query, and
     /// the smallest goes once round the shards.
     pub async fn sample(&self, count: usize, random: &mut Rng) -> Result<Vec<Peer>> {
-        let (first, start, mut found) = (random.u64(..SHARDS), name(random.u64(..)), Vec::new());
+        let first = random.u64(..SHARDS);
+        let start = name(random.u64(..));
+        let mut found = Vec::new();
         for turn in 0..=SHARDS {
             if found.len() < count {
                 let after = (turn == 0).then_some(start.as_str());

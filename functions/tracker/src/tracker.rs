@@ -52,7 +52,8 @@ impl Tracker {
         random: &mut Rng,
     ) -> Result<Advice, Problem> {
         report.check()?;
-        let (swarm, token) = (self.swarm(swarm)?, report.token.clone().unwrap_or_else(random_secret));
+        let swarm = self.swarm(swarm)?;
+        let token = report.token.clone().unwrap_or_else(random_secret);
         let (before, revision) = swarm.get(key_of(&report.peer)).await?.unzip();
         if before.is_none() {
             self.joins.spend_one(swarm.key)?;

@@ -1,48 +1,37 @@
-//! The worker: probes a source, or decodes a segment once and makes every output that is wanted of it.
+//! The worker. It probes a source, or decodes a segment once and makes every output that is wanted from it.
 //!
-//! `docs/media.md` follows a source through these modules.
+//! Data passes through the modules in this order, and each imports only from those before it:
+//!
+//! | Module | What it does |
+//! |---|---|
+//! | `ffmpeg` | Wraps FFmpeg in safe types |
+//! | `index` | Defines what the probe stores about a source |
+//! | `read` | Fetches a source's bytes and packets |
+//! | `decode` | Turns packets into frames on the presentation's timeline |
+//! | `probe` | Builds the index |
+//! | `shape` | Scales, turns and tone-maps frames |
+//! | `encode` | Holds the encoders' settings |
+//! | `package` | Writes MP4 |
+//! | `jobs` | Joins these stages up for each kind of output |
+//!
+//! `docs/media.md` describes the same path for users.
 
-mod audio_job;
-mod boxes;
-mod budget;
-mod cascade;
-mod conform;
-mod copy_job;
+mod decode;
+mod encode;
 mod error;
 mod ffmpeg;
-mod frames;
-mod h264;
 mod index;
-mod indexed;
+mod jobs;
 mod lambda;
 mod limits;
-mod orientation;
 mod package;
-mod packets;
-mod pictures;
 mod pooled;
-mod poster_job;
 mod probe;
-mod recipe;
-mod renumbering;
-mod resize;
-mod shrink;
-mod sound;
-mod source_file;
-mod table;
-mod text_job;
-mod tone_map;
-mod transcoder;
-mod video_job;
+mod read;
+mod settings;
+mod shape;
 
-use ffmpeg::exit_now;
-pub use lambda::{WorkerSettings, serve_lambda};
+pub use jobs::Transcoder;
+pub use lambda::serve_lambda;
 pub use pooled::serve_pool;
-pub use transcoder::Transcoder;
-
-/// For one decoder, or for all of a round's encoders together. A segment is too short to keep more of them busy.
-fn threads() -> usize {
-    static THREADS: std::sync::LazyLock<usize> =
-        std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8)));
-    *THREADS
-}
+pub use settings::WorkerSettings;

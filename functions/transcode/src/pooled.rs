@@ -6,8 +6,9 @@ use braidcast_jobs::{Stalled, Ticket, WorkerMessage};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use crate::WorkerSettings;
-use crate::limits::KEEP_WARM;
+use crate::ffmpeg::exit_now;
+use crate::limits::KEEP_OPEN_WHILE_IDLE;
+use crate::settings::WorkerSettings;
 
 /// Runs the jobs that arrive on standard input. The process ends with that input, even in the middle of a job.
 pub async fn serve_pool(settings: WorkerSettings) -> anyhow::Result<()> {
@@ -17,19 +18,19 @@ pub async fn serve_pool(settings: WorkerSettings) -> anyhow::Result<()> {
         for ticket in std::io::stdin().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok()) {
             sender.send(ticket).ok();
         }
-        crate::exit_now(0)
+        exit_now(0)
     });
     loop {
-        let ticket = match timeout(KEEP_WARM, tickets.recv()).await {
+        let ticket = match timeout(KEEP_OPEN_WHILE_IDLE, tickets.recv()).await {
             Ok(ticket) => ticket,
             Err(_idle) => {
-                transcoder.cool_down();
+                transcoder.close_source();
                 tickets.recv().await
             }
         };
         match worker.run(&ticket.expect("the reader ends the process before it hangs up")).await {
             Ok(successors) => tell(WorkerMessage::Finished(successors)),
-            Err(Stalled) => crate::exit_now(1),
+            Err(Stalled) => exit_now(1),
         }
     }
 }

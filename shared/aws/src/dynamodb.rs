@@ -107,7 +107,8 @@ impl Records for DynamoDb {
 
     async fn query(&self, partition: &str, after: Option<&str>, limit: usize) -> Result<Page<Record>> {
         // DynamoDB refuses an empty key, and a limit that is not a positive 32-bit number.
-        let (after, limit) = (after.filter(|name| !name.is_empty()), limit.clamp(1, i32::MAX as usize));
+        let after = after.filter(|name| !name.is_empty());
+        let limit = limit.clamp(1, i32::MAX as usize);
         let start = after.map(|name| item_key(&RecordKey { partition: partition.into(), name: name.into() }));
         let query = self.client.query().table_name(&self.table).consistent_read(true).limit(limit as i32);
         let query = query.key_condition_expression("#part = :part").expression_attribute_names("#part", "part");

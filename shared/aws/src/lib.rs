@@ -1,4 +1,4 @@
-//! The three ports on S3, DynamoDB and Lambda, and the choice between those and the embedded ones.
+//! Blobs on S3, records on DynamoDB and jobs on Lambda, and the few calls that we make to CloudFront and SageMaker.
 
 mod cloudfront;
 mod dynamodb;
@@ -7,7 +7,6 @@ mod invoker;
 mod s3;
 mod sagemaker;
 mod signed;
-mod stores;
 
 use std::time::Duration;
 
@@ -23,7 +22,6 @@ pub use https::https_client;
 pub use invoker::Invoker;
 pub use s3::{S3, S3Location};
 pub use sagemaker::{SageMaker, SageMakerSettings, TRAINING_PREFIX};
-pub use stores::{Location, State, StoreSettings, Stores};
 
 /// The SDK's usual settings, from the environment and the profile files, with timeouts that suit a waiting viewer.
 pub fn config_loader() -> aws_config::ConfigLoader {

@@ -46,7 +46,8 @@ impl SageMaker {
         let patient =
             config.to_builder().timeout_config(TimeoutConfig::builder().operation_timeout(PATIENCE).build()).build();
         let at = S3Location { bucket: state.bucket.clone(), prefix: format!("{}{TRAINING_PREFIX}", state.prefix) };
-        let (url, files) = (format!("s3://{}/{}", at.bucket, at.prefix), S3::new(&patient, at));
+        let url = format!("s3://{}/{}", at.bucket, at.prefix);
+        let files = S3::new(&patient, at);
         (!settings.training_role.is_empty()).then(|| Self { settings, config: config.clone(), url, files })
     }
 
@@ -56,8 +57,8 @@ impl SageMaker {
 
     /// The job runs `entry_point` from `JOB/program.tar.gz` on `JOB/input/`, and leaves `JOB/output/model.tar.gz`.
     pub async fn start(&self, job: &str, entry_point: &str) -> Result<()> {
-        let (SageMakerSettings { training_role, training_image, training_instance, .. }, url) =
-            (&self.settings, &self.url);
+        let SageMakerSettings { training_role, training_image, training_instance, .. } = &self.settings;
+        let url = &self.url;
         let input = json!({ "S3DataType": "S3Prefix", "S3Uri": format!("{url}{job}/input/") });
         let request = json!({
             "TrainingJobName": job,

@@ -3,11 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use braidcast_storage::{RecordKey, Records, Result, WallTime};
+use braidcast_storage::{RecordKey, Records, Result, Versioned, WallTime};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-const FORMAT: u32 = 1;
 const PARTITION: &str = "on-air";
 const WRITES_AT_ONCE: usize = 32;
 /// For this long after an announcement, a channel that is not listed is taken to be off air rather than unknown.
@@ -22,8 +21,11 @@ pub struct Channel {
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
-    format: u32,
     channel: Channel,
+}
+
+impl Versioned for Stored {
+    const FORMAT: u32 = 1;
 }
 
 /// One record a channel, which expires unless it is announced again.
@@ -44,7 +46,7 @@ impl OnAir {
         self.0.put(&in_use_key(), Vec::new(), Some(now + REMEMBERED)).await?;
         let write = async |channel: Channel| {
             let key = key(&channel.name);
-            let value = serde_json::to_vec(&Stored { format: FORMAT, channel }).expect("plain data serializes");
+            let value = Stored { channel }.encode();
             self.0.put(&key, value, Some(now + lasting)).await
         };
         stream::iter(channels).map(write).buffer_unordered(WRITES_AT_ONCE).try_collect().await
@@ -61,8 +63,7 @@ impl OnAir {
             return Ok(None);
         }
         let records = self.0.query_up_to(PARTITION, usize::MAX).await?;
-        let stored = records.iter().filter_map(|record| serde_json::from_slice::<Stored>(&record.value).ok());
-        Ok(Some(stored.map(|stored| stored.channel).collect()))
+        Ok(Some(Stored::decode_readable(&records).into_iter().map(|stored| stored.channel).collect()))
     }
 
     /// Those of `names` that are not on air at this moment.

@@ -28,7 +28,8 @@ impl Budget {
     /// For one source packet.
     pub fn earn(&mut self, bytes: usize) {
         let income = self.overhead * bytes as f64;
-        (self.packets, self.earned) = (self.packets + 1.0, self.earned + income);
+        self.packets += 1.0;
+        self.earned += income;
         // A young stream may keep all, or it could not afford its first parity.
         self.credit = (self.credit + income).min(self.most_saved().max(self.earned * (100.0 / self.packets)));
     }

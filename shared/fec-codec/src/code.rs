@@ -47,7 +47,8 @@ pub fn shard_bytes(pieces: &[Piece]) -> usize {
 
 fn fill(shard: &mut [u8], piece: &Piece) -> Option<()> {
     let (header, rest) = shard.split_at_mut(SHARD_HEADER_BYTES);
-    let ([high, low], [a, b, c, d]) = ((piece.bytes.len() as u16).to_be_bytes(), piece.sent_at.to_be_bytes());
+    let [high, low] = (piece.bytes.len() as u16).to_be_bytes();
+    let [a, b, c, d] = piece.sent_at.to_be_bytes();
     header.copy_from_slice(&[high, low, a, b, c, d, piece.flags()]);
     let (bytes, padding) = rest.split_at_mut_checked(piece.bytes.len())?;
     bytes.copy_from_slice(&piece.bytes);
@@ -95,7 +96,8 @@ mod tests {
     fn as_many_shards_as_there_are_sources_restore_a_block_of_any_shape() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..300 {
-            let (sources, parities) = (random.usize(1..=MAX_BLOCK), random.usize(1..=MAX_DEADLINE));
+            let sources = random.usize(1..=MAX_BLOCK);
+            let parities = random.usize(1..=MAX_DEADLINE);
             let mut piece = || Piece {
                 sent_at: random.u32(..),
                 first: random.bool(),

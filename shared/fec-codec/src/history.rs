@@ -40,19 +40,23 @@ impl History {
 
     /// Returns whether it could be believed: it may have been overtaken, or speak of packets that never left.
     pub fn learn(&mut self, feedback: &Feedback, clock: i64) -> bool {
-        let (next, settled_at) = (widen(feedback.next, self.next), widen(feedback.settled_at, clock));
+        let next = widen(feedback.next, self.next);
+        let settled_at = widen(feedback.settled_at, clock);
         if !(self.reported..=self.next).contains(&next) {
             return false;
         }
-        (self.reported, self.settled) = (next, next);
-        let (oldest, start) = (self.oldest(), self.oldest().max(next - REPORTED as i64));
+        self.reported = next;
+        self.settled = next;
+        let oldest = self.oldest();
+        let start = self.oldest().max(next - REPORTED as i64);
         for (sequence, packet) in (start..).zip(self.sent.range_mut((start - oldest) as usize..)) {
             let bit = sequence as usize % REPORTED;
             if sequence < next {
                 packet.lost = feedback.arrived[bit / 8] >> (bit % 8) & 1 == 0;
             } else if packet.at <= settled_at {
                 // In the midst of a burst nothing arrives to show the gap.
-                (packet.lost, self.settled) = (true, sequence + 1);
+                packet.lost = true;
+                self.settled = sequence + 1;
             } else {
                 break;
             }

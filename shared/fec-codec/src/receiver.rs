@@ -68,7 +68,8 @@ impl Receiver {
                 });
                 // Near its start, what came before the first packet may yet be recovered.
                 let start = if (number as usize) < MAX_BLOCK { 0 } else { number.into() };
-                let (window, reporter) = (Window::new(start, now), Reporter::new(start, now));
+                let window = Window::new(start, now);
+                let reporter = Reporter::new(start, now);
                 other.insert(Stream { id, previous_id, heard: now, window, reporter })
             }
         };

@@ -33,8 +33,12 @@ pub struct Reporter {
 
 impl Reporter {
     pub fn new(next: i64, now: Instant) -> Self {
-        let (arrived, spans) = ([u8::MAX; REPORTED / 8], [0; 3]);
-        let (began, span_ends, heard, due) = (now, now, now, now);
+        let arrived = [u8::MAX; REPORTED / 8];
+        let spans = [0; 3];
+        let began = now;
+        let span_ends = now;
+        let heard = now;
+        let due = now;
         Self {
             began,
             next,
@@ -73,15 +77,19 @@ impl Reporter {
         let quickest = self.quickest.map_or(transit, |quickest| quickest.min(transit));
         let around_gap = self.latest_queueing.min(transit - quickest);
         if follows_gap && around_gap >= OVERFLOW_MICROSECONDS {
-            (self.overflow, self.due) = ((now + QUEUE_SPAN, around_gap), now);
+            self.overflow = (now + QUEUE_SPAN, around_gap);
+            self.due = now;
         }
-        (self.quickest, self.latest_queueing) = (Some(quickest), transit - quickest);
+        self.quickest = Some(quickest);
+        self.latest_queueing = transit - quickest;
         if now >= self.span_ends {
-            (self.spans, self.span_ends) = ([i64::MAX, self.spans[0], self.spans[1]], now + QUEUE_SPAN);
+            self.spans = [i64::MAX, self.spans[0], self.spans[1]];
+            self.span_ends = now + QUEUE_SPAN;
         }
         self.spans[0] = self.spans[0].min(self.latest_queueing);
 
-        (self.heard, self.unreported) = (now, self.unreported + 1);
+        self.heard = now;
+        self.unreported += 1;
         if self.unreported >= REPORTED / 4 {
             self.due = now;
         }
@@ -93,7 +101,8 @@ impl Reporter {
 
     pub fn poll(&mut self, now: Instant) -> Option<Feedback> {
         self.deadline().filter(|due| *due <= now)?;
-        (self.due, self.unreported) = (now + REPORT_EVERY, 0);
+        self.due = now + REPORT_EVERY;
+        self.unreported = 0;
         let settled_at = self.slow_clock(now) - self.quickest? - self.latest_queueing - JITTER_MICROSECONDS;
         let overflowed = if now < self.overflow.0 { self.overflow.1 } else { 0 };
         let queueing_ms = (self.spans.into_iter().min()?.max(overflowed) / 1000).try_into().unwrap_or(u16::MAX);

@@ -184,7 +184,8 @@ impl Sender {
                 self.set_policy(Policy::rule_of_thumb(self.fitting_shape()), now).expect("the shape is within limits");
             }
         }
-        let (sequence, max_delay_ms) = (self.history.next as u32, self.settings.max_delay.as_millis() as u16);
+        let sequence = self.history.next as u32;
+        let max_delay_ms = self.settings.max_delay.as_millis() as u16;
         self.block.push(piece.clone());
         let packet = Packet::Source { sequence, max_delay_ms, piece }.write(self.stream);
         self.history.add(self.clock(now));
@@ -216,7 +217,8 @@ impl Sender {
             self.counts.congested_blocks += 1;
             return;
         }
-        let (shape, shard_bytes) = (self.policy.shape, code::shard_bytes(&pieces));
+        let shape = self.policy.shape;
+        let shard_bytes = code::shard_bytes(&pieces);
         let evenly = (0..(self.settings.overhead * shape.block as f32).ceil() as usize).take(shape.deadline);
         let plan: Vec<Parity> = if self.heard.is_some_and(|heard| now < heard + STALE_FEEDBACK) {
             self.policy.parity(Situation::of(self.history.losses()), self.budget.price()).into()
@@ -229,9 +231,11 @@ impl Sender {
         if count == 0 {
             return;
         }
-        let (sent, left) =
-            (self.history.next, (self.block_opened + self.usable_delay()).saturating_duration_since(now));
-        let (first, sources, parities) = ((sent - pieces.len() as i64) as u32, pieces.len() as u8, count as u8);
+        let sent = self.history.next;
+        let left = (self.block_opened + self.usable_delay()).saturating_duration_since(now);
+        let first = (sent - pieces.len() as i64) as u32;
+        let sources = pieces.len() as u8;
+        let parities = count as u8;
         for ((shard, parity), index) in code::parity(&pieces, count).into_iter().zip(plan).zip(0..) {
             self.waiting.push(Waiting {
                 after_sequence: sent + parity.0 as i64,

@@ -27,11 +27,14 @@ fn run(
     mut path: impl FnMut(Duration, &[u8]) -> Vec<Duration>,
 ) -> Run {
     let began = Instant::now();
-    let (mut sender, mut receiver) = (Sender::new(settings, 1, began).unwrap(), Receiver::default());
+    let mut sender = Sender::new(settings, 1, began).unwrap();
+    let mut receiver = Receiver::default();
     policy.into_iter().for_each(|policy| sender.set_policy(policy, began).unwrap());
-    let (mut in_flight, mut delivered) = (BTreeMap::<Duration, Vec<Vec<u8>>>::new(), Vec::new());
+    let mut in_flight = BTreeMap::<Duration, Vec<Vec<u8>>>::new();
+    let mut delivered = Vec::new();
     for tick in 0..interval * datagrams.len() as u32 + 2000 {
-        let (elapsed, now) = (MILLISECOND * tick, began + MILLISECOND * tick);
+        let elapsed = MILLISECOND * tick;
+        let now = began + MILLISECOND * tick;
         if let Some(datagram) = datagrams.get((tick / interval) as usize).filter(|_| tick % interval == 0) {
             sender.send(datagram, now).unwrap();
         }
@@ -73,7 +76,8 @@ fn what_is_delivered_is_exact_in_order_once_and_on_time_whatever_the_path_does()
         let mut random = Rng::with_seed(seed);
         let max_delay = MILLISECOND * random.u32(60..400);
         let settings = Settings { overhead: 0.3 + random.f32(), max_delay, mtu: random.usize(256..1500) };
-        let (interval, datagrams) = (random.u32(1..30), numbered(400, || random.usize(..3000)));
+        let interval = random.u32(1..30);
+        let datagrams = numbered(400, || random.usize(..3000));
         let Run { receiver, delivered, .. } = run(settings, None, interval, &datagrams, |_, _| {
             let copies = [0, 2].get(random.usize(..20)).copied().unwrap_or(1);
             (0..copies).map(|_| MILLISECOND * random.u32(10..20)).collect()
@@ -91,7 +95,8 @@ fn what_is_delivered_is_exact_in_order_once_and_on_time_whatever_the_path_does()
 
 #[test]
 fn a_clean_path_adds_no_delay_and_a_gap_adds_at_most_the_limit() {
-    let (datagrams, settings) = (numbered(100, || 1000), Settings { overhead: 0.0, ..Settings::default() });
+    let datagrams = numbered(100, || 1000);
+    let settings = Settings { overhead: 0.0, ..Settings::default() };
     let Run { delivered, .. } =
         run(
             settings,
@@ -107,7 +112,8 @@ fn a_clean_path_adds_no_delay_and_a_gap_adds_at_most_the_limit() {
 
 #[test]
 fn a_partial_block_is_closed_in_time_to_recover_the_last_packet() {
-    let (datagrams, settings) = (numbered(3, || 100), Settings { overhead: 1.0, ..Settings::default() });
+    let datagrams = numbered(3, || 100);
+    let settings = Settings { overhead: 1.0, ..Settings::default() };
     let Run { delivered, .. } = run(settings, Some(Policy::fixed(10, 2)), 10, &datagrams, |at, packet| {
         if at == 20 * MILLISECOND && !is_parity(packet) { vec![] } else { vec![Duration::ZERO] }
     });
@@ -131,7 +137,8 @@ fn behind_a_rate_limited_queue_parity_backs_off() {
     // The source takes 95% of the link, and then 110%. A packet takes 1,024 bytes, and the queue holds 80 ms.
     for microseconds_a_packet in [4750, 5500] {
         let lost_with = |overhead| {
-            let (mut free_at, service) = (Duration::ZERO, Duration::from_micros(microseconds_a_packet));
+            let mut free_at = Duration::ZERO;
+            let service = Duration::from_micros(microseconds_a_packet);
             let settings = Settings { overhead, ..Settings::default() };
             let Run { sender, delivered, .. } = run(settings, None, 5, &numbered(6000, || 1000), |at, _| {
                 let queued = free_at.saturating_sub(at);
@@ -142,7 +149,8 @@ fn behind_a_rate_limited_queue_parity_backs_off() {
             });
             (6000 - delivered.len(), sender.counts())
         };
-        let ((without, _), (with, counts)) = (lost_with(0.0), lost_with(0.3));
+        let (without, _) = lost_with(0.0);
+        let (with, counts) = lost_with(0.3);
         assert!(with <= without + 15, "{with} lost with parity, and {without} without");
         assert!(counts.congested_blocks > 0 && counts.parity_packets < 6000 / 15, "{counts:?}");
     }
@@ -150,7 +158,8 @@ fn behind_a_rate_limited_queue_parity_backs_off() {
 
 #[test]
 fn a_restarted_sender_is_followed_and_its_stragglers_are_not() {
-    let (now, mut receiver) = (Instant::now(), Receiver::default());
+    let now = Instant::now();
+    let mut receiver = Receiver::default();
     let mut senders =
         [1, 2].map(|stream| Sender::new(Settings { overhead: 0.0, ..Settings::default() }, stream, now).unwrap());
     for (sender, text) in [(0, "a"), (1, "b"), (0, "straggler"), (1, "")] {
@@ -163,7 +172,8 @@ fn a_restarted_sender_is_followed_and_its_stragglers_are_not() {
 
 #[test]
 fn sequence_numbers_wrap() {
-    let (now, mut receiver) = (Instant::now(), Receiver::default());
+    let now = Instant::now();
+    let mut receiver = Receiver::default();
     for sequence in [u32::MAX - 1, 0, u32::MAX, 1] {
         let piece = Piece { sent_at: 0, first: true, last: true, bytes: sequence.to_be_bytes().into() };
         receiver.receive(&Packet::Source { sequence, max_delay_ms: 100, piece }.write(1), now);
@@ -174,8 +184,10 @@ fn sequence_numbers_wrap() {
 
 #[test]
 fn damaged_packets_are_dropped_and_counted() {
-    let (now, mut random) = (Instant::now(), Rng::with_seed(1));
-    let (mut sender, mut receiver) = (Sender::new(Settings::default(), 1, now).unwrap(), Receiver::default());
+    let now = Instant::now();
+    let mut random = Rng::with_seed(1);
+    let mut sender = Sender::new(Settings::default(), 1, now).unwrap();
+    let mut receiver = Receiver::default();
     for datagram in numbered(2000, || 50) {
         sender.send(&datagram, now).unwrap();
         let mut packet = sender.poll(now).unwrap();
@@ -194,12 +206,16 @@ fn damaged_packets_are_dropped_and_counted() {
 #[test]
 fn memory_is_bounded_whatever_well_formed_packets_say() {
     for seed in 0..6 {
-        let (now, mut random, mut receiver) = (Instant::now(), Rng::with_seed(seed), Receiver::default());
+        let now = Instant::now();
+        let mut random = Rng::with_seed(seed);
+        let mut receiver = Receiver::default();
         let mut sender = Sender::new(Settings::default(), 1, now).unwrap();
-        let (spread, source_share, mut most) =
-            ([300, 20_000, u32::MAX][seed as usize % 3], [1, 7][seed as usize / 3], 0);
+        let spread = [300, 20_000, u32::MAX][seed as usize % 3];
+        let source_share = [1, 7][seed as usize / 3];
+        let mut most = 0;
         for _ in 0..40_000 {
-            let (number, bytes) = (random.u32(..spread), vec![random.u8(..4); 2 * random.usize(3..8)]);
+            let number = random.u32(..spread);
+            let bytes = vec![random.u8(..4); 2 * random.usize(3..8)];
             let packet = if random.u8(..8) < source_share {
                 let piece = Piece { sent_at: random.u32(..), first: random.bool(), last: random.bool(), bytes };
                 Packet::Source { sequence: number, max_delay_ms: u16::MAX, piece }
@@ -226,7 +242,8 @@ fn wrong_settings_and_tables_are_refused_by_name() {
     let refusal = |settings| Sender::new(settings, 1, now).err().unwrap().to_string();
     assert_eq!(refusal(Settings { mtu: 20, ..Settings::default() }), "the MTU must be from 256 to 9000, not 20");
     assert!(refusal(Settings { overhead: f32::NAN, ..Settings::default() }).contains("overhead"));
-    let (mut sender, mut late) = (Sender::new(Settings::default(), 1, now).unwrap(), Policy::fixed(6, 2));
+    let mut sender = Sender::new(Settings::default(), 1, now).unwrap();
+    let mut late = Policy::fixed(6, 2);
     late.rows[0].parity[0].0 = 3;
     assert!(sender.set_policy(late, now).is_err() && sender.set_policy(Policy::fixed(0, 1), now).is_err());
 }
@@ -250,15 +267,18 @@ fn parity_also_backs_off_from_a_queue_that_only_key_frames_fill() {
     let mut frames = (0..).map(|nth| if nth % 30 == 29 { 14_000 + nth % 7 * 600 } else { 3000 });
     let datagrams = numbered(3600, || frames.next().unwrap());
     let lost_with = |overhead| {
-        let (mut free_at, settings) = (Duration::ZERO, Settings { overhead, ..Settings::default() });
+        let mut free_at = Duration::ZERO;
+        let settings = Settings { overhead, ..Settings::default() };
         let Run { receiver, .. } = run(settings, None, 33, &datagrams, |at, packet| {
-            let (queued, service) = (free_at.saturating_sub(at), Duration::from_micros(8 * packet.len() as u64));
+            let queued = free_at.saturating_sub(at);
+            let service = Duration::from_micros(8 * packet.len() as u64);
             let fits = queued < 120 * MILLISECOND;
             free_at = if fits { at + queued + service } else { free_at };
             fits.then_some(queued + service).into_iter().collect()
         });
         receiver.counts().lost
     };
-    let (without, with) = (lost_with(0.0), lost_with(0.2));
+    let without = lost_with(0.0);
+    let with = lost_with(0.2);
     assert!(without > 0 && with <= without + 10, "{with} lost with parity, and {without} without");
 }

@@ -27,7 +27,9 @@ pub struct Window {
 
 impl Window {
     pub fn new(next: i64, now: Instant) -> Self {
-        let (pieces, parity, latest) = (BTreeMap::new(), BTreeMap::new(), (now, 0));
+        let pieces = BTreeMap::new();
+        let parity = BTreeMap::new();
+        let latest = (now, 0);
         Self { next, max_delay: Duration::ZERO, pieces, parity, parity_count: 0, latest, unfinished: None }
     }
 
@@ -133,7 +135,8 @@ impl Window {
             } else if self.next < end {
                 let resume = found.map_or(end, |(sequence, _)| end.min(*sequence));
                 counts.lost += (resume - self.next) as u64;
-                (self.next, self.unfinished) = (resume, None);
+                self.next = resume;
+                self.unfinished = None;
             } else {
                 return self.forget_the_past();
             }

@@ -106,7 +106,8 @@ impl Packet {
         if packet.len() > *PACKET_BYTES.end() || crc32fast::hash(rest) != u32::from_be_bytes(*checksum) {
             return None;
         }
-        let ([kind], stream) = (take(&mut rest)?, u32::from_be_bytes(take(&mut rest)?));
+        let [kind] = take(&mut rest)?;
+        let stream = u32::from_be_bytes(take(&mut rest)?);
         let number = u32::from_be_bytes(take(&mut rest)?);
         let packet = match kind {
             SOURCE => Self::Source {

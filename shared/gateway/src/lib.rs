@@ -1,8 +1,8 @@
 //! What every HTTP function does on Lambda, behind API Gateway.
 
 use axum::Router;
-use braidcast_aws::{Location, State};
 use braidcast_http::{Access, AccessSettings, escape_path};
+use braidcast_stores::{Location, State};
 use braidcast_telemetry::{LogFormat, metrics, start_logs};
 pub use lambda_http::Error;
 use lambda_http::request::RequestContext;

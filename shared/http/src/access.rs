@@ -8,7 +8,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use url::Url;
 
 use crate::limits::MIN_SECRET_BYTES;
-use crate::{DEFAULT_TOKEN_LIFETIME, Keys, Problem, Scope};
+use crate::{DEFAULT_TOKEN_LIFETIME, Problem, Scope, Secrets};
 
 /// Not `Debug`, so that it cannot reach a log.
 #[derive(Clone, Default, clap::Args)]
@@ -33,14 +33,14 @@ pub struct AccessSettings {
 
 #[derive(Clone)]
 pub struct Access {
-    keys: Option<Arc<Keys>>,
+    keys: Option<Arc<Secrets>>,
     public_playback: bool,
     base_path: Arc<str>,
     public_origin: Option<Arc<str>>,
 }
 
 /// Proof that a request may play a video: the token for the URLs that it is given, if they need one.
-pub struct Pass(pub Option<String>);
+pub struct ViewerPass(pub Option<String>);
 
 /// Proof that a request holds the API key, where there is one.
 pub struct Operator;
@@ -57,7 +57,7 @@ impl Access {
                 return Err("the secret is under 16 bytes, and could be guessed: make one with `openssl rand -hex 32`");
             }
             Some(secret) if secret.trim() != secret => return Err("the secret starts or ends with white space"),
-            Some(secret) => Some(Arc::new(Keys::new(secret, previous))),
+            Some(secret) => Some(Arc::new(Secrets::new(secret, previous))),
             None if settings.public_url.is_some() => {
                 return Err("--public-url needs --secret: a proxy opens the server to others");
             }
@@ -74,7 +74,7 @@ impl Access {
         Ok(Self { keys, public_playback: settings.public_playback, base_path: base_path.into(), public_origin })
     }
 
-    pub fn keys(&self) -> Option<&Keys> {
+    pub fn keys(&self) -> Option<&Secrets> {
         self.keys.as_deref()
     }
 
@@ -98,13 +98,13 @@ impl Access {
     }
 
     /// A pass for a video, on the operator's word.
-    pub fn grant(&self, _: &Operator, video: &str) -> Pass {
-        Pass(self.keys().map(|keys| keys.sign(Scope::video(video), DEFAULT_TOKEN_LIFETIME).jwt))
+    pub fn grant(&self, _: &Operator, video: &str) -> ViewerPass {
+        ViewerPass(self.keys().map(|keys| keys.sign(Scope::video(video), DEFAULT_TOKEN_LIFETIME).jwt))
     }
 
     /// Admits a request that carries a token for `video`, in its URL or as a bearer token, or else the API key.
-    pub fn viewer(&self, token: Option<&str>, headers: &HeaderMap, video: &str) -> Result<Pass, Problem> {
-        let Some(keys) = self.keys().filter(|_| !self.public_playback) else { return Ok(Pass(None)) };
+    pub fn viewer(&self, token: Option<&str>, headers: &HeaderMap, video: &str) -> Result<ViewerPass, Problem> {
+        let Some(keys) = self.keys().filter(|_| !self.public_playback) else { return Ok(ViewerPass(None)) };
         if token.is_none()
             && let Ok(operator) = self.operator(headers)
         {
@@ -113,7 +113,7 @@ impl Access {
         let token = token.or_else(|| bearer(headers));
         let token = token.ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "this needs a token for the video"))?;
         keys.check(token, video)?;
-        Ok(Pass(Some(token.into())))
+        Ok(ViewerPass(Some(token.into())))
     }
 }
 
@@ -158,7 +158,8 @@ where
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, state: &S) -> Result<Self, Problem> {
-        let (access, headers) = (Access::from_ref(state), &request.headers);
+        let access = Access::from_ref(state);
+        let headers = &request.headers;
         let Some(keys) = access.keys().filter(|_| access.operator(headers).is_err()) else { return Ok(Self::Operator) };
         let user = bearer(headers).map(|token| keys.scope(token)).transpose()?.and_then(|scope| scope.user);
         let refusal =

@@ -14,7 +14,7 @@ mod status;
 mod text;
 mod token;
 
-pub use access::{Access, AccessSettings, Caller, Operator, Pass};
+pub use access::{Access, AccessSettings, Caller, Operator, ViewerPass};
 pub use body::{BodyBudget, discard};
 pub use compute::compute;
 pub use json::{Body, BodyLimit};
@@ -23,4 +23,4 @@ pub use quota::{Quota, Usage};
 pub use service::{Health, service};
 pub use status::Explain;
 pub use text::{check_name, check_range, escape_path, random_secret};
-pub use token::{DEFAULT_TOKEN_LIFETIME, Keys, Scope, Token};
+pub use token::{DEFAULT_TOKEN_LIFETIME, Scope, Secrets, Token};

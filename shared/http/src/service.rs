@@ -109,7 +109,8 @@ async fn around(State(access): State<Access>, mut request: Request, next: Next) 
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
 
-    let (status, seconds) = (response.status().as_u16(), began.elapsed().as_secs_f64());
+    let status = response.status().as_u16();
+    let seconds = began.elapsed().as_secs_f64();
     let detail = response.extensions().get::<Problem>().map(|problem| problem.detail.as_str());
     span.in_scope(|| match status {
         ..400 => tracing::debug!(status, seconds, "answered"),

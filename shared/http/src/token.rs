@@ -55,13 +55,13 @@ struct Key {
 }
 
 /// The secret, and during a rotation the one before it.
-pub struct Keys(Vec<Key>);
+pub struct Secrets(Vec<Key>);
 
 fn refuse(why: &str) -> Problem {
     Problem::new(StatusCode::UNAUTHORIZED, format_args!("the token {why}"))
 }
 
-impl Keys {
+impl Secrets {
     pub(crate) fn new(secret: &str, previous: Option<&str>) -> Self {
         let key = |secret: &str| {
             let digest: [u8; 32] = Sha256::digest(secret).into();
@@ -73,7 +73,8 @@ impl Keys {
     }
 
     pub fn sign(&self, scope: Scope, lifetime: Duration) -> Token {
-        let (key, expires) = (&self.0[0], jsonwebtoken::get_current_timestamp().saturating_add(lifetime.as_secs()));
+        let key = &self.0[0];
+        let expires = jsonwebtoken::get_current_timestamp().saturating_add(lifetime.as_secs());
         let header = Header { kid: Some(key.id.clone()), ..Header::new(Algorithm::HS256) };
         let claims = Claims { scope, exp: expires.into() };
         let jwt = jsonwebtoken::encode(&header, &claims, &key.signing);
@@ -98,7 +99,9 @@ impl Keys {
         let key = self.0.iter().find(|key| header.kid.as_ref().is_none_or(|id| *id == key.id));
         let key = key.ok_or_else(|| refuse("names a key that this server does not have"))?;
         let mut rules = Validation::new(Algorithm::HS256);
-        (rules.leeway, rules.validate_nbf, rules.validate_aud) = (0, true, false);
+        rules.leeway = 0;
+        rules.validate_nbf = true;
+        rules.validate_aud = false;
         let token = jsonwebtoken::decode::<Claims>(jwt, &key.checking, &rules);
         let token = token.map_err(|error| match error.kind() {
             ErrorKind::ExpiredSignature => refuse("has expired"),

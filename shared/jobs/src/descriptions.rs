@@ -7,7 +7,7 @@ use quick_cache::sync::Cache;
 use tokio::time::Instant;
 
 use crate::limits::PLAYBACK_DEADLINE;
-use crate::{Data, Dispatcher, Failure, MergeAll, Part, Signature, Source, WaitError};
+use crate::{Dispatcher, Failure, JobInput, MergeAll, Part, Signature, Source, WaitError};
 
 /// A film's description is some 40 kB.
 const REMEMBERED: usize = 512;
@@ -24,13 +24,13 @@ impl Descriptions {
 
     /// Has the source probed if it has not been yet.
     pub async fn get(&self, source: &Source, deadline: Instant) -> Result<Arc<Description>, WaitError> {
-        let edition = source.edition();
-        if let Some(description) = self.remembered.get(&edition) {
+        let signature = source.signature();
+        if let Some(description) = self.remembered.get(&signature) {
             return Ok(description);
         }
         match self.probe(source, deadline).await? {
             Probed::Playable(description) => {
-                self.remembered.insert(edition, description.clone());
+                self.remembered.insert(signature, description.clone());
                 Ok(description)
             }
             // A verdict is kept only in the cache, so that a purge clears it for every front.
@@ -39,9 +39,9 @@ impl Descriptions {
     }
 
     async fn probe(&self, source: &Source, deadline: Instant) -> Result<Probed, WaitError> {
-        let data = Data { source: source.clone(), part: Part::Index };
-        let want = self.jobs.awaited(Output::Description, PLAYBACK_DEADLINE, 0);
-        let key = data.blob_key(&want.output);
+        let input = JobInput { source: source.clone(), part: Part::Index };
+        let task = self.jobs.awaited(Output::Description, PLAYBACK_DEADLINE, 0);
+        let key = input.blob_key(&task.output);
         let mut stored = self.jobs.blobs.get(&key).await?;
         loop {
             if let Some(bytes) = stored {
@@ -50,7 +50,7 @@ impl Descriptions {
                     None => self.jobs.blobs.delete(&key).await?,
                 }
             }
-            stored = Some(self.jobs.fetch(&data, &[want], &MergeAll, deadline).await?.0);
+            stored = Some(self.jobs.fetch(&input, &[task], &MergeAll, deadline).await?.0);
         }
     }
 }

@@ -10,7 +10,7 @@ use futures::future::try_join_all;
 use tokio::sync::broadcast;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::{Board, Data, Failure, Launcher, NotLaunched, Planner, Signature, Standing, Ticket, Want};
+use crate::{BatchStore, Failure, JobInput, Launcher, NotLaunched, Planner, Signature, Task, TaskStatus, Ticket};
 
 const FIRST_POLL: Duration = Duration::from_millis(60);
 const SLOWEST_POLL: Duration = Duration::from_millis(250);
@@ -29,38 +29,49 @@ pub enum WaitError {
 
 /// How a viewer came by a segment.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum How {
+pub enum CacheStatus {
     Started,
     Joined,
     Cached,
 }
 
+impl CacheStatus {
+    /// Its label in the metrics.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Started => "started",
+            Self::Joined => "joined",
+            Self::Cached => "cached",
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Dispatcher {
-    pub board: Board,
+    pub batches: BatchStore,
     pub blobs: Arc<dyn Blobs>,
     pub launcher: Arc<dyn Launcher>,
 }
 
 impl Dispatcher {
     /// A task that someone needs within `time`.
-    pub fn awaited(&self, output: Output, time: Duration, read_ahead: u32) -> Want {
-        Want { output, due: Some(self.board.now() + time), read_ahead }
+    pub fn awaited(&self, output: Output, time: Duration, read_ahead: u32) -> Task {
+        Task { output, due: Some(self.batches.now() + time), read_ahead }
     }
 
     /// Obtains the wants, and returns the bytes of the first.
     pub async fn fetch(
         &self,
-        data: &Data,
-        wants: &[Want],
+        input: &JobInput,
+        tasks: &[Task],
         planner: &dyn Planner,
         deadline: Instant,
-    ) -> Result<(Bytes, How), WaitError> {
+    ) -> Result<(Bytes, CacheStatus), WaitError> {
         // It may be evicted between being stored and being read.
         while Instant::now() < deadline {
-            let added = self.obtain(data, wants, planner, deadline).await?;
-            if let Some(bytes) = self.blobs.get(&data.blob_key(&wants[0].output)).await? {
-                return Ok((bytes, if added { How::Started } else { How::Joined }));
+            let added = self.obtain(input, tasks, planner, deadline).await?;
+            if let Some(bytes) = self.blobs.get(&input.blob_key(&tasks[0].output)).await? {
+                return Ok((bytes, if added { CacheStatus::Started } else { CacheStatus::Joined }));
             }
         }
         Err(WaitError::NotYet)
@@ -71,17 +82,20 @@ impl Dispatcher {
     /// Giving up, or being dropped, cancels nothing: the job goes on, and the next caller joins it.
     pub async fn obtain(
         &self,
-        data: &Data,
-        wants: &[Want],
+        input: &JobInput,
+        tasks: &[Task],
         planner: &dyn Planner,
         deadline: Instant,
     ) -> Result<bool, WaitError> {
-        let (mut news, signature) = (self.launcher.news(), data.signature());
-        let (mut missing, mut added, mut pause) = (wants.to_vec(), false, FIRST_POLL);
+        let mut news = self.launcher.news();
+        let signature = input.signature();
+        let mut missing = tasks.to_vec();
+        let mut added = false;
+        let mut pause = FIRST_POLL;
         let mut setback = WaitError::NotYet;
         let wait = async {
             loop {
-                match self.poll(data, &mut missing, planner, &mut added).await {
+                match self.poll(input, &mut missing, planner, &mut added).await {
                     Ok(()) if missing.is_empty() => return Ok(()),
                     Ok(()) => setback = WaitError::NotYet,
                     Err(WaitError::Store(passing @ (StoreError::Unavailable(_) | StoreError::Full))) => {
@@ -98,47 +112,53 @@ impl Dispatcher {
     }
 
     /// Lists tasks that nobody waits for yet, if there is a worker to spare.
-    pub async fn speculate(&self, data: &Data, wants: &[Want], planner: &dyn Planner) -> Result<(), WaitError> {
-        if self.launcher.has_room() { self.ask(data, wants, planner).await.map(drop) } else { Ok(()) }
+    pub async fn speculate(&self, input: &JobInput, tasks: &[Task], planner: &dyn Planner) -> Result<(), WaitError> {
+        if self.launcher.has_room() { self.ask(input, tasks, planner).await.map(drop) } else { Ok(()) }
     }
 
     /// Lists the tasks and launches the jobs that they need, without waiting for them.
-    pub async fn ask(&self, data: &Data, wants: &[Want], planner: &dyn Planner) -> Result<Vec<Standing>, WaitError> {
-        let (asked, ticket) = (self.board.ask(data, wants, planner).await?, |job| Ticket { data: data.clone(), job });
-        asked.to_hurry.into_iter().for_each(|job| self.launcher.hurry(&ticket(job)));
-        for ticket in asked.to_launch.into_iter().map(ticket) {
+    pub async fn ask(
+        &self,
+        input: &JobInput,
+        tasks: &[Task],
+        planner: &dyn Planner,
+    ) -> Result<Vec<TaskStatus>, WaitError> {
+        let listed = self.batches.ask(input, tasks, planner).await?;
+        let ticket = |job| Ticket { input: input.clone(), job };
+        listed.to_hurry.into_iter().for_each(|job| self.launcher.hurry(&ticket(job)));
+        for ticket in listed.to_launch.into_iter().map(ticket) {
             if let Err(refusal) = self.launcher.launch(&ticket).await {
-                self.board.update(data, |batch, now| batch.expire_start(ticket.job, now)).await?;
+                self.batches.update(input, |batch, now| batch.expire_start(ticket.job, now)).await?;
                 return Err(refusal.into());
             }
         }
-        Ok(asked.standings)
+        Ok(listed.statuses)
     }
 
     /// Only the blob proves that a task is done, so it is looked for first, every time.
     async fn poll(
         &self,
-        data: &Data,
-        missing: &mut Vec<Want>,
+        input: &JobInput,
+        missing: &mut Vec<Task>,
         planner: &dyn Planner,
         added: &mut bool,
     ) -> Result<(), WaitError> {
-        let heads = missing.iter().map(|want| async { self.blobs.head(&data.blob_key(&want.output)).await });
+        let heads = missing.iter().map(|task| async { self.blobs.head(&input.blob_key(&task.output)).await });
         let mut found = try_join_all(heads).await?.into_iter();
         missing.retain(|_| found.next().flatten().is_none());
-        if missing.iter().all(|want| want.due.is_none()) {
+        if missing.iter().all(|task| task.due.is_none()) {
             missing.clear();
             return Ok(());
         }
-        let standings = self.ask(data, missing, planner).await?;
-        let asked = std::mem::take(missing).into_iter().zip(standings);
+        let statuses = self.ask(input, missing, planner).await?;
+        let listed = std::mem::take(missing).into_iter().zip(statuses);
         // Speculation is listed once, and then left to itself.
-        for (want, standing) in asked.filter(|(want, _)| want.due.is_some()) {
-            missing.push(want);
-            match standing {
-                Standing::Added => *added = true,
-                Standing::Joined => {}
-                Standing::Failed(failure) => return Err(WaitError::Failed(failure)),
+        for (task, status) in listed.filter(|(task, _)| task.due.is_some()) {
+            missing.push(task);
+            match status {
+                TaskStatus::Added => *added = true,
+                TaskStatus::Joined => {}
+                TaskStatus::Failed(failure) => return Err(WaitError::Failed(failure)),
             }
         }
         Ok(())

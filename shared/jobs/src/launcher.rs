@@ -2,12 +2,12 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tokio::sync::broadcast;
 
-use crate::{Data, JobId, Signature};
+use crate::{JobId, JobInput, Signature};
 
 /// All that a worker is told. What to make is in the batch, where it can still grow.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ticket {
-    pub data: Data,
+    pub input: JobInput,
     pub job: JobId,
 }
 

@@ -1,14 +1,14 @@
-//! How fronts and workers that share nothing but the stores agree on who makes what.
+//! How fronts and workers agree on who makes what, although they share nothing but the stores.
 //!
-//! A [`Batch`] holds the rules and does no I/O. The [`Board`] keeps batches in the record store. A [`Dispatcher`] is
-//! the front's side, a [`Worker`] the other. `docs/merging.md` describes the protocol.
+//! A [`Batch`] holds the rules, and does no I/O. The [`BatchStore`] keeps batches in the record store. A [`Dispatcher`]
+//! is the front's side of the protocol, and a [`Worker`] is the other. `docs/merging.md` describes it.
 
 mod batch;
-mod board;
+mod batch_store;
 mod descriptions;
 mod dispatcher;
 mod failure;
-mod feed;
+mod input;
 mod launcher;
 pub mod limits;
 mod planner;
@@ -16,21 +16,23 @@ mod pool;
 mod report;
 mod setback;
 mod signature;
+mod source;
 mod task;
 mod timing;
 mod worker;
 
-pub use batch::{Batch, JobId, Standing, Want, WorkerId};
-pub use board::{Board, Clock};
+pub use batch::{Batch, TaskStatus, WorkerId};
+pub use batch_store::{BatchStore, Clock};
 pub use descriptions::Descriptions;
-pub use dispatcher::{Dispatcher, How, WaitError};
+pub use dispatcher::{CacheStatus, Dispatcher, WaitError};
 pub use failure::{Failure, FailureKind};
-pub use feed::{Feed, RECORDINGS_PREFIX, Role, Upload};
+pub use input::{JobInput, Part};
 pub use launcher::{Launcher, NotLaunched, Ticket};
 pub use planner::{Forecast, MergeAll, Planner};
-pub use pool::{Pool, WorkerMessage};
-pub use report::{Effort, JobEvent, Round};
+pub use pool::Pool;
+pub use report::{Cost, JobEvent, Round, WorkerMessage};
 pub use signature::Signature;
-pub use task::{Data, Part, Source};
+pub use source::{FileSource, LiveSource, Role, Source, Upload, recording_cache_folder, video_cache_folder};
+pub use task::{JobId, Task};
 pub use timing::Timing;
-pub use worker::{Made, Maker, Progress, Stalled, Worker};
+pub use worker::{MadeOutput, OutputMaker, Progress, Stalled, Worker};

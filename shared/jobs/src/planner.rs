@@ -2,7 +2,7 @@ use braidcast_media::Output;
 use braidcast_storage::WallTime;
 use serde::{Deserialize, Serialize};
 
-use crate::Want;
+use crate::Task;
 
 /// What a model expects of a job.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -20,7 +20,7 @@ pub struct Forecast {
 /// Decides what shares a job, for one segment.
 pub trait Planner: Send + Sync {
     /// Whether `new` may join a job that has room for it.
-    fn merges(&self, job: &[Want], new: &Want, now: WallTime) -> bool;
+    fn merges(&self, job: &[Task], new: &Task, now: WallTime) -> bool;
 
     /// It is kept with the job, and logged beside what the job then costs.
     fn forecast(&self, _outputs: &[Output]) -> Option<Forecast> {
@@ -32,7 +32,7 @@ pub trait Planner: Send + Sync {
 pub struct MergeAll;
 
 impl Planner for MergeAll {
-    fn merges(&self, _: &[Want], _: &Want, _: WallTime) -> bool {
+    fn merges(&self, _: &[Task], _: &Task, _: WallTime) -> bool {
         true
     }
 }
@@ -42,8 +42,8 @@ impl Planner for MergeAll {
 pub(crate) struct HandOn(pub Option<Forecast>);
 
 impl Planner for HandOn {
-    fn merges(&self, job: &[Want], _: &Want, _: WallTime) -> bool {
-        !job.iter().any(|want| matches!(want.output, Output::Clip(_)))
+    fn merges(&self, job: &[Task], _: &Task, _: WallTime) -> bool {
+        !job.iter().any(|task| matches!(task.output, Output::Clip(_)))
     }
 
     fn forecast(&self, outputs: &[Output]) -> Option<Forecast> {

@@ -11,13 +11,13 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
+use braidcast_telemetry::metrics::Metric;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::broadcast;
 
 use crate::limits::{MAX_QUEUE_WAIT, MAX_QUEUED_PER_WORKER};
-use crate::{Board, Data, Failure, Launcher, NotLaunched, Round, Signature, Ticket};
+use crate::{BatchStore, Failure, JobInput, Launcher, NotLaunched, Round, Signature, Ticket, WorkerMessage};
 
 /// Enough for a first viewer's picture and sound. The rest start when they are needed.
 const STARTED_AT_ONCE: usize = 2;
@@ -26,22 +26,13 @@ const KEPT_FOR_VIEWERS: usize = 1;
 /// In a cluster, a hurried ticket may belong to another server and never come.
 const REMEMBERED_HURRIES: usize = 256;
 
-#[derive(Debug, Serialize, Deserialize)]
-pub enum WorkerMessage {
-    /// An output of this data was stored, or failed.
-    News(Signature),
-    Round(Round),
-    /// The job is over; these are its successors.
-    Finished(Vec<Ticket>),
-}
-
 #[derive(Clone)]
 pub struct Pool(Arc<Shared>);
 
 struct Shared {
     command: Box<dyn Fn() -> Command + Send + Sync>,
     on_round: Box<dyn Fn(Round) + Send + Sync>,
-    board: Board,
+    batches: BatchStore,
     size: usize,
     news: broadcast::Sender<Signature>,
     state: Mutex<State>,
@@ -92,7 +83,7 @@ struct Process {
     child: Child,
     input: ChildStdin,
     output: Lines<BufReader<ChildStdout>>,
-    last: Option<Data>,
+    last: Option<JobInput>,
 }
 
 impl Process {
@@ -103,12 +94,12 @@ impl Process {
     }
 
     /// Lower is better. A worker keeps its last source open, with the decoder where it stopped.
-    fn distance_to(&self, data: &Data) -> (u8, u32) {
+    fn distance_to(&self, input: &JobInput) -> (u8, u32) {
         match &self.last {
             None => (2, 0),
-            Some(last) if last.source != data.source => (3, 0),
-            Some(last) => match last.part.segment().zip(data.part.segment()) {
-                Some((from, to)) if discriminant(&last.part) == discriminant(&data.part) => {
+            Some(last) if last.source != input.source => (3, 0),
+            Some(last) => match last.part.segment().zip(input.part.segment()) {
+                Some((from, to)) if discriminant(&last.part) == discriminant(&input.part) => {
                     (0, to.0.wrapping_sub(from.0))
                 }
                 Some(_) => (2, 1),
@@ -121,14 +112,16 @@ impl Process {
 impl Pool {
     pub fn start(
         size: usize,
-        board: Board,
+        batches: BatchStore,
         command: impl Fn() -> Command + Send + Sync + 'static,
         on_round: impl Fn(Round) + Send + Sync + 'static,
     ) -> io::Result<Self> {
         let idle = (0..size.min(STARTED_AT_ONCE)).map(|_| Process::start(command())).collect::<io::Result<_>>()?;
-        let (command, on_round, news) = (Box::new(command), Box::new(on_round), broadcast::Sender::new(256));
+        let command = Box::new(command);
+        let on_round = Box::new(on_round);
+        let news = broadcast::Sender::new(256);
         let state = Mutex::new(State { idle, ..State::default() });
-        Ok(Self(Arc::new(Shared { command, on_round, board, size, news, state })))
+        Ok(Self(Arc::new(Shared { command, on_round, batches, size, news, state })))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -149,10 +142,12 @@ impl Pool {
                 .pop_front()
                 .or_else(|| state.speculation.pop_front_if(|_| state.busy < self.speculation_may_fill()))
         {
-            let nearest = (0..state.idle.len()).min_by_key(|&at| state.idle[at].distance_to(&ticket.data));
+            let nearest = (0..state.idle.len()).min_by_key(|&at| state.idle[at].distance_to(&ticket.input));
             state.busy += 1;
             tokio::spawn(self.clone().drive(nearest.map(|at| state.idle.remove(at)), ticket));
         }
+        Metric::Jobs.record("running", state.busy as f64);
+        Metric::Jobs.record("waiting", (state.queue.len() + state.speculation.len()) as f64);
     }
 
     async fn drive(self, process: Option<Process>, ticket: Ticket) {
@@ -162,14 +157,14 @@ impl Pool {
             Err(cause) => Err(Failure::internal(NotLaunched(cause.to_string()))),
         };
         if let Err(failure) = &finished {
-            tracing::warn!(video = ticket.data.source.key, part = ?ticket.data.part, %failure, "lost a worker");
+            tracing::warn!(video = ticket.input.source.video(), part = ?ticket.input.part, %failure, "lost a worker");
             // The lease would say so too, but seconds later.
             self.0
-                .board
-                .update(&ticket.data, |batch, now| batch.abandon(ticket.job, None, &[], failure, now))
+                .batches
+                .update(&ticket.input, |batch, now| batch.abandon(ticket.job, None, &[], failure, now))
                 .await
                 .ok();
-            self.0.news.send(ticket.data.signature()).ok();
+            self.0.news.send(ticket.input.signature()).ok();
         }
         let mut state = self.state();
         state.busy -= 1;
@@ -185,7 +180,7 @@ impl Pool {
     async fn converse(&self, mut process: Process, ticket: &Ticket) -> Option<(Process, Vec<Ticket>)> {
         let line = serde_json::to_string(ticket).expect("plain data serializes") + "\n";
         process.input.write_all(line.as_bytes()).await.ok()?;
-        process.last = Some(ticket.data.clone());
+        process.last = Some(ticket.input.clone());
         loop {
             match serde_json::from_str(&process.output.next_line().await.ok()??).ok()? {
                 WorkerMessage::News(signature) => _ = self.0.news.send(signature),
@@ -230,11 +225,11 @@ impl Launcher for Pool {
 mod tests {
     use super::*;
     use crate::JobId;
-    use crate::task::tests::data;
+    use crate::input::tests::input;
 
     #[test]
     fn a_viewer_who_joins_read_ahead_is_served_first_whether_or_not_the_pool_has_its_ticket() {
-        let [early, late, unwatched] = [1, 2, 3].map(|id| Ticket { data: data(), job: JobId(id) });
+        let [early, late, unwatched] = [1, 2, 3].map(|id| Ticket { input: input(), job: JobId(id) });
         let mut state = State::default();
         state.hurry(&early);
         [&early, &late, &unwatched].into_iter().for_each(|ticket| state.take_successor(ticket.clone()));

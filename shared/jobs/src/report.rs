@@ -1,12 +1,22 @@
-use braidcast_media::{Bits, Footage, Output};
+use braidcast_media::{Footage, Output};
 use braidcast_storage::Event;
 use braidcast_telemetry::metrics::Metric;
 use serde::{Deserialize, Serialize};
 
-use crate::{Data, Forecast};
+use crate::{Forecast, JobInput, Signature, Ticket};
+
+/// What a worker tells the server that started it.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum WorkerMessage {
+    /// An output of the input with this signature was stored, or has failed.
+    News(Signature),
+    Round(Round),
+    /// The job is over. These are the jobs that its read-ahead has listed.
+    Finished(Vec<Ticket>),
+}
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Effort {
+pub struct Cost {
     pub cpu_seconds: f64,
     pub decoded_frames: u64,
     pub source_bytes: u64,
@@ -35,22 +45,22 @@ impl Event for JobEvent {
 /// Outputs that a worker made together, and what that took.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Round {
-    pub data: Data,
+    pub input: JobInput,
     pub outputs: Vec<Output>,
     /// Whether they share the decode with each other or with an earlier round.
     pub merged: bool,
     pub stored_bytes: u64,
-    pub effort: Effort,
+    pub cost: Cost,
 }
 
 impl Round {
     pub fn how(&self, output: &Output) -> &'static str {
         match output {
-            Output::Description | Output::Contents => "probe",
+            Output::Description | Output::Examination => "probe",
+            Output::AudioInit(_) | Output::QualityInit(_) => "init",
             Output::Poster => "poster",
             Output::Audio(_) => "audio",
             Output::Text(_) => "text",
-            Output::Quality(encoding) if encoding.bits == Bits::Copied => "copied",
             _ if self.merged => "merged",
             _ => "alone",
         }
@@ -58,8 +68,10 @@ impl Round {
 
     /// Adds the round to the logs and metrics.
     pub fn record(&self) {
-        let (Effort { cpu_seconds, decoded_frames, source_bytes, .. }, part) = (self.effort, self.data.part);
-        let (video, outputs) = (&self.data.source.key, self.outputs.len());
+        let Cost { cpu_seconds, decoded_frames, source_bytes, .. } = self.cost;
+        let part = self.input.part;
+        let video = self.input.source.video();
+        let outputs = self.outputs.len();
         tracing::debug!(video, ?part, outputs, cpu_seconds, decoded_frames, source_bytes, "made");
         self.outputs.iter().for_each(|output| Metric::Outputs.record(self.how(output), 1.0));
         Metric::CpuSeconds.record(part.name(), cpu_seconds);

@@ -1,4 +1,4 @@
-//! The worker's side of the protocol. The media work itself is a [`Maker`]'s.
+//! The worker's side of the protocol. The media work itself is a [`OutputMaker`]'s.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -14,7 +14,8 @@ use tokio::time::{Instant, sleep};
 
 use crate::planner::HandOn;
 use crate::{
-    Batch, Board, Data, Effort, Failure, Forecast, JobEvent, Round, Signature, Ticket, Want, WorkerId, WorkerMessage,
+    Batch, BatchStore, Cost, Failure, Forecast, JobEvent, JobInput, Round, Signature, Task, Ticket, WorkerId,
+    WorkerMessage,
 };
 
 /// A count that rises while work advances. The lease is renewed only so long as it does.
@@ -31,23 +32,28 @@ impl Progress {
     }
 }
 
-pub type Made = (Output, Result<Bytes, Failure>);
+pub type MadeOutput = (Output, Result<Bytes, Failure>);
 
 #[async_trait]
-pub trait Maker: Send + Sync {
+pub trait OutputMaker: Send + Sync {
     /// Does what can be done before it is known which outputs are wanted.
-    async fn fetch(&self, data: &Data) -> Result<(), Failure>;
+    async fn fetch(&self, input: &JobInput) -> Result<(), Failure>;
 
     /// Sends each output as soon as it is ready. A later call for the same data should not decode it again.
-    async fn make(&self, data: &Data, wants: &[Want], made: mpsc::UnboundedSender<Made>) -> Result<Effort, Failure>;
+    async fn make(
+        &self,
+        input: &JobInput,
+        tasks: &[Task],
+        made: mpsc::UnboundedSender<MadeOutput>,
+    ) -> Result<Cost, Failure>;
 
     fn progress(&self) -> &Progress;
 }
 
 pub struct Worker {
-    pub board: Board,
+    pub batches: BatchStore,
     pub blobs: Arc<dyn Blobs>,
-    pub maker: Arc<dyn Maker>,
+    pub maker: Arc<dyn OutputMaker>,
     pub tell: Box<dyn Fn(WorkerMessage) + Send + Sync>,
 }
 
@@ -96,13 +102,13 @@ impl Worker {
             () = self.renew_while_advancing(ticket, id) => (Some(Failure::worker_died()), true),
         };
         if let Some(failure) = failure {
-            tracing::warn!(video = ticket.data.source.key, part = ?ticket.data.part, %failure, "a job failed");
+            tracing::warn!(video = ticket.input.source.video(), part = ?ticket.input.part, %failure, "a job failed");
             // If this write fails too, the lease says the same a moment later.
             let abandon = self
-                .board
-                .update(&ticket.data, |batch, now| batch.abandon(ticket.job, Some(id), &run.done, &failure, now));
+                .batches
+                .update(&ticket.input, |batch, now| batch.abandon(ticket.job, Some(id), &run.done, &failure, now));
             abandon.await.ok();
-            (self.tell)(WorkerMessage::News(ticket.data.signature()));
+            (self.tell)(WorkerMessage::News(ticket.input.signature()));
         }
         if stalled { Err(Stalled) } else { Ok(run.successors) }
     }
@@ -117,16 +123,21 @@ impl Worker {
     }
 
     async fn claim(&self, ticket: &Ticket, id: WorkerId) -> Result<bool, StoreError> {
-        self.board.update(&ticket.data, |batch, now| batch.claim(ticket.job, id, now + self.board.timing.lease)).await
+        self.batches
+            .update(&ticket.input, |batch, now| batch.claim(ticket.job, id, now + self.batches.timing.lease))
+            .await
     }
 
     async fn renew_while_advancing(&self, ticket: &Ticket, id: WorkerId) {
-        let (timing, progress) = (self.board.timing, self.maker.progress());
-        let (mut count, mut advanced) = (progress.count(), Instant::now());
+        let timing = self.batches.timing;
+        let progress = self.maker.progress();
+        let mut count = progress.count();
+        let mut advanced = Instant::now();
         loop {
             sleep(timing.lease / 4).await;
             if progress.count() != count {
-                (count, advanced) = (progress.count(), Instant::now());
+                count = progress.count();
+                advanced = Instant::now();
             } else if advanced.elapsed() >= timing.stall {
                 return;
             }
@@ -138,17 +149,18 @@ impl Worker {
 
 impl Run<'_> {
     async fn rounds(&mut self) -> Result<(), Failure> {
-        let (Worker { board, maker, .. }, Ticket { data, job }) = (self.worker, self.ticket);
-        maker.fetch(data).await?;
+        let Worker { batches, maker, .. } = self.worker;
+        let Ticket { input, job } = self.ticket;
+        maker.fetch(input).await?;
         loop {
             let next_round = |batch: &mut Batch, _| (batch.next_round(*job, self.id, &self.done), batch.forecast(*job));
-            let wants;
-            (wants, self.forecast) = board.update(data, next_round).await?;
+            let tasks;
+            (tasks, self.forecast) = batches.update(input, next_round).await?;
             self.done.clear();
-            if wants.is_empty() {
+            if tasks.is_empty() {
                 return Ok(());
             }
-            let missing = self.skip_stored(wants).await?;
+            let missing = self.skip_stored(tasks).await?;
             if missing.is_empty() {
                 self.hand_on().await;
             } else {
@@ -158,21 +170,25 @@ impl Run<'_> {
         }
     }
 
-    async fn skip_stored(&mut self, wants: Vec<Want>) -> Result<Vec<Want>, Failure> {
-        let (blobs, data) = (&self.worker.blobs, &self.ticket.data);
+    async fn skip_stored(&mut self, tasks: Vec<Task>) -> Result<Vec<Task>, Failure> {
+        let blobs = &self.worker.blobs;
+        let input = &self.ticket.input;
         let found =
-            try_join_all(wants.iter().map(|want| async { blobs.head(&data.blob_key(&want.output)).await })).await?;
-        let (stored, missing): (Vec<_>, Vec<_>) = wants.into_iter().zip(found).partition(|(_, found)| found.is_some());
-        self.done.extend(stored.iter().map(|(want, _)| want.output));
-        Ok(missing.into_iter().map(|(want, _)| want).collect())
+            try_join_all(tasks.iter().map(|task| async { blobs.head(&input.blob_key(&task.output)).await })).await?;
+        let (stored, missing): (Vec<_>, Vec<_>) = tasks.into_iter().zip(found).partition(|(_, found)| found.is_some());
+        self.done.extend(stored.iter().map(|(task, _)| task.output));
+        Ok(missing.into_iter().map(|(task, _)| task).collect())
     }
 
-    async fn round(&mut self, wants: &[Want]) -> Result<(), Failure> {
-        let (Worker { blobs, maker, tell, .. }, data) = (self.worker, &self.ticket.data);
+    async fn round(&mut self, tasks: &[Task]) -> Result<(), Failure> {
+        let Worker { blobs, maker, tell, .. } = self.worker;
+        let input = &self.ticket.input;
         let began = Instant::now();
-        let (sender, mut made) = mpsc::unbounded_channel::<Made>();
-        let (mut outputs, mut stored_bytes, mut first_failure) = (Vec::new(), 0, None);
-        let merged = wants.len() > 1 || self.made_before;
+        let (sender, mut made) = mpsc::unbounded_channel::<MadeOutput>();
+        let mut outputs = Vec::new();
+        let mut stored_bytes = 0;
+        let mut first_failure = None;
+        let merged = tasks.len() > 1 || self.made_before;
         self.made_before = true;
         let store = async {
             let mut handed_on = false;
@@ -184,7 +200,7 @@ impl Run<'_> {
                         self.hand_on().await;
                     }
                     let size = bytes.len() as u64;
-                    blobs.create(&data.blob_key(&output), bytes).await?;
+                    blobs.create(&input.blob_key(&output), bytes).await?;
                     Ok(size)
                 };
                 match store.await {
@@ -192,45 +208,47 @@ impl Run<'_> {
                         stored_bytes += size;
                         outputs.push(output);
                         self.done.push(output);
-                        tell(WorkerMessage::News(data.signature()));
+                        tell(WorkerMessage::News(input.signature()));
                     }
                     Err(failure) => _ = first_failure.get_or_insert(failure),
                 }
             }
         };
-        let (effort, ()) = tokio::join!(maker.make(data, wants, sender), store);
-        let complete = outputs.len() == wants.len();
-        let spent = effort.as_ref().copied().unwrap_or_default();
-        let round = Round { data: data.clone(), outputs, merged, stored_bytes, effort: spent };
+        let (cost, ()) = tokio::join!(maker.make(input, tasks, sender), store);
+        let complete = outputs.len() == tasks.len();
+        let spent = cost.as_ref().copied().unwrap_or_default();
+        let round = Round { input: input.clone(), outputs, merged, stored_bytes, cost: spent };
         self.log(&round, began.elapsed().as_secs_f64()).await;
         tell(WorkerMessage::Round(round));
-        effort?;
+        cost?;
         if complete { Ok(()) } else { Err(first_failure.unwrap_or_else(Failure::worker_died)) }
     }
 
     async fn log(&self, round: &Round, seconds: f64) {
-        let (board, Effort { cpu_seconds, decoded_frames, footage: Some(footage), .. }) =
-            (&self.worker.board, round.effort)
+        let (batches, Cost { cpu_seconds, decoded_frames, footage: Some(footage), .. }) =
+            (&self.worker.batches, round.cost)
         else {
             return;
         };
-        let (video, outputs, forecast) =
-            (Signature::of(&round.data.source.key).short(), round.outputs.clone(), self.forecast.clone());
+        let video = Signature::of(&round.input.source.video()).short();
+        let outputs = round.outputs.clone();
+        let forecast = self.forecast.clone();
         let event = JobEvent { video, footage, outputs, forecast, cpu_seconds, seconds, decoded_frames };
-        if let Err(error) = EventLog(board.records.clone()).append(board.now(), event).await {
+        if let Err(error) = EventLog(batches.records.clone()).append(batches.now(), event).await {
             tracing::warn!(%error, "could not log a job");
         }
     }
 
     /// Lists the read-ahead in the next segment's batch. It is only speculation, so a failure here fails nothing.
     async fn hand_on(&mut self) {
-        let (board, Ticket { data, job }) = (&self.worker.board, self.ticket);
-        let Some(next) = data.next() else { return };
-        let wants = board.update(data, |batch, _| batch.read_ahead(*job)).await.unwrap_or_default();
-        if !wants.is_empty()
-            && let Ok(asked) = board.ask(&next, &wants, &HandOn(self.forecast.clone())).await
+        let batches = &self.worker.batches;
+        let Ticket { input, job } = self.ticket;
+        let Some(next) = input.next() else { return };
+        let tasks = batches.update(input, |batch, _| batch.read_ahead(*job)).await.unwrap_or_default();
+        if !tasks.is_empty()
+            && let Ok(listed) = batches.ask(&next, &tasks, &HandOn(self.forecast.clone())).await
         {
-            self.successors.extend(asked.to_launch.into_iter().map(|job| Ticket { data: next.clone(), job }));
+            self.successors.extend(listed.to_launch.into_iter().map(|job| Ticket { input: next.clone(), job }));
         }
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use axum::http::StatusCode;
 use braidcast_http::Problem;
 use braidcast_http::play_path::cdn_prefix;
-use braidcast_jobs::Source;
+use braidcast_jobs::{recording_cache_folder, video_cache_folder};
 use braidcast_storage::WallTime;
 
 use crate::ingest::INIT_PREFIX;
@@ -122,7 +122,7 @@ impl Sweeper<'_> {
                 records.remove(&store::recording_key(name, id)).await?;
             }
             // The uploads go first, so that no new job can put anything back.
-            streams.jobs.blobs.delete_under(&Source::recording_cache_prefix(&name.key(), Some(id))).await?;
+            streams.jobs.blobs.delete_under(&recording_cache_folder(&name.video_key(), Some(id))).await?;
         }
         Ok(())
     }
@@ -132,7 +132,7 @@ impl Sweeper<'_> {
         if self.stream.is_deleted {
             return Ok(());
         }
-        let keys: Vec<String> = pieces.iter().map(|piece| piece.upload.key.clone()).collect();
+        let keys: Vec<String> = pieces.iter().map(|piece| piece.upload.blob.clone()).collect();
         Ok(self.streams.jobs.blobs.delete_all(&keys).await?)
     }
 
@@ -140,16 +140,16 @@ impl Sweeper<'_> {
     async fn remove_traces(&self) -> Result<(), Problem> {
         let Self { streams, name, stream } = self;
         if stream.is_deleted {
-            streams.jobs.blobs.delete_under(&Source::cache_prefix(&name.key())).await?;
+            streams.jobs.blobs.delete_under(&video_cache_folder(&name.video_key())).await?;
             streams.announce(name, false).await?;
             streams.refusals.forget(name).await?;
             streams.audience.forget(name).await?;
         } else {
             self.remove_left_out().await?;
             self.remove_unused_inits().await?;
-            streams.jobs.blobs.delete_under(&Source::recording_cache_prefix(&name.key(), None)).await?;
+            streams.jobs.blobs.delete_under(&recording_cache_folder(&name.video_key(), None)).await?;
         }
-        Ok(streams.cdn.invalidate(&cdn_prefix(&name.key())).await?)
+        Ok(streams.cdn.invalidate(&cdn_prefix(&name.video_key())).await?)
     }
 
     async fn remove_left_out(&self) -> Result<(), Problem> {
@@ -167,7 +167,7 @@ impl Sweeper<'_> {
         if deleted.is_empty() {
             return Ok(());
         }
-        let blobs: Vec<String> = deleted.iter().map(|left_out| left_out.upload.key.clone()).collect();
+        let blobs: Vec<String> = deleted.iter().map(|left_out| left_out.upload.blob.clone()).collect();
         let keys: Vec<_> = deleted.iter().map(|left_out| store::left_out_key(&stream.folder(name), left_out)).collect();
         streams.jobs.blobs.delete_all(&blobs).await?;
         streams.store.update(name, |stream| stream.left_out.retain(|own| !deleted.contains(own))).await?;
@@ -188,7 +188,7 @@ impl Sweeper<'_> {
         let waiting = stream.inbox.arrivals().iter().filter_map(|arrival| arrival.init.as_ref());
         let kept = left_out.iter().filter_map(|left_out| left_out.init.as_ref());
         for init in waiting.chain(kept).chain(stream.inbox.init()) {
-            unused.remove(&init.key);
+            unused.remove(&init.blob);
         }
         unused.retain(|key| stream.reservations.iter().all(|reservation| reservation.blob != *key));
         for recording in streams.store.recordings(name, &stream).await? {
@@ -198,7 +198,7 @@ impl Sweeper<'_> {
                 None => {
                     let pieces = streams.store.pieces(name, &recording, 0..recording.piece_count()).await?;
                     for init in pieces.iter().filter_map(|piece| piece.init.as_ref()) {
-                        unused.remove(&init.key);
+                        unused.remove(&init.blob);
                     }
                 }
             }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use braidcast_http::Problem;
 use braidcast_jobs::limits::PLAYBACK_DEADLINE;
-use braidcast_jobs::{Data, MergeAll, Part, Role, Source, Standing, WaitError};
+use braidcast_jobs::{JobInput, MergeAll, Part, Role, Source, TaskStatus, WaitError};
 use braidcast_media::Output;
-use braidcast_media::live::Examined;
+use braidcast_media::live::Examination;
 use futures::future::join_all;
 use tokio::time::Instant;
 
@@ -57,8 +57,8 @@ async fn note(streams: &Streams, name: &StreamName, found: &[(&Arrival, Finding)
 
 async fn find(streams: &Streams, name: &StreamName, arrival: &Arrival, patience: Duration) -> Option<Finding> {
     match ask_a_worker(streams, name, arrival, patience).await {
-        Ok(Examined(Ok(contents))) => Some(Finding::Playable(contents)),
-        Ok(Examined(Err(reason))) => Some(Finding::Unplayable(reason)),
+        Ok(Examination(Ok(info))) => Some(Finding::Playable(info)),
+        Ok(Examination(Err(reason))) => Some(Finding::Unplayable(reason)),
         Err(WaitError::Failed(_)) => Some(Finding::WorkersFailed),
         Err(WaitError::NotYet) => None,
         Err(error) => {
@@ -73,24 +73,24 @@ async fn ask_a_worker(
     name: &StreamName,
     arrival: &Arrival,
     patience: Duration,
-) -> Result<Examined, WaitError> {
+) -> Result<Examination, WaitError> {
     let jobs = &streams.jobs;
     let uploads = arrival.uploads().expect("only uploads with their init segment are examined");
-    let source = Source::live(name.key(), uploads, Role::Arrival, streams.ladder.clone());
-    let data = Data { source, part: Part::Index };
-    let wants = [jobs.awaited(Output::Contents, PLAYBACK_DEADLINE, 0)];
-    let key = data.blob_key(&Output::Contents);
+    let source = Source::live(name.video_key(), uploads, Role::Arrival);
+    let input = JobInput { source, part: Part::Index };
+    let tasks = [jobs.awaited(Output::Examination, PLAYBACK_DEADLINE, 0)];
+    let key = input.blob_key(&Output::Examination);
     let bytes = if !patience.is_zero() {
-        jobs.fetch(&data, &wants, &MergeAll, Instant::now() + patience).await?.0
+        jobs.fetch(&input, &tasks, &MergeAll, Instant::now() + patience).await?.0
     } else if let Some(bytes) = jobs.blobs.get(&key).await? {
         bytes
     } else {
-        return match jobs.ask(&data, &wants, &MergeAll).await?.remove(0) {
-            Standing::Failed(failure) => Err(WaitError::Failed(failure)),
-            Standing::Added | Standing::Joined => Err(WaitError::NotYet),
+        return match jobs.ask(&input, &tasks, &MergeAll).await?.remove(0) {
+            TaskStatus::Failed(failure) => Err(WaitError::Failed(failure)),
+            TaskStatus::Added | TaskStatus::Joined => Err(WaitError::NotYet),
         };
     };
-    match Examined::from_bytes(&bytes) {
+    match Examination::from_bytes(&bytes) {
         Some(examined) => Ok(examined),
         None => {
             jobs.blobs.delete(&key).await?;

@@ -77,12 +77,12 @@ impl Sender<'_> {
         let now = self.streams.now();
         let name_by_digest = format!("{}{INIT_PREFIX}{}", self.folder, Signature::of_bytes(&bytes).short());
         let renew = |stream: &mut Stream| {
-            let same = stream.inbox.init().filter(|init| init.key.starts_with(&name_by_digest)).cloned();
+            let same = stream.inbox.init().filter(|init| init.blob.starts_with(&name_by_digest)).cloned();
             Ok(same.inspect(|init| stream.inbox.take_init(init, now)).is_some())
         };
         let (_, is_current) = self.change(renew).await?;
         if !is_current {
-            let init = Upload { key: format!("{name_by_digest}-{}", unique_name(now)), size: bytes.len() as u64 };
+            let init = Upload { blob: format!("{name_by_digest}-{}", unique_name(now)), size: bytes.len() as u64 };
             let list = |stream: &mut Stream| {
                 stream.inbox.take_init(&init, now);
                 Ok(())
@@ -95,10 +95,10 @@ impl Sender<'_> {
     /// It is listed before it is examined, because an encoder does not send it again when our workers are busy.
     async fn take_segment(&self, file: &str, bytes: Bytes, needs_init: bool) -> Result<StatusCode, Problem> {
         let at = self.streams.now();
-        let upload = Upload { key: format!("{}{}", self.folder, unique_name(at)), size: bytes.len() as u64 };
+        let upload = Upload { blob: format!("{}{}", self.folder, unique_name(at)), size: bytes.len() as u64 };
         let digest = Signature::of_bytes(&bytes).short();
         let arrival =
-            Arrival { name: file.into(), digest, upload, at, needs_init, init: None, contents: None, strikes: None };
+            Arrival { name: file.into(), digest, upload, at, needs_init, init: None, info: None, strikes: None };
         let list = |stream: &mut Stream| stream.inbox.take_segment(&arrival).map_err(turned_away);
         let stream = self.store(&arrival.upload, bytes, false, list).await?;
 
@@ -127,9 +127,9 @@ impl Sender<'_> {
     ) -> Result<Stream, Problem> {
         let Self { streams, name, .. } = self;
         streams.jobs.blobs.make_room(upload.size).await?;
-        let reservation = Reservation { blob: upload.key.clone(), at: streams.now() };
+        let reservation = Reservation { blob: upload.blob.clone(), at: streams.now() };
         self.change(|stream| stream.reserve(&reservation, upload.size, is_init)).await?;
-        streams.jobs.blobs.create(&upload.key, bytes).await?;
+        streams.jobs.blobs.create(&upload.blob, bytes).await?;
 
         // A store may report a conflict for a write that landed. The reservation is then gone, and this still holds.
         let mut outcome = None;
@@ -137,14 +137,14 @@ impl Sender<'_> {
             if stream.take_reservation(&reservation) {
                 let listed = if stream.admits(self.key) { list(stream) } else { Err(wrong_key()) };
                 if listed.is_err() {
-                    stream.trash.blobs.push(upload.key.clone());
+                    stream.trash.blobs.push(upload.blob.clone());
                 }
                 outcome = Some(listed);
             }
         };
         let (stream, ()) = streams.change(name, settle).await?;
         if stream.is_deleted || stream.folder(name) != self.folder {
-            streams.jobs.blobs.delete(&upload.key).await?;
+            streams.jobs.blobs.delete(&upload.blob).await?;
             return Err(wrong_key());
         }
         match outcome {

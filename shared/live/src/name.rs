@@ -19,12 +19,12 @@ impl StreamName {
         Ok(Self(name.into()))
     }
 
-    pub fn of_key(key: &str) -> Option<Self> {
+    pub fn of_video_key(key: &str) -> Option<Self> {
         Self::new(key.strip_prefix(KEY_PREFIX)?).ok()
     }
 
     /// What stands for the stream wherever a video's key would: in tokens, as a swarm, and in the cache.
-    pub fn key(&self) -> String {
+    pub fn video_key(&self) -> String {
         format!("{KEY_PREFIX}{}", self.0)
     }
 

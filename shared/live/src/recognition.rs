@@ -1,7 +1,10 @@
 //! What an encoder has sent. It gives no `Content-Type` and any file name, so the bytes decide.
 
+use std::io::Cursor;
+
 use axum::http::StatusCode;
 use braidcast_http::Problem;
+use braidcast_media::mp4_boxes::{Mp4Box, children, descend};
 use m3u8_rs::{KeyMethod, MediaPlaylist, Playlist};
 
 use crate::limits::{MAX_UPLOAD_NAME_BYTES, MAX_WAITING_UPLOADS};
@@ -42,31 +45,23 @@ pub fn recognise(bytes: &[u8]) -> Result<Kind, Problem> {
             .then_some(Kind::Segment { needs_init: false })
             .ok_or_else(|| unsupported("it is MPEG-TS, cut short"));
     }
-    let boxes = boxes(bytes).unwrap_or_default();
-    let find = |wanted: &[u8; 4]| boxes.iter().find(|(kind, _)| kind == wanted).map(|(_, body)| *body);
-    let is_fragmented = |moov| self::boxes(moov).is_some_and(|inside| inside.iter().any(|(kind, _)| kind == b"mvex"));
+    recognise_mp4(bytes)
+}
+
+fn recognise_mp4(bytes: &[u8]) -> Result<Kind, Problem> {
+    let file = &mut Cursor::new(bytes);
+    let mut boxes: Vec<Mp4Box> = children(file, 0..bytes.len() as u64).collect();
+    let is_whole = boxes.last().is_some_and(|last| last.body.end == bytes.len() as u64);
+    if !is_whole {
+        boxes.clear();
+    }
+    let find = |kind: &[u8; 4]| boxes.iter().find(|found| found.kind == *kind);
     match (find(b"moov"), find(b"moof").and(find(b"mdat"))) {
         (None, Some(_)) => Ok(Kind::Segment { needs_init: true }),
-        (Some(moov), None) if is_fragmented(moov) => Ok(Kind::Init),
+        (Some(moov), None) if descend(file, moov.body.clone(), &[b"mvex"]).is_some() => Ok(Kind::Init),
         (Some(_), _) => Err(unsupported("it is a whole MP4: send an init segment and fragments, or MPEG-TS")),
         (None, None) => Err(unsupported("it is not an HLS playlist, MPEG-TS or fragmented MP4, or it is cut short")),
     }
-}
-
-/// The kind and the body of each, if the bytes are MP4 boxes from end to end.
-fn boxes(mut bytes: &[u8]) -> Option<Vec<([u8; 4], &[u8])>> {
-    let mut found = Vec::new();
-    while !bytes.is_empty() {
-        let (size, kind) = (u32::from_be_bytes(*bytes.first_chunk()?), *bytes.get(4..)?.first_chunk()?);
-        let (header, size) = match size {
-            0 => (8, bytes.len()),
-            1 => (16, u64::from_be_bytes(*bytes.get(8..)?.first_chunk()?).try_into().ok()?),
-            _ => (8, size as usize),
-        };
-        found.push((kind, bytes.get(header..size)?));
-        bytes = &bytes[size..];
-    }
-    Some(found)
 }
 
 fn playlist(bytes: &[u8]) -> Result<Kind, Problem> {
@@ -131,7 +126,8 @@ mod tests {
     fn a_playlist_reads_back_and_a_damaged_one_stays_within_the_limits() {
         let mut random = fastrand::Rng::with_seed(7);
         for _ in 0..1000 {
-            let (first, is_last) = (random.u64(..u64::MAX - 9) >> random.u8(..64), random.bool());
+            let first = random.u64(..u64::MAX - 9) >> random.u8(..64);
+            let is_last = random.bool();
             let entry = |number| Entry { name: format!("s{number}.ts"), discontinuity: random.bool() };
             let entries: Vec<Entry> = (0..1 + first % 8).map(entry).collect();
             let mut text = format!("#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXT-X-MEDIA-SEQUENCE:{first}\n");

@@ -17,7 +17,7 @@ const KEPT_FOR: Duration = Duration::from_secs(86_400);
 const NOTE_EVERY: Duration = Duration::from_secs(2);
 
 /// The latest upload that was refused with this status.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct Refusal {
     /// Unix seconds.
     at: i64,
@@ -35,7 +35,7 @@ fn partition(name: &StreamName) -> String {
 impl Refusals {
     /// The refusal itself matters more than the note of it, so this does not fail.
     pub async fn note(&self, name: &StreamName, file: &str, problem: &Problem, now: WallTime) {
-        tracing::info!(video = name.key(), problem.status, problem.detail, "refused an upload");
+        tracing::info!(video = name.video_key(), problem.status, problem.detail, "refused an upload");
         let file = file.chars().take(MAX_UPLOAD_NAME_BYTES).collect();
         let refusal = Refusal { at: now.0 / 1000, file, status: problem.status, detail: problem.detail.clone() };
         let decide = |stored: Option<&[u8]>| {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use braidcast_http::{Problem, random_secret};
-use braidcast_storage::{Page, Record, RecordKey, Records, StoreError, WallTime, Write, update};
+use braidcast_storage::{Page, Record, RecordKey, Records, Versioned, WallTime, Write, update};
 use futures::{StreamExt, TryStreamExt, stream};
 use quick_cache::sync::Cache;
 use serde::de::DeserializeOwned;
@@ -16,8 +16,6 @@ use crate::StreamName;
 use crate::limits::LIVE_WINDOW_PIECES;
 use crate::model::{LeftOut, Piece, Recording, Stream};
 
-/// Format 1 lacks some fields of this one, and each of them has a default that says what format 1 meant.
-const FORMAT: u32 = 2;
 const STREAMS: &str = "streams";
 /// Part of the stored format.
 const PIECES_PER_PAGE: u32 = 16;
@@ -32,23 +30,24 @@ pub struct StreamStore {
 
 #[derive(Serialize, Deserialize)]
 struct Stored<T> {
-    format: u32,
     value: T,
 }
 
-pub fn encode(value: &impl Serialize) -> Vec<u8> {
-    serde_json::to_vec(&Stored { format: FORMAT, value }).expect("plain data serializes")
+impl<T: Serialize + DeserializeOwned> Versioned for Stored<T> {
+    /// Format 1 lacks some fields of this one. Each of them has a default that says what format 1 meant.
+    const FORMAT: u32 = 2;
 }
 
-/// A record that cannot be read is an error, so that it is never written over.
-pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
-    let stored = serde_json::from_slice::<Stored<T>>(bytes).ok().filter(|stored| stored.format <= FORMAT);
-    let unreadable =
-        || StoreError::unavailable("a stream's record is damaged, or is from a later version of Braidcast");
-    Ok(stored.ok_or_else(unreadable)?.value)
+pub fn encode<T: Clone + Serialize + DeserializeOwned>(value: &T) -> Vec<u8> {
+    Stored { value: value.clone() }.encode()
 }
 
-pub fn decode_all<T: DeserializeOwned>(records: &[Record]) -> Result<Vec<T>, Problem> {
+pub fn decode<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
+    Ok(Stored::decode(bytes)?.value)
+}
+
+/// One unreadable record fails the whole list, because a delete must know of every recording that it should spare.
+pub fn decode_all<T: Serialize + DeserializeOwned>(records: &[Record]) -> Result<Vec<T>, Problem> {
     records.iter().map(|record| decode(&record.value)).collect()
 }
 
@@ -77,7 +76,7 @@ pub fn left_out_partition(folder: &str) -> String {
 }
 
 pub fn left_out_key(folder: &str, left_out: &LeftOut) -> RecordKey {
-    RecordKey::new(left_out_partition(folder), &left_out.upload.key)
+    RecordKey::new(left_out_partition(folder), &left_out.upload.blob)
 }
 
 pub fn no_such_stream(name: &StreamName) -> Problem {
@@ -147,12 +146,12 @@ impl StreamStore {
             return Ok(());
         }
         for recording in &earlier {
-            self.records.put(&recording_key(name, recording.id), encode(recording), None).await?;
+            self.records.put(&recording_key(name, recording.id), encode(*recording), None).await?;
         }
         if let Some(latest) = stored.recording() {
             let numbers = latest.filed / PIECES_PER_PAGE..;
             for (number, page) in numbers.zip(latest.latest.chunks(PIECES_PER_PAGE as usize)).take(pages as usize) {
-                self.records.put(&page_key(name, latest.id, number), encode(&page), None).await?;
+                self.records.put(&page_key(name, latest.id, number), encode(&page.to_vec()), None).await?;
             }
         }
         for left_out in &stored.left_out {
@@ -243,7 +242,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_long_recording_is_filed_in_pages_and_reads_back_whole() {
-        let (streams, name) = (StreamStore::new(Arc::new(Memory::default())), StreamName::new("a").unwrap());
+        let streams = StreamStore::new(Arc::new(Memory::default()));
+        let name = StreamName::new("a").unwrap();
         streams.create(&name).await.unwrap();
         for number in 0..100 {
             let publish = |stream: &mut Stream| {
@@ -276,15 +276,16 @@ mod tests {
 
     #[tokio::test]
     async fn the_first_format_is_read_and_a_later_one_is_refused_and_left_alone() {
-        let (streams, name) = (StreamStore::new(Arc::new(Memory::default())), StreamName::new("a").unwrap());
+        let streams = StreamStore::new(Arc::new(Memory::default()));
+        let name = StreamName::new("a").unwrap();
         let advance = |stream: &mut Stream| stream.advance(WallTime(2000), DEFAULT_RECONNECT_WINDOW);
         streams.records.put(&stream_key(&name), FORMAT_1.into(), None).await.unwrap();
         assert_eq!(streams.update(&name, advance).await.unwrap().0.recordings[0].seconds(), 4.0);
 
-        let later = FORMAT_1.replace("\"format\":1", &format!("\"format\":{}", FORMAT + 1));
+        let later = FORMAT_1.replace("\"format\":1", "\"format\":3");
         streams.records.put(&stream_key(&name), later.clone().into(), None).await.unwrap();
         assert!(streams.create(&name).await.is_err());
-        assert!(streams.update(&name, advance).await.unwrap_err().detail.contains("later version"));
+        assert!(streams.update(&name, advance).await.unwrap_err().detail.contains("later release"));
         assert_eq!(streams.records.get(&stream_key(&name)).await.unwrap().unwrap().value, later.as_bytes());
     }
 }

@@ -8,15 +8,15 @@ use std::time::Duration;
 use braidcast_channels::{Channel, OnAir};
 use braidcast_http::{Explain, Problem};
 use braidcast_jobs::limits::PLAYBACK_DEADLINE;
-use braidcast_jobs::{Data, Descriptions, Dispatcher, MergeAll, Want};
-use braidcast_media::{Ladder, Output};
+use braidcast_jobs::{Descriptions, Dispatcher, JobInput, MergeAll, Task};
+use braidcast_media::{Ladder, Output, Presentation};
 use braidcast_storage::{Cdn, WallTime};
 use futures::future::try_join_all;
 use tokio::time::Instant;
 
 use crate::StreamName;
 use crate::audience::Audience;
-use crate::limits::EXAMINATION_PATIENCE;
+use crate::limits::{EXAMINATION_PATIENCE, MAX_UPLOAD_BYTES};
 use crate::model::{Piece, Recording, Stream};
 use crate::refusals::Refusals;
 use crate::store::StreamStore;
@@ -37,12 +37,13 @@ pub struct StreamsSetup {
 pub struct Streams {
     pub(crate) jobs: Dispatcher,
     pub(crate) cdn: Arc<dyn Cdn>,
-    pub(crate) ladder: Ladder,
+    pub(crate) max_upload_bytes: u64,
     pub(crate) reconnect_window: Duration,
     pub(crate) store: StreamStore,
     pub(crate) audience: Audience,
     pub(crate) refusals: Refusals,
     descriptions: Arc<Descriptions>,
+    ladder: Ladder,
     /// The streams that this front has seen with something left to do.
     unsettled: Mutex<BTreeSet<StreamName>>,
 }
@@ -50,12 +51,14 @@ pub struct Streams {
 impl Streams {
     pub fn new(setup: StreamsSetup) -> Self {
         let StreamsSetup { jobs, descriptions, cdn, ladder, reconnect_window } = setup;
-        let records = jobs.board.records.clone();
+        let records = jobs.batches.records.clone();
         Self {
             store: StreamStore::new(records.clone()),
             audience: Audience::new(records.clone()),
             refusals: Refusals(records),
             unsettled: Mutex::default(),
+            // On Lambda, a request has the same limit as an answer.
+            max_upload_bytes: ladder.max_segment_bytes.unwrap_or(MAX_UPLOAD_BYTES),
             jobs,
             descriptions,
             cdn,
@@ -73,7 +76,7 @@ impl Streams {
     }
 
     pub(crate) fn now(&self) -> WallTime {
-        self.jobs.board.now()
+        self.jobs.batches.now()
     }
 
     pub(crate) fn note_unsettled(&self, name: &StreamName) {
@@ -129,21 +132,22 @@ impl Streams {
         if watched.is_empty() {
             return Ok(());
         }
-        let opening = recording.opening(name, &self.ladder);
+        let first = recording.first_source(name);
         let deadline = Instant::now() + EXAMINATION_PATIENCE;
-        let description = self.descriptions.get(&opening, deadline).await.explain(&name.key())?;
-        let renditions = description.renditions().filter(|(_, rendition)| watched.contains(&rendition.name));
-        let outputs: Vec<Output> = renditions.map(|(output, _)| output).collect();
+        let description = self.descriptions.get(&first, deadline).await.explain(first.video())?;
+        let renditions = Presentation::of(&description, &self.ladder).renditions.into_iter();
+        let outputs: Vec<Output> =
+            renditions.filter(|each| watched.contains(&each.name)).map(|each| each.output).collect();
         for piece in &pieces[pieces.len().saturating_sub(LATEST_PIECES)..] {
-            let source = piece.source(&opening, piece.place(recording.rate));
+            let source = piece.source(&first, piece.position(recording.rate));
             let read_ahead = piece.segments.len() as u32 - 1;
             let start = async |together: &[Output]| {
-                let want = |output: &Output| self.jobs.awaited(*output, PLAYBACK_DEADLINE, read_ahead);
-                let wants: Vec<Want> = together.iter().map(want).collect();
-                self.jobs.ask(&Data::of(&source, &together[0], 0), &wants, &MergeAll).await
+                let task = |output: &Output| self.jobs.awaited(*output, PLAYBACK_DEADLINE, read_ahead);
+                let tasks: Vec<Task> = together.iter().map(task).collect();
+                self.jobs.ask(&JobInput::of(&source, &together[0], 0), &tasks, &MergeAll).await
             };
             let jobs: Vec<_> = outputs.chunk_by(Output::shares_decode_with).map(start).collect();
-            try_join_all(jobs).await.explain(&name.key())?;
+            try_join_all(jobs).await.explain(&name.video_key())?;
         }
         Ok(())
     }

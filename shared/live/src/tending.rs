@@ -17,7 +17,7 @@ const TENDED_AT_ONCE: usize = 8;
 
 /// The stream as it is now, or `None` if there is none.
 pub async fn current(streams: &Streams, name: &StreamName) -> Result<Option<Stream>, Problem> {
-    tracing::Span::current().record("video", name.key());
+    tracing::Span::current().record("video", name.video_key());
     match streams.store.get(name).await? {
         Some(stored) if !stored.is_deleted => Ok(Some(catch_up(streams, name, stored).await?)),
         _ => Ok(None),
@@ -69,7 +69,7 @@ pub async fn tend_unsettled(streams: &Streams) {
 async fn tend_each(streams: &Streams, names: Vec<StreamName>) {
     let tend_or_retry = async |name: StreamName| {
         if let Err(error) = tend(streams, &name).await {
-            tracing::warn!(video = name.key(), %error, "could not tend a stream");
+            tracing::warn!(video = name.video_key(), %error, "could not tend a stream");
             streams.note_unsettled(&name);
         }
     };

@@ -10,7 +10,9 @@ const LONGEST_SECONDS: f64 = 3.0;
 /// decoding before its start, and otherwise evenly up to the next. `keys` are slots, in order.
 pub fn plan_cuts(rate: FrameRate, slots: u32, keys: &[u32]) -> Grid {
     let frames = |seconds: f64| ((seconds * rate.fps()).round() as u32).max(2);
-    let (shortest, usual, longest) = (frames(SHORTEST_SECONDS), frames(USUAL_SECONDS), frames(LONGEST_SECONDS));
+    let shortest = frames(SHORTEST_SECONDS);
+    let usual = frames(USUAL_SECONDS);
+    let longest = frames(LONGEST_SECONDS);
     let keys = &keys[..keys.partition_point(|key| key + shortest <= slots)];
     let mut cuts = vec![0];
     let mut at = 0;
@@ -25,7 +27,7 @@ pub fn plan_cuts(rate: FrameRate, slots: u32, keys: &[u32]) -> Grid {
         cuts.push(stop);
         at = stop;
     }
-    Grid { rate, cuts }
+    Grid { rate, cuts: cuts.into() }
 }
 
 #[cfg(test)]
@@ -33,7 +35,7 @@ mod tests {
     use super::*;
 
     fn cuts(slots: u32, keys: &[u32]) -> Vec<u32> {
-        plan_cuts(FrameRate::new(30, 1), slots, keys).cuts
+        plan_cuts(FrameRate::new(30, 1), slots, keys).cuts.to_vec()
     }
 
     #[test]
@@ -58,7 +60,8 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
             let rate = FrameRate::near(5.0 + random.f64() * 55.0, 0.001);
-            let (slots, gap) = (random.u32(61..3000), random.u32(2..600));
+            let slots = random.u32(61..3000);
+            let gap = random.u32(2..600);
             let keys: Vec<u32> = (0..slots).filter(|_| random.u32(..gap) == 0).collect();
             let grid = plan_cuts(rate, slots, &keys);
             assert_eq!(grid.cuts.last(), Some(&slots));

@@ -1,11 +1,15 @@
+//! What the probe finds in a source. It says nothing of the ladder, so changing the ladder probes nothing again.
+
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Encoding, Grid, Label, Output, SegmentIndex, Size};
+use crate::{Grid, Label, Output, SegmentIndex, Size};
 
-/// The probe's verdict. An unplayable file stays so until it changes, so that is stored too.
+/// The probe's verdict. An unplayable file stays unplayable until it changes, so that verdict is stored too.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Probed {
-    Playable(std::sync::Arc<Description>),
+    Playable(Arc<Description>),
     Unplayable(String),
 }
 
@@ -19,45 +23,37 @@ impl Probed {
     }
 }
 
-/// All that the front knows of a source.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Description {
+    /// The timeline, cut into the short segments that are encoded on demand.
     pub grid: Grid,
     pub video: Option<VideoTrack>,
-    /// The default first.
+    /// The default track comes first.
     pub audio: Vec<AudioTrack>,
     pub text: Vec<TextTrack>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct VideoTrack {
+    /// FFmpeg's name for the source's codec.
     pub codec: String,
-    /// As it is shown: upright, in square pixels.
+    /// The size on screen: upright, and in square pixels.
     pub size: Size,
     pub hdr: bool,
-    /// The segments, in order, that gain nothing from having decoded the one before.
-    pub fresh_starts: Vec<SegmentIndex>,
-    /// Largest first.
-    pub qualities: Vec<Quality>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Quality {
-    pub encoding: Encoding,
-    pub rendition: Rendition,
+    /// The first segment of each GOP. Having decoded the segment before is no help with these.
+    pub gop_starts: Vec<SegmentIndex>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct AudioTrack {
     pub label: Label,
     pub codec: String,
-    pub source_channels: u32,
-    pub source_sample_rate: u32,
     pub channels: u32,
+    pub source_sample_rate: u32,
+    /// The sample rate of the AAC that is encoded from it.
     pub sample_rate: u32,
-    /// The same segments as the picture's, in AAC frames.
+    /// The same segments as the video's, counted in AAC frames.
     pub grid: Grid,
-    pub rendition: Rendition,
 }
 
 /// Subtitles inside the file.
@@ -67,37 +63,21 @@ pub struct TextTrack {
     pub codec: String,
 }
 
-/// What one media playlist and the master's line for it are written from.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Rendition {
-    pub name: String,
-    /// As in RFC 6381.
-    pub codecs: String,
-    /// No segment exceeds this.
-    pub peak_bits_per_second: u64,
-    /// The init segment, which every media segment must fit.
-    pub init: Vec<u8>,
-}
-
 impl Description {
-    pub fn qualities(&self) -> &[Quality] {
-        self.video.as_ref().map_or(&[], |video| &video.qualities)
-    }
-
-    pub fn grid_of(&self, output: &Output) -> &Grid {
-        match output {
-            Output::Audio(track) => &self.audio[usize::from(*track)].grid,
-            _ => &self.grid,
+    /// Whether the source has the track and the segment that `output` is made from.
+    pub fn can_make(&self, output: &Output, segment: SegmentIndex) -> bool {
+        let has_segment = segment.0 < self.grid.segment_count();
+        match *output {
+            Output::Description | Output::Examination => true,
+            Output::Poster | Output::QualityInit(_) | Output::Quality(_) | Output::Clip(_) => {
+                self.video.is_some() && has_segment
+            }
+            Output::AudioInit(encoding) | Output::Audio(encoding) => {
+                usize::from(encoding.track) < self.audio.len() && has_segment
+            }
+            Output::Text(track) => {
+                usize::from(track) < self.text.len() && segment.0 < self.grid.for_text().segment_count()
+            }
         }
-    }
-
-    pub fn rendition(&self, output: &Output) -> Option<&Rendition> {
-        self.renditions().find(|(each, _)| each == output).map(|(_, rendition)| rendition)
-    }
-
-    /// Every rendition of pictures or sound, with the output that its segments are.
-    pub fn renditions(&self) -> impl Iterator<Item = (Output, &Rendition)> {
-        let pictures = self.qualities().iter().map(|quality| (Output::Quality(quality.encoding), &quality.rendition));
-        pictures.chain((0..).zip(&self.audio).map(|(track, audio)| (Output::Audio(track), &audio.rendition)))
     }
 }

@@ -11,7 +11,8 @@ pub struct Footage {
     pub rate: FrameRate,
     pub hdr: bool,
     /// A clip carries it, so its job encodes that too.
-    pub sound: bool,
+    #[serde(rename = "sound")]
+    pub has_audio: bool,
     /// Of the whole file.
     pub kbps: Kbps,
     pub frames: u32,
@@ -22,17 +23,18 @@ pub struct Footage {
 impl Description {
     /// `None` for a source without pictures.
     pub fn footage(&self, file_bytes: u64, segment: SegmentIndex) -> Option<Footage> {
-        let (video, slots) = (self.video.as_ref()?, self.grid.slots(segment));
-        let fresh_start = video.fresh_starts[video.fresh_starts.partition_point(|start| *start <= segment) - 1];
+        let video = self.video.as_ref()?;
+        let slots = self.grid.slots(segment);
+        let gop_start = video.gop_starts[video.gop_starts.partition_point(|start| *start <= segment) - 1];
         Some(Footage {
             codec: Codec::named(&video.codec),
             size: video.size,
             rate: self.grid.rate,
             hdr: video.hdr,
-            sound: !self.audio.is_empty(),
+            has_audio: !self.audio.is_empty(),
             kbps: Kbps((file_bytes as f64 / 125.0 / self.grid.total_seconds()) as u32),
             frames: slots.len() as u32,
-            catch_up: slots.start - self.grid.slots(fresh_start).start,
+            catch_up: slots.start - self.grid.slots(gop_start).start,
         })
     }
 }

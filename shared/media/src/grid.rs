@@ -1,4 +1,5 @@
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +16,7 @@ pub struct SegmentIndex(pub u32);
 pub struct Grid {
     pub rate: FrameRate,
     /// The first slot of each segment, then the end of the last. It rises, and for a file starts at 0.
-    pub cuts: Vec<u32>,
+    pub cuts: Arc<[u32]>,
 }
 
 impl Grid {
@@ -41,13 +42,13 @@ impl Grid {
 
     /// The same segments in AAC frames. Each cut is rounded by itself, so sound never drifts from the picture.
     /// The last segment is longer where the sound's `samples` outlast the picture.
-    pub fn for_sound(&self, sample_rate: u32, samples: u64) -> Self {
+    pub fn for_audio(&self, sample_rate: u32, samples: u64) -> Self {
         let rate = FrameRate::new(sample_rate, AAC_FRAME);
         let mut cuts: Vec<_> =
             self.cuts.iter().map(|&cut| self.rate.recount(cut, rate).ceil().to_integer() as u32).collect();
         let end = cuts.last_mut().expect("a grid has cuts");
         *end = (*end).max(samples.div_ceil(AAC_FRAME.into()) as u32);
-        Self { rate, cuts }
+        Self { rate, cuts: cuts.into() }
     }
 }
 
@@ -58,8 +59,8 @@ mod tests {
     #[test]
     fn sound_stays_within_a_frame_of_the_picture_for_hours() {
         let picture = Grid { rate: FrameRate::new(30000, 1001), cuts: (0..=5400).map(|n| n * 60).collect() };
-        let sound = picture.for_sound(44100, 0);
-        for (&frame, &aac) in picture.cuts.iter().zip(&sound.cuts) {
+        let sound = picture.for_audio(44100, 0);
+        for (&frame, &aac) in picture.cuts.iter().zip(sound.cuts.iter()) {
             let lag = sound.rate.seconds(aac) - picture.rate.seconds(frame);
             assert!((-1e-9..1024.0 / 44100.0).contains(&lag), "{lag} s at frame {frame}");
         }

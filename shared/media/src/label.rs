@@ -55,7 +55,10 @@ impl Label {
 
     /// From what a subtitle file's name adds to its video's, such as `pt-BR.forced`.
     pub fn of_file_name(addition: &str) -> Self {
-        let (mut language, mut others, mut forced, mut hard_of_hearing) = (None, Vec::new(), false, false);
+        let mut language = None;
+        let mut others = Vec::new();
+        let mut forced = false;
+        let mut hard_of_hearing = false;
         // Nearly any three letters are some language's code, so only the widely spoken count here.
         let is_language = |word| parse_tag(word).is_some_and(|(language, _)| language.to_639_1().is_some());
         for word in addition.split('.') {

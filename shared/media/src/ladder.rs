@@ -5,26 +5,27 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::limits::{MAX_RUNGS, OUTPUT_KBPS};
-use crate::{Bits, Codec, Encoding, FrameRate, Kbps, Size};
+use crate::{Codec, Encoding, FrameRate, Kbps, RateControl, Size};
 
 /// Rungs below this show a fast source at half its frame rate.
 const FULL_RATE_FROM_LINES: u32 = 720;
 const FAST_FPS: f64 = 40.0;
 /// A rung with more than this share of the pixels of the one above would add nothing.
 const MOST_ALIKE: f64 = 0.8;
+const COMMON_LINES: [u32; 9] = [144, 240, 360, 480, 540, 720, 1080, 1440, 2160];
 /// The longest segment, with room for its boxes.
 const WORST_SEGMENT_SECONDS: f64 = 3.15;
 
-/// A 16:9 frame, lying or standing, that the picture is fitted into.
+/// A 16:9 box, in landscape or portrait, that the video is fitted into.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Rung {
     pub lines: u32,
-    /// The most that any segment takes, for a picture that fills the frame at up to 30 frames a second.
+    /// The most that any segment takes, for a video that fills the box at up to 30 frames a second.
     pub cap: Kbps,
 }
 
 impl Rung {
-    fn frame(lines: u32) -> Size {
+    fn bounds(lines: u32) -> Size {
         Size { width: (lines * 16).div_ceil(9).next_multiple_of(2), height: lines }
     }
 
@@ -37,7 +38,7 @@ impl Rung {
 
     /// The cap that suits H.264 at this size and rate.
     pub fn usual_cap(size: Size, rate: FrameRate) -> Kbps {
-        Self::scale_cap(Kbps(9000), Self::frame(1080), size, rate)
+        Self::scale_cap(Kbps(9000), Self::bounds(1080), size, rate)
     }
 }
 
@@ -51,7 +52,7 @@ impl FromStr for Rung {
         let lines = lines.ok_or_else(|| format!("{text:?} does not start with a height from 90 to 2160"))?;
         let cap = match cap {
             Some(cap) => cap.parse().ok().filter(|kbps| OUTPUT_KBPS.contains(kbps)).map(Kbps),
-            None => Some(Self::usual_cap(Self::frame(lines), FrameRate::new(30, 1))),
+            None => Some(Self::usual_cap(Self::bounds(lines), FrameRate::new(30, 1))),
         };
         Ok(Self { lines, cap: cap.ok_or_else(|| format!("{text:?} does not end in kbit/s within {OUTPUT_KBPS:?}"))? })
     }
@@ -81,34 +82,48 @@ impl FromStr for Ladder {
 impl Ladder {
     pub const DEFAULT: &str = "1080,720,480,360,240";
 
-    /// The named qualities for a picture as it is shown, largest first. None is larger than the picture.
-    pub fn fit(&self, picture: Size, rate: FrameRate) -> Vec<(String, Encoding)> {
-        let standing = picture.height > picture.width;
-        let lying = if standing { picture.turned() } else { picture };
-        let most = self.max_segment_bytes.map(|bytes| (bytes as f64 / 125.0 / WORST_SEGMENT_SECONDS) as u32);
+    /// The named qualities for a video of this size on screen, largest first. None is larger than the video.
+    pub fn fit(&self, video: Size, rate: FrameRate, codec: Codec) -> Vec<(String, Encoding)> {
+        let is_portrait = video.height > video.width;
+        let landscape = if is_portrait { video.turned() } else { video };
+        let full_size = landscape.scaled(1.0);
+        let holds_video = |rung: &Rung| landscape.fitted_to(Rung::bounds(rung.lines)).pixels() >= full_size.pixels();
         let mut qualities: Vec<(String, Encoding)> = Vec::new();
         for (position, rung) in self.rungs.iter().enumerate() {
-            let holds_picture =
-                |rung: &Rung| lying.fitted_to(Rung::frame(rung.lines)).pixels() >= lying.scaled(1.0).pixels();
-            if self.rungs.get(position + 1).is_some_and(holds_picture) {
+            if self.rungs.get(position + 1).is_some_and(holds_video) {
                 continue;
             }
-            let frame = Rung::frame(rung.lines);
-            let (size, lines) = match holds_picture(rung) {
-                true => (lying.scaled(1.0), (lying.height & !1).max(lying.width * 9 / 16).min(rung.lines)),
-                false => (lying.fitted_to(frame), rung.lines),
-            };
+            let bounds = Rung::bounds(rung.lines);
+            let size = if holds_video(rung) { full_size } else { landscape.fitted_to(bounds) };
+            let lines = if holds_video(rung) { self.name_between_rungs(full_size, position) } else { rung.lines };
             let above = qualities.last().map(|(_, above)| above.size.pixels() as f64);
             if above.is_some_and(|above| size.pixels() as f64 > MOST_ALIKE * above) {
                 continue;
             }
-            let halved = above.is_some() && rung.lines < FULL_RATE_FROM_LINES && rate.fps() > FAST_FPS;
-            let rate = if halved { rate.divided_by(2) } else { rate };
-            let cap = Rung::scale_cap(rung.cap, frame, size, rate).min(Kbps(most.unwrap_or(u32::MAX)));
-            let size = if standing { size.turned() } else { size };
-            qualities.push((format!("{lines}p"), Encoding { size, rate, codec: Codec::H264, bits: Bits::Capped(cap) }));
+            let is_halved = above.is_some() && rung.lines < FULL_RATE_FROM_LINES && rate.fps() > FAST_FPS;
+            let rate = if is_halved { rate.divided_by(2) } else { rate };
+            let cap = Rung::scale_cap(rung.cap, bounds, size, rate).min(self.highest_cap());
+            let size = if is_portrait { size.turned() } else { size };
+            qualities
+                .push((format!("{lines}p"), Encoding { size, rate, codec, rate_control: RateControl::Capped(cap) }));
         }
         qualities
+    }
+
+    /// People call a wide film by the 16:9 format that is about as wide, and any other video by its height.
+    fn name_between_rungs(&self, landscape: Size, position: usize) -> u32 {
+        let by_width = landscape.width * 9 / 16;
+        if by_width <= landscape.height + 2 {
+            return landscape.height.min(self.rungs[position].lines);
+        }
+        let rung = self.rungs[position].lines;
+        let below = self.rungs.get(position + 1).map_or(0, |below| below.lines);
+        let between = COMMON_LINES.into_iter().filter(|lines| (below + 1..rung).contains(lines));
+        between.chain([rung]).min_by_key(|lines| lines.abs_diff(by_width)).unwrap_or(rung)
+    }
+
+    fn highest_cap(&self) -> Kbps {
+        Kbps(self.max_segment_bytes.map_or(u32::MAX, |bytes| (bytes as f64 / 125.0 / WORST_SEGMENT_SECONDS) as u32))
     }
 }
 
@@ -117,7 +132,8 @@ mod tests {
     use super::*;
 
     fn fit(ladder: &str, width: u32, height: u32, fps: u32) -> String {
-        let qualities = ladder.parse::<Ladder>().unwrap().fit(Size { width, height }, FrameRate::new(fps, 1));
+        let qualities =
+            ladder.parse::<Ladder>().unwrap().fit(Size { width, height }, FrameRate::new(fps, 1), Codec::H264);
         let described = qualities.iter().map(|(name, each)| format!("{name}={}@{}", each.size, each.rate.fps()));
         described.collect::<Vec<_>>().join(" ")
     }
@@ -128,16 +144,18 @@ mod tests {
         assert_eq!(fit(ladder, 1280, 720, 60), "720p=1280x720@60 480p=854x480@30 360p=640x360@30 240p=426x240@30");
         assert_eq!(fit(ladder, 540, 960, 25), "540p=540x960@25 480p=480x854@25 360p=360x640@25 240p=240x426@25");
         assert_eq!(fit(ladder, 161, 121, 50), "120p=160x120@50");
+        assert_eq!(fit(ladder, 798, 332, 24), "480p=798x332@24 360p=640x266@24 240p=428x178@24");
         assert_eq!(fit("1080,360", 3840, 1600, 24), "1080p=1920x800@24 360p=640x266@24");
         assert_eq!(fit("720p, 2160:20000", 3840, 2160, 24), "2160p=3840x2160@24 720p=1280x720@24");
     }
 
     #[test]
     fn no_picture_is_upscaled_and_names_never_collide() {
-        let (ladder, mut random) = (Ladder::DEFAULT.parse::<Ladder>().unwrap(), fastrand::Rng::with_seed(2));
+        let ladder = Ladder::DEFAULT.parse::<Ladder>().unwrap();
+        let mut random = fastrand::Rng::with_seed(2);
         for _ in 0..5000 {
             let picture = Size { width: random.u32(2..4100), height: random.u32(2..4100) };
-            let qualities = ladder.fit(picture, FrameRate::new(30, 1));
+            let qualities = ladder.fit(picture, FrameRate::new(30, 1), Codec::H264);
             assert!(!qualities.is_empty(), "{picture}");
             assert!(qualities.windows(2).all(|pair| pair[0].0 != pair[1].0), "{picture}");
             for (_, Encoding { size, .. }) in qualities {
@@ -149,8 +167,8 @@ mod tests {
     #[test]
     fn a_limit_on_segments_lowers_the_caps() {
         let ladder = Ladder { max_segment_bytes: Some(4_000_000), .."2160".parse().unwrap() };
-        let (_, top) = ladder.fit(Size { width: 3840, height: 2160 }, FrameRate::new(60, 1))[0];
-        assert_eq!(top.bits, Bits::Capped(Kbps(10158)));
+        let (_, top) = ladder.fit(Size { width: 3840, height: 2160 }, FrameRate::new(60, 1), Codec::H264)[0];
+        assert_eq!(top.rate_control, RateControl::Capped(Kbps(10158)));
     }
 
     #[test]
@@ -169,7 +187,7 @@ mod tests {
             let text = (0..4).map(rung).collect::<Vec<_>>().join(",");
             let Ok(ladder) = text.parse::<Ladder>() else { continue };
             let picture = Size { width: random.u32(2..4100), height: random.u32(2..4100) };
-            let qualities = ladder.fit(picture, FrameRate::new(60, 1));
+            let qualities = ladder.fit(picture, FrameRate::new(60, 1), Codec::H264);
             assert!(!qualities.is_empty(), "{picture} in {text}");
             for (at, (name, Encoding { size, .. })) in qualities.iter().enumerate() {
                 assert!(qualities[..at].iter().all(|(above, _)| above != name), "{picture} in {text}");

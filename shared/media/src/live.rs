@@ -1,41 +1,80 @@
-//! A *piece* is one upload of a live stream's encoder. These say what is in one, and where it lies in its recording.
+//! A *piece* is one upload of a live stream's encoder. These types say what is in one, and where it lies in its recording.
+//!
+//! Recordings store most of them, so the serialized names of their fields must stay.
 
-use std::ops::Range;
+use std::ops::{Add, Range, Sub};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{AAC_FRAME, Description, FrameRate, Grid, SegmentIndex, Size};
 
-/// A recording's sound has this rate, whatever its encoder sends before or after a reconnect.
+/// A recording's audio has this sample rate, whatever its encoder sends before or after a reconnect.
 pub const SAMPLE_RATE: u32 = 48_000;
 
-/// A time on an encoder's clock, which runs at 90 kHz as in MPEG-TS.
-pub type Ticks = i64;
-pub const TICKS_PER_SECOND: u32 = 90_000;
-/// MPEG-TS's clock has 33 bits, and so starts again every 26.5 hours.
-const WRAP: Ticks = 1 << 33;
+/// A time, or a span of time, on an encoder's clock. That runs at 90 kHz, as in MPEG-TS.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct EncoderTime(pub i64);
 
-/// What a worker finds in a piece.
+impl EncoderTime {
+    pub const TICKS_PER_SECOND: u32 = 90_000;
+    pub const SECOND: Self = Self(Self::TICKS_PER_SECOND as i64);
+    /// The clock of MPEG-TS has 33 bits, and so starts again every 26.5 hours.
+    const WRAP: i64 = 1 << 33;
+
+    /// How long so many frames last, to the nearest tick.
+    pub fn of_frames(frames: u32, rate: FrameRate) -> Self {
+        Self(rate.recount(frames, FrameRate::new(Self::TICKS_PER_SECOND, 1)).round().to_integer() as i64)
+    }
+
+    pub fn seconds(self) -> f64 {
+        self.0 as f64 / f64::from(Self::TICKS_PER_SECOND)
+    }
+
+    /// A negative time gives frame 0.
+    pub fn nearest_frame(self, rate: FrameRate) -> u32 {
+        (self.seconds() * rate.fps()).round() as u32
+    }
+}
+
+impl Add for EncoderTime {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0 + other.0)
+    }
+}
+
+impl Sub for EncoderTime {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self(self.0 - other.0)
+    }
+}
+
+/// What a worker finds in an upload.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Contents {
+pub struct UploadInfo {
     pub size: Size,
     pub rate: FrameRate,
-    pub pictures: Range<Ticks>,
-    pub sound: Option<Sound>,
+    #[serde(rename = "pictures")]
+    pub video: Range<EncoderTime>,
+    #[serde(rename = "sound")]
+    pub audio: Option<AudioExtent>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sound {
-    pub end: Ticks,
-    /// A sample, at the encoder's rate, that a frame begins on.
+pub struct AudioExtent {
+    pub end: EncoderTime,
+    /// The number of a sample, at the encoder's sample rate, on which an audio frame begins.
     pub phase: i64,
 }
 
-/// A piece's contents, or why it cannot be played.
+/// What is in an upload, or else why it cannot be played.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Examined(pub Result<Contents, String>);
+pub struct Examination(pub Result<UploadInfo, String>);
 
-impl Examined {
+impl Examination {
     pub fn to_bytes(&self) -> Vec<u8> {
         postcard::to_stdvec(self).expect("plain data serializes")
     }
@@ -49,57 +88,44 @@ impl Examined {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Anchor {
     /// What the encoder's clock would have shown at the recording's start.
-    pub origin: Ticks,
-    /// Of the first piece, so that all jobs agree on where the sound lies even if its timestamps are rounded.
-    pub sound_phase: Option<i64>,
+    pub origin: EncoderTime,
+    /// It is taken from the first piece, so that all jobs agree on where the audio lies even if timestamps are rounded.
+    #[serde(rename = "sound_phase")]
+    pub audio_phase: Option<i64>,
 }
 
 impl Anchor {
-    /// What the clock has gained by wrapping, given that it shows `time` at about `elapsed` into the recording.
-    pub fn wrapped(&self, time: Ticks, elapsed: Ticks) -> Ticks {
-        (time - self.origin - elapsed + WRAP / 2).div_euclid(WRAP) * WRAP
+    /// How far the clock has moved by wrapping, given that it shows `time` at about `elapsed` into the recording.
+    pub fn wrapped(&self, time: EncoderTime, elapsed: EncoderTime) -> EncoderTime {
+        let EncoderTime(error) = time - self.origin - elapsed;
+        EncoderTime((error + EncoderTime::WRAP / 2).div_euclid(EncoderTime::WRAP) * EncoderTime::WRAP)
     }
 }
 
-/// Where a piece lies in its recording, and how it is cut.
+/// Where a piece lies in its recording, and how it is cut. The cuts count from the recording's start.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Place {
+pub struct PiecePosition {
     pub anchor: Anchor,
     /// The recording's number for the first of the piece's segments.
     pub first_segment: u32,
-    /// Its cuts count from the recording's start.
-    pub pictures: Grid,
-    /// The same in AAC frames.
-    pub sound_cuts: Vec<u32>,
+    pub video: Grid,
+    pub audio: Grid,
 }
 
-pub fn sound_frame_rate() -> FrameRate {
+pub fn audio_frame_rate() -> FrameRate {
     FrameRate::new(SAMPLE_RATE, AAC_FRAME)
 }
 
-impl Place {
-    pub fn sound(&self) -> Grid {
-        Grid { rate: sound_frame_rate(), cuts: self.sound_cuts.clone() }
-    }
-}
-
-impl FrameRate {
-    pub fn nearest_tick(self, frames: u32) -> Ticks {
-        self.recount(frames, Self::new(TICKS_PER_SECOND, 1)).round().to_integer() as Ticks
-    }
-
-    /// 0 for a time before the start.
-    pub fn nearest_frame(self, time: Ticks) -> u32 {
-        (time as f64 / f64::from(TICKS_PER_SECOND) * self.fps()).round() as u32
-    }
-}
-
 impl Description {
-    /// From that of a recording's first piece, to that of any: the same renditions, with the piece's own segments.
-    pub fn at(&self, place: &Place) -> Self {
-        let mut placed = Self { grid: place.pictures.clone(), ..self.clone() };
-        placed.video.iter_mut().for_each(|video| video.fresh_starts = vec![SegmentIndex(0)]);
-        placed.audio.iter_mut().for_each(|audio| audio.grid = place.sound());
-        placed
+    /// Turns the description of a recording's first piece into that of any piece: the same tracks, with other cuts.
+    pub fn at(&self, position: &PiecePosition) -> Self {
+        let mut moved = Self { grid: position.video.clone(), ..self.clone() };
+        if let Some(video) = &mut moved.video {
+            video.gop_starts = vec![SegmentIndex(0)];
+        }
+        for audio in &mut moved.audio {
+            audio.grid = position.audio.clone();
+        }
+        moved
     }
 }

@@ -1,84 +1,84 @@
+//! What a job can make. These values are hashed into keys, so each holds everything that shapes its bytes.
+
 use serde::{Deserialize, Serialize};
 
-use crate::{FrameRate, Kbps, Size};
+use crate::{Codec, FrameRate, Kbps, Size};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Codec {
-    H264,
-    Hevc,
-    Vp9,
-    Mpeg4,
-    Av1,
-}
-
-impl Codec {
-    pub const ALL: [Self; 5] = [Self::H264, Self::Hevc, Self::Vp9, Self::Mpeg4, Self::Av1];
-
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|codec| codec.name() == name)
-    }
-
-    /// As in the API, which is also FFmpeg's name for it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::H264 => "h264",
-            Self::Hevc => "hevc",
-            Self::Vp9 => "vp9",
-            Self::Mpeg4 => "mpeg4",
-            Self::Av1 => "av1",
-        }
-    }
-}
-
-/// How many bits the pictures get.
+/// How many bits the frames get.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Bits {
-    /// What a constant quality takes, up to a rate that no segment exceeds.
+pub enum RateControl {
+    /// Constant quality, up to a bit rate that no segment exceeds.
     Capped(Kbps),
     Average(Kbps),
-    /// The source's own packets.
+    /// No job makes this. It occurs in the stored timings that the merge model learns from.
     Copied,
 }
 
-/// Every parameter of an encoded picture track, with nothing left to default: equal encodings are equal values.
+/// Every parameter of an encoded video track. Nothing is left to a default, so equal encodings are equal values.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Encoding {
     pub size: Size,
     pub rate: FrameRate,
     pub codec: Codec,
-    pub bits: Bits,
+    #[serde(rename = "bits")]
+    pub rate_control: RateControl,
 }
 
-/// One thing that a job can make.
+/// One of a source's audio tracks, encoded as AAC.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct AudioEncoding {
+    /// Its position among the description's audio tracks.
+    pub track: u8,
+    pub channels: u32,
+}
+
+impl AudioEncoding {
+    pub fn bit_rate(self) -> Kbps {
+        Kbps(if self.channels == 1 { 80 } else { 64 * self.channels })
+    }
+}
+
+/// The event log stores these by name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Output {
-    /// What the probe found.
+    /// What the probe found in a source.
     Description,
-    /// What is in an upload of a live stream.
-    Contents,
+    /// What a worker found in an upload of a live stream.
+    Examination,
     /// A JPEG.
     Poster,
-    /// A segment of one of the sound tracks, as an fMP4 fragment.
-    Audio(u8),
     /// A window of one of the subtitle tracks, as WebVTT.
     Text(u8),
+    /// A segment of an audio rendition, as an fMP4 fragment.
+    Audio(AudioEncoding),
+    AudioInit(AudioEncoding),
     /// A segment of one of the ladder's qualities, as an fMP4 fragment.
     Quality(Encoding),
-    /// A segment with its sound, as an MP4 that plays alone.
+    QualityInit(Encoding),
+    /// A segment with its audio, as an MP4 that plays alone.
     Clip(Encoding),
 }
 
 impl Output {
-    /// Whether both are made from the same pictures.
+    /// Whether both are made from the same decoded frames.
     pub fn shares_decode_with(&self, other: &Self) -> bool {
         self.encoding().is_some() && other.encoding().is_some()
     }
 
+    /// `Some` for an output that holds encoded frames.
     pub fn encoding(&self) -> Option<Encoding> {
         match self {
             Self::Quality(encoding) | Self::Clip(encoding) => Some(*encoding),
-            Self::Description | Self::Contents | Self::Poster | Self::Audio(_) | Self::Text(_) => None,
+            _ => None,
+        }
+    }
+
+    /// The init segment that goes with a rendition's segments.
+    pub fn init(&self) -> Option<Self> {
+        match *self {
+            Self::Audio(encoding) => Some(Self::AudioInit(encoding)),
+            Self::Quality(encoding) => Some(Self::QualityInit(encoding)),
+            _ => None,
         }
     }
 }

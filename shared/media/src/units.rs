@@ -118,9 +118,10 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(19);
         for _ in 0..20_000 {
             let fps = 5.0 + random.f64() * 56.0;
-            let (rate, frames) = (FrameRate::near(fps, 0.004), random.u32(..48 * 3600 * 61));
+            let rate = FrameRate::near(fps, 0.004);
+            let frames = random.u32(..48 * 3600 * 61);
             assert!((rate.fps() / fps - 1.0).abs() <= 0.004, "{fps}");
-            assert_eq!(rate.nearest_frame(rate.nearest_tick(frames)), frames, "{rate:?}");
+            assert_eq!(crate::live::EncoderTime::of_frames(frames, rate).nearest_frame(rate), frames, "{rate:?}");
             assert_eq!(rate.divided_by(2).recount(frames, rate), (2 * u64::from(frames)).into());
         }
     }

@@ -58,7 +58,8 @@ impl<T: Servable> Current<T> {
 
     /// Takes the latest version that is good: the current one, or else one that was current before.
     async fn refresh(&self) {
-        let (schema, loaded) = (self.registry.schema, self.loaded().map(|(version, _)| version));
+        let schema = self.registry.schema;
+        let loaded = self.loaded().map(|(version, _)| version);
         let lineage = match within(LOOK_PATIENCE, self.registry.lineage()).await {
             Ok(lineage) => lineage,
             Err(error) => {

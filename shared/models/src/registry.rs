@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use braidcast_storage::{Blobs, RecordKey, Records, Revision, StoreError, Swapped, WallTime, Write, update};
+use braidcast_storage::{Blobs, RecordKey, Records, Revision, StoreError, Swapped, Versioned, WallTime, Write, update};
 use serde::{Deserialize, Serialize};
 
 use crate::{Files, Schema, Servable, version_of};
 
-const FORMAT: u32 = 1;
+const MANIFEST_FORMAT: u32 = 1;
 /// How far back rollbacks can go before they reach the shipped model.
 const REMEMBERED_PROMOTIONS: usize = 100;
 
@@ -34,7 +34,7 @@ pub struct Manifest {
 impl Manifest {
     pub fn new(schema: &Schema, files: &Files, data: String, seed: u64) -> Self {
         Self {
-            format: FORMAT,
+            format: MANIFEST_FORMAT,
             version: files.version(),
             sha256: files.checksum(),
             features: schema.features.iter().map(|name| name.to_string()).collect(),
@@ -50,23 +50,19 @@ impl Manifest {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Pointer {
-    format: u32,
     /// The last is current. With none, the shipped model is.
     pub promoted: Vec<String>,
     #[serde(default)]
     rolled_back: Option<WallTime>,
 }
 
+impl Versioned for Pointer {
+    const FORMAT: u32 = 1;
+}
+
 impl Pointer {
     fn read(stored: Option<&[u8]>) -> Result<Self> {
-        let Some(bytes) = stored else { return Ok(Self { format: FORMAT, ..Self::default() }) };
-        let pointer: Self = serde_json::from_slice(bytes)?;
-        ensure!(pointer.format <= FORMAT, "the registry was written by a later release");
-        Ok(pointer)
-    }
-
-    fn to_bytes(&self) -> Vec<u8> {
-        serde_json::to_vec(self).expect("plain data serializes")
+        Ok(stored.map(Self::decode).transpose()?.unwrap_or_default())
     }
 }
 
@@ -98,7 +94,8 @@ impl Registry {
 
     /// Oldest first.
     pub async fn versions(&self) -> Result<Vec<Manifest>> {
-        let (mut manifests, prefix) = (Vec::new(), self.blob_key(""));
+        let mut manifests = Vec::new();
+        let prefix = self.blob_key("");
         for key in self.blobs.list_all(&prefix).await? {
             if let Some(version) = key[prefix.len()..].strip_suffix(".json") {
                 manifests.extend(self.manifest(version).await.inspect_err(|error| tracing::warn!("{error:#}")));
@@ -114,7 +111,7 @@ impl Registry {
         let bytes = self.blobs.get(&self.blob_key(&format!("{version}.json"))).await?.with_context(missing)?;
         let manifest: Manifest =
             serde_json::from_slice(&bytes).with_context(|| format!("the manifest of version {version} is damaged"))?;
-        ensure!(manifest.format <= FORMAT, "version {version} was written by a later release");
+        ensure!(manifest.format <= MANIFEST_FORMAT, "version {version} was written by a later release");
         Ok(manifest)
     }
 
@@ -187,7 +184,7 @@ impl Registry {
             }
             pointer.promoted.push(version.into());
             pointer.promoted.drain(..pointer.promoted.len().saturating_sub(REMEMBERED_PROMOTIONS));
-            Ok((Write::Put { value: pointer.to_bytes(), expires: None }, true))
+            Ok((Write::Put { value: pointer.encode(), expires: None }, true))
         };
         update(&*self.records, &self.pointer_key(), decide).await
     }
@@ -207,8 +204,8 @@ impl Registry {
             promoted.pop();
         }
         // Trying again could undo a promotion that the caller has never seen.
-        let pointer = Pointer { format: FORMAT, promoted, rolled_back: Some(WallTime::now()) };
-        if self.records.swap(&self.pointer_key(), revision, pointer.to_bytes(), None).await? == Swapped::Conflict {
+        let pointer = Pointer { promoted, rolled_back: Some(WallTime::now()) };
+        if self.records.swap(&self.pointer_key(), revision, pointer.encode(), None).await? == Swapped::Conflict {
             bail!("the current version changed meanwhile: list the versions, and try again");
         }
         Ok(self.lineage().await?.remove(0))

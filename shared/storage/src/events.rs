@@ -9,11 +9,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::records::RECORDS_PER_PAGE;
-use crate::{Record, RecordKey, Records, Result, WallTime};
+use crate::{Record, RecordKey, Records, Result, Versioned, WallTime};
 
 pub const EVENT_RETENTION: Duration = Duration::from_secs(30 * 86_400);
 
-const FORMAT: u32 = 1;
 const DAY_MILLISECONDS: i64 = 86_400_000;
 /// DynamoDB takes 1,000 writes a second to one partition.
 const SHARDS: u32 = 16;
@@ -31,9 +30,12 @@ pub trait Event: Serialize + DeserializeOwned {
 
 #[derive(Serialize, Deserialize)]
 struct Stored<E> {
-    format: u32,
     at: WallTime,
     event: E,
+}
+
+impl<E: Event> Versioned for Stored<E> {
+    const FORMAT: u32 = 1;
 }
 
 /// One partition for each kind, day and shard. A user's events keep to one shard, so that erasing them reads only that.
@@ -62,7 +64,7 @@ impl EventLog {
         let shard = event.user().map_or_else(|| fastrand::u32(..SHARDS), shard_of);
         let name = format!("{:015}-{:016x}", at.0, fastrand::u64(..));
         let key = RecordKey { partition: partition::<E>(at.0.div_euclid(DAY_MILLISECONDS), shard), name };
-        let value = serde_json::to_vec(&Stored { format: FORMAT, at, event }).expect("plain data serializes");
+        let value = Stored { at, event }.encode();
         // The name is random, so a conflict can only be this same write, retried.
         self.0.swap(&key, None, value, Some(at + EVENT_RETENTION)).await.map(drop)
     }
@@ -105,15 +107,13 @@ impl EventLog {
         enough: usize,
         is_wanted: impl Fn(&E) -> bool,
     ) -> Result<Vec<(String, Stored<E>)>> {
-        let (mut found, mut after, end) =
-            (Vec::new(), Some(format!("{:015}", window.start.0)), format!("{:015}", window.end.0));
+        let mut found = Vec::new();
+        let mut after = Some(format!("{:015}", window.start.0));
+        let end = format!("{:015}", window.end.0);
         while let Some(name) = after.filter(|name| *name < end && found.len() <= enough) {
             let page = self.0.query(&partition, Some(&name), RECORDS_PER_PAGE).await?;
-            let parse =
-                |record: Record| Some((record.key.name, serde_json::from_slice::<Stored<E>>(&record.value).ok()?));
-            let is_kept = |(_, stored): &(_, Stored<E>)| {
-                stored.format <= FORMAT && window.contains(&stored.at) && is_wanted(&stored.event)
-            };
+            let parse = |record: Record| Some((record.key.name, Stored::<E>::decode(&record.value).ok()?));
+            let is_kept = |(_, stored): &(_, Stored<E>)| window.contains(&stored.at) && is_wanted(&stored.event);
             found.extend(page.items.into_iter().filter_map(parse).filter(is_kept));
             after = page.next;
         }

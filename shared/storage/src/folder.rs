@@ -145,7 +145,8 @@ impl Folder {
         key: &str,
         work: impl FnOnce(&Self, &str) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (folder, key) = (self.clone(), key.to_owned());
+        let folder = self.clone();
+        let key = key.to_owned();
         blocking(move || work(&folder, &key)).await
     }
 }

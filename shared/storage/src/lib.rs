@@ -13,6 +13,7 @@ mod records;
 mod sqlite;
 mod time;
 mod update;
+mod versioned;
 mod writing;
 
 pub use blobs::{BlobInfo, BlobReader, Blobs, CACHE_PREFIX, Created};
@@ -25,6 +26,7 @@ pub use records::{Record, RecordKey, Records, Revision, Swapped};
 pub use sqlite::Sqlite;
 pub use time::WallTime;
 pub use update::{Write, update};
+pub use versioned::Versioned;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use prometheus_client::metrics::{counter::Counter, family::Family, histogram::Histogram};
+use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram};
 use prometheus_client::registry::Registry;
 use serde_json::json;
 
@@ -23,6 +23,7 @@ pub enum Metric {
     SourceBytes,
     Recoveries,
     Retrainings,
+    Jobs,
 }
 
 #[derive(Clone, Copy)]
@@ -30,6 +31,8 @@ enum Kind {
     /// With CloudWatch's name for the unit.
     Total(&'static str),
     Latency,
+    /// Each value replaces the one before.
+    Gauge,
 }
 
 pub struct Definition {
@@ -40,7 +43,7 @@ pub struct Definition {
 }
 
 impl Metric {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Responses,
         Self::ResponseSeconds,
         Self::Segments,
@@ -50,19 +53,21 @@ impl Metric {
         Self::SourceBytes,
         Self::Recoveries,
         Self::Retrainings,
+        Self::Jobs,
     ];
 
     pub fn definition(self) -> Definition {
-        use Kind::{Latency, Total};
+        use Kind::{Gauge, Latency, Total};
         let (name, label, kind, help) = match self {
             Self::Responses => ("responses", "class", Total("Count"), "HTTP answers, by status class"),
             Self::ResponseSeconds => ("response_seconds", "class", Latency, "Time to an HTTP answer"),
             Self::Segments => ("segments", "how", Total("Count"), "Segments served: started, joined or cached"),
-            Self::Outputs => ("outputs", "how", Total("Count"), "Outputs made: alone, merged, copied, audio or probe"),
+            Self::Outputs => ("outputs", "how", Total("Count"), "Outputs made: alone, merged, audio, init and others"),
             Self::CpuSeconds => ("worker_cpu_seconds", "part", Total("Seconds"), "CPU time that workers spent"),
-            Self::DecodedFrames => ("decoded_frames", "part", Total("Count"), "Source pictures decoded"),
+            Self::DecodedFrames => ("decoded_frames", "part", Total("Count"), "Source frames decoded"),
             Self::SourceBytes => ("source_bytes", "part", Total("Bytes"), "Bytes read from the library"),
             Self::Retrainings => ("retrainings", "outcome", Total("Count"), "Runs of retraining"),
+            Self::Jobs => ("jobs", "state", Gauge, "Jobs in this server's pool: running or waiting"),
             Self::Recoveries => {
                 ("recoveries", "cause", Total("Count"), "Jobs that started late, failed or were given up")
             }
@@ -79,12 +84,17 @@ impl Metric {
         match &PROMETHEUS.1[self as usize] {
             Series::Total(family) => _ = family.get_or_create(&labels).inc_by(value),
             Series::Latency(family) => family.get_or_create(&labels).observe(value),
+            Series::Gauge(family) => _ = family.get_or_create(&labels).set(value),
         }
     }
 
     fn embedded(self, label_value: &str, value: f64) -> serde_json::Value {
         let Definition { name, label, kind, .. } = self.definition();
-        let unit = if let Kind::Total(unit) = kind { unit } else { "Seconds" };
+        let unit = match kind {
+            Kind::Total(unit) => unit,
+            Kind::Latency => "Seconds",
+            Kind::Gauge => "Count",
+        };
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
         let declared = json!({
             "Namespace": CLOUDWATCH_NAMESPACE, "Dimensions": [[label]], "Metrics": [{ "Name": name, "Unit": unit }]
@@ -98,6 +108,7 @@ type Labels = [(&'static str, &'static str); 1];
 enum Series {
     Total(Family<Labels, Counter<f64, AtomicU64>>),
     Latency(Family<Labels, Histogram, fn() -> Histogram>),
+    Gauge(Family<Labels, Gauge<f64, AtomicU64>>),
 }
 
 static EMBEDDED: AtomicBool = AtomicBool::new(false);
@@ -111,6 +122,11 @@ static PROMETHEUS: LazyLock<(Registry, [Series; Metric::ALL.len()])> = LazyLock:
                 let family = Family::default();
                 registry.register(name, help, family.clone());
                 Series::Total(family)
+            }
+            Kind::Gauge => {
+                let family = Family::default();
+                registry.register(name, help, family.clone());
+                Series::Gauge(family)
             }
             Kind::Latency => {
                 let buckets: fn() -> Histogram = || Histogram::new([0.001, 0.01, 0.1, 0.25, 0.5, 1.0, 2.5, 8.0, 25.0]);
@@ -144,8 +160,8 @@ mod tests {
         for metric in Metric::ALL {
             let Definition { name, label, .. } = metric.definition();
             metric.record("x", 2.0);
-            let series = |suffix| format!("braidcast_{name}_{suffix}{{{label}=\"x\"}} 2.0");
-            assert!(["total", "sum"].iter().any(|suffix| for_prometheus().contains(&series(suffix))), "{name}");
+            let series = |suffix| format!("braidcast_{name}{suffix}{{{label}=\"x\"}} 2.0");
+            assert!(["_total", "_sum", ""].iter().any(|suffix| for_prometheus().contains(&series(suffix))), "{name}");
 
             let line = metric.embedded("x", 2.0);
             let declared = &line["_aws"]["CloudWatchMetrics"][0];

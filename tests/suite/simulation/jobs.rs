@@ -16,30 +16,30 @@ const SEGMENTS: u32 = 4;
 const QUALITIES: u32 = 7;
 
 /// An output's bytes are its own key.
-const OWN_KEY: Make = |_, data, output| async move { Ok(data.blob_key(&output).into()) }.boxed();
+const OWN_KEY: Make = |_, input, output| async move { Ok(input.blob_key(&output).into()) }.boxed();
 
-fn task(segment: u32, kbps: u32) -> (Data, Output) {
-    let source = Source::file("a.mp4", "1", 1, "720".parse().unwrap());
+fn task(segment: u32, kbps: u32) -> (JobInput, Output) {
+    let source = Source::file("a.mp4", "1", 1);
     let encoding = Encoding {
         size: Size { width: 64, height: 36 },
         rate: FrameRate::new(30, 1),
         codec: Codec::H264,
-        bits: Bits::Average(Kbps(kbps)),
+        rate_control: RateControl::Average(Kbps(kbps)),
     };
-    (Data { source, part: Part::Video(SegmentIndex(segment)) }, Output::Clip(encoding))
+    (JobInput { source, part: Part::Video(SegmentIndex(segment)) }, Output::Clip(encoding))
 }
 
 /// A player waits 8 s, and asks again after any 503. It ends with its bytes, or with the verdict that it was given.
 async fn viewer(world: &World) -> std::result::Result<(), Failure> {
     sleep(milliseconds(0..6000)).await;
-    let (data, output) = task(fastrand::u32(..SEGMENTS), fastrand::u32(..QUALITIES));
-    let want = Want { output, due: Some(world.now()), read_ahead: fastrand::u32(..3) };
+    let (input, output) = task(fastrand::u32(..SEGMENTS), fastrand::u32(..QUALITIES));
+    let task = Task { output, due: Some(world.now()), read_ahead: fastrand::u32(..3) };
     loop {
         // Some hang up at any moment, even between listing a job and launching it.
         let patience = if chance(world.faults().crash) { milliseconds(0..300) } else { Duration::from_secs(8) };
-        match world.dispatcher().obtain(&data, &[want], &MergeAll, Instant::now() + patience).await {
+        match world.dispatcher().obtain(&input, &[task], &MergeAll, Instant::now() + patience).await {
             Ok(_) => {
-                let key = data.blob_key(&output);
+                let key = input.blob_key(&output);
                 assert_eq!(Blobs::get(&*world.stores, &key).await.unwrap().unwrap(), key);
                 return Ok(());
             }

@@ -13,9 +13,10 @@ use axum::Router;
 use axum::body::{Body, to_bytes};
 use axum::http::{Method, Request};
 use braidcast_http::{Access, AccessSettings};
+use braidcast_jobs::Source;
 use braidcast_live::Streams;
 use braidcast_live::limits::SETTLING_TIME;
-use braidcast_media::live::{Contents, Examined};
+use braidcast_media::live::{EncoderTime, Examination, UploadInfo};
 use braidcast_media::*;
 use braidcast_merge::{Front, FrontSetup};
 use braidcast_storage::{BlobReader, Blobs, Memory, RecordKey};
@@ -49,25 +50,28 @@ fn segment_in(bytes: &[u8]) -> Option<Segment> {
 }
 
 /// It reads every blob that a real worker would, and an encoded segment is a copy of its upload.
-const TRANSCODE: Make = |world, data, output| {
+const TRANSCODE: Make = |world, input, output| {
     let make = async move {
         let mut upload = Bytes::new();
-        for blob in &data.source.feed.as_ref().unwrap().uploads {
-            upload = world.read(&blob.key, None, 0..blob.size).await?;
+        let Source::Live(live) = &input.source else { unreachable!() };
+        for each in &live.uploads {
+            upload = world.read(&each.blob, None, 0..each.size).await?;
         }
         let size = Size { width: 64, height: 36 };
         let rate = FrameRate::new(30, 1);
         let start = i64::from(segment_in(&upload).unwrap()) * 90_000;
         Ok(match output {
-            Output::Contents => {
-                Examined(Ok(Contents { size, rate, pictures: start..start + 180_000, sound: None })).to_bytes().into()
-            }
+            Output::Examination => Examination(Ok(UploadInfo {
+                size,
+                rate,
+                video: EncoderTime(start)..EncoderTime(start + 180_000),
+                audio: None,
+            }))
+            .to_bytes()
+            .into(),
             Output::Description => {
-                let (name, encoding) = data.source.ladder.fit(size, rate).remove(0);
-                let rendition = Rendition { name, codecs: "avc1".into(), peak_bits_per_second: 1, init: Vec::new() };
-                let qualities = vec![Quality { encoding, rendition }];
-                let video = VideoTrack { codec: "h264".into(), size, hdr: false, fresh_starts: vec![], qualities };
-                let grid = Grid { rate, cuts: vec![0, 60] };
+                let video = VideoTrack { codec: "h264".into(), size, hdr: false, gop_starts: vec![] };
+                let grid = Grid { rate, cuts: [0, 60].into() };
                 let description = Description { grid, video: Some(video), audio: vec![], text: vec![] };
                 Probed::Playable(description.into()).to_bytes().into()
             }

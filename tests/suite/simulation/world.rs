@@ -41,7 +41,7 @@ pub struct State {
 }
 
 /// Stands in for the transcoder.
-pub type Make = for<'a> fn(&'a World, &'a Data, Output) -> BoxFuture<'a, std::result::Result<Bytes, Failure>>;
+pub type Make = for<'a> fn(&'a World, &'a JobInput, Output) -> BoxFuture<'a, std::result::Result<Bytes, Failure>>;
 
 /// One machine's view of the world.
 #[derive(Clone)]
@@ -88,15 +88,15 @@ impl World {
     }
 
     pub fn dispatcher(&self) -> Dispatcher {
-        Dispatcher { board: self.board(), blobs: Arc::new(self.clone()), launcher: Arc::new(self.clone()) }
+        Dispatcher { batches: self.batches(), blobs: Arc::new(self.clone()), launcher: Arc::new(self.clone()) }
     }
 
-    fn board(&self) -> Board {
+    fn batches(&self) -> BatchStore {
         let world = self.clone();
         // Each machine's clock is a little off.
         let skew = fastrand::i64(-100..100);
         let clock = Arc::new(move || WallTime(world.now().0 + skew));
-        Board { records: Arc::new(self.clone()), timing: TIMING, clock }
+        BatchStore { records: Arc::new(self.clone()), timing: TIMING, clock }
     }
 
     async fn travel(&self) {
@@ -131,7 +131,7 @@ impl World {
         sleep(if chance(self.faults().late) { milliseconds(2_000..20_000) } else { milliseconds(5..300) }).await;
         let machine = Arc::new(Self { progress: Progress::default(), dies: None, ..self });
         let worker =
-            Worker { board: machine.board(), blobs: machine.clone(), maker: machine.clone(), tell: Box::new(drop) };
+            Worker { batches: machine.batches(), blobs: machine.clone(), maker: machine.clone(), tell: Box::new(drop) };
         let life = if chance(machine.faults().crash) { milliseconds(0..1500) } else { Duration::from_secs(900) };
         if !matches!(timeout(life, worker.run_on(ticket, || true)).await, Ok(Ok(()))) {
             machine.state().crashes += 1;
@@ -215,32 +215,32 @@ impl Launcher for World {
 }
 
 #[async_trait]
-impl Maker for World {
-    async fn fetch(&self, _: &Data) -> std::result::Result<(), Failure> {
+impl OutputMaker for World {
+    async fn fetch(&self, _: &JobInput) -> std::result::Result<(), Failure> {
         Ok(self.call(async { Ok(()) }).await?)
     }
 
     async fn make(
         &self,
-        data: &Data,
-        wants: &[Want],
-        made: UnboundedSender<Made>,
-    ) -> std::result::Result<Effort, Failure> {
+        input: &JobInput,
+        tasks: &[Task],
+        made: UnboundedSender<MadeOutput>,
+    ) -> std::result::Result<Cost, Failure> {
         if chance(self.faults().hang) {
             std::future::pending::<()>().await;
         }
-        for want in wants {
+        for task in tasks {
             // The source is read first, so an output can be stored after its source has been deleted.
-            let bytes = (self.make)(self, data, want.output).await?;
+            let bytes = (self.make)(self, input, task.output).await?;
             // Some take far longer than a lease, and must keep it all the same.
             for _ in 0..if chance(0.05) { 80 } else { 2 } {
                 sleep(milliseconds(50..150)).await;
                 self.progress.advance();
             }
-            *self.state().times_made.entry(data.blob_key(&want.output)).or_default() += 1;
-            made.send((want.output, Ok(bytes))).ok();
+            *self.state().times_made.entry(input.blob_key(&task.output)).or_default() += 1;
+            made.send((task.output, Ok(bytes))).ok();
         }
-        Ok(Effort::default())
+        Ok(Cost::default())
     }
 
     fn progress(&self) -> &Progress {

@@ -10,13 +10,14 @@ use plotters::prelude::*;
 
 use super::report::Report;
 use super::{Data, Neural};
-use crate::bench::Figures;
+use braidcast_bench::Figures;
 
 const GENERATED_PACKETS: usize = 120_000;
 const PLOTTED_OVERHEAD: f64 = 0.4;
 
 pub fn train(data: &Data, neural: &Neural, start: Option<Files>) -> Result<(Manifest, Files)> {
-    let (traces, steps) = (fec::read(&data.paths)?, neural.steps as usize);
+    let traces = fec::read(&data.paths)?;
+    let steps = neural.steps as usize;
     neural.python.check()?;
     let packets: usize = traces.iter().map(|trace| trace.lost.len()).sum();
     let (earlier, later): (Vec<_>, Vec<_>) = traces.into_iter().map(Trace::split).unzip();
@@ -39,13 +40,15 @@ pub fn train(data: &Data, neural: &Neural, start: Option<Files>) -> Result<(Mani
 }
 
 pub fn evaluate(data: &Data, files: &Files, plot: &Path) -> Result<Report> {
-    let (model, mut random) = (Model::load(&SCHEMA, &files.onnx)?, Rng::with_seed(data.seed));
+    let model = Model::load(&SCHEMA, &files.onnx)?;
+    let mut random = Rng::with_seed(data.seed);
     let mut play = |channel: Channel| [Trace { lost: channel.play(GENERATED_PACKETS, &mut random) }];
     let traces = if data.paths.is_empty() { play(Channel::congested()).into() } else { fec::read(&data.paths)? };
     let mut report = Report::default();
     report.fact("data", data.name());
 
-    let (mut curves, ours) = (fec::baseline_curves(&traces)?, fec::model_curve(&model, &traces)?);
+    let mut curves = fec::baseline_curves(&traces)?;
+    let ours = fec::model_curve(&model, &traces)?;
     let (table, with_table) = fec::sender_with_tables(Some(&model), &traces)?;
     let (rule, with_rule) = fec::sender_with_tables(None, &traces)?;
     curves.extend([("rule of thumb", rule), ("policy table", table), ("model", ours.clone())]);
@@ -110,8 +113,8 @@ pub fn evaluate(data: &Data, files: &Files, plot: &Path) -> Result<Report> {
 }
 
 fn draw(curves: &[(&str, Curve)], path: &Path) -> Result<()> {
-    let (canvas, percent) =
-        (SVGBackend::new(path, (720, 440)).into_drawing_area(), |share: &f64| format!("{:.0}%", share * 100.0));
+    let canvas = SVGBackend::new(path, (720, 440)).into_drawing_area();
+    let percent = |share: &f64| format!("{:.0}%", share * 100.0);
     canvas.fill(&WHITE)?;
     let top = curves.iter().map(|(_, curve)| curve.at(PLOTTED_OVERHEAD)).fold(0.1, f64::max) * 1.1;
     let mut frame = ChartBuilder::on(&canvas);

@@ -5,7 +5,7 @@ use braidcast_retrain::merge;
 
 use super::Data;
 use super::report::Report;
-use crate::bench::Figures;
+use braidcast_bench::Figures;
 
 const GENERATED_VIDEOS: usize = 30;
 

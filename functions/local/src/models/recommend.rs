@@ -6,7 +6,7 @@ use braidcast_storage::WallTime;
 
 use super::report::Report;
 use super::{Data, Progress};
-use crate::bench::Figures;
+use braidcast_bench::Figures;
 
 fn describe(data: &Data, log: &Log) -> String {
     format!(
@@ -35,8 +35,8 @@ pub fn evaluate(data: &Data) -> Result<Report> {
         [] => Site { seed: data.seed, ..Site::SMALL }.log(),
         _ => recommend::read(data.only_path()?, &data.layout)?,
     };
-    let (evaluations, mut report) =
-        (recommend::evaluate(&log, data.seed, &|step| progress.say(step))?, Report::default());
+    let evaluations = recommend::evaluate(&log, data.seed, &|step| progress.say(step))?;
+    let mut report = Report::default();
     report.fact("data", data.name());
     report.say(format!("On {}. Models are fitted to the first 85%, and asked about the rest.", describe(data, &log)));
     for (key, caption, repeats) in [

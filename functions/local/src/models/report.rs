@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde_json::{Map, Value};
 
-use crate::bench::Figures;
+use braidcast_bench::Figures;
 
 /// What `eval` prints, as text or as JSON.
 #[derive(Default)]

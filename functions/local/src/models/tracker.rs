@@ -5,7 +5,7 @@ use braidcast_tracker::SCHEMA;
 
 use super::report::Report;
 use super::{Data, Neural, Progress};
-use crate::bench::Figures;
+use braidcast_bench::Figures;
 
 const ROUNDS: usize = 12;
 
@@ -19,10 +19,12 @@ fn rates(data: &Data) -> Result<(Rates, String)> {
 }
 
 pub fn train(data: &Data, neural: &Neural, start: Option<Files>) -> Result<(Manifest, Files)> {
-    let ((rates, about_rates), events, passes) =
-        (rates(data)?, data.events.map_or(40, usize::from), neural.passes.into());
+    let (rates, about_rates) = rates(data)?;
+    let events = data.events.map_or(40, usize::from);
+    let passes = neural.passes.into();
     neural.python.check()?;
-    let (progress, steps) = (Progress::start("playing events"), neural.steps as usize);
+    let progress = Progress::start("playing events");
+    let steps = neural.steps as usize;
     let training = Training { rates, python: &neural.python, passes, events, steps, seed: data.seed };
     if let Some(path) = &neural.baseline {
         std::fs::write(
@@ -42,10 +44,13 @@ pub fn train(data: &Data, neural: &Neural, start: Option<Files>) -> Result<(Mani
 }
 
 pub fn evaluate(data: &Data, files: &Files) -> Result<Report> {
-    let ((rates, about_rates), events, progress) =
-        (rates(data)?, data.events.map_or(12, usize::from), Progress::start("playing events"));
+    let (rates, about_rates) = rates(data)?;
+    let progress = Progress::start("playing events");
+    let events = data.events.map_or(12, usize::from);
     let experiences = tracker::evaluate(&files.onnx, rates, events, ROUNDS, data.seed, &|step| progress.say(step))?;
-    let (random, ours, mut report) = (&experiences[0], &experiences[experiences.len() - 1], Report::default());
+    let random = &experiences[0];
+    let ours = &experiences[experiences.len() - 1];
+    let mut report = Report::default();
     report.fact("simulated", true);
     report
         .say(format!("Every figure is simulated: {events} unseen events of 800 to 5,000 viewers, with {about_rates}."));
@@ -61,7 +66,8 @@ pub fn evaluate(data: &Data, files: &Files) -> Result<Report> {
         "events that the model wins",
     ]);
     for each in &experiences {
-        let (early, wins) = (each.good_shares(1..=5), ours.good_shares(1..=5));
+        let early = each.good_shares(1..=5);
+        let wins = ours.good_shares(1..=5);
         let wins = wins.iter().zip(&early).filter(|(ours, theirs)| ours > theirs).count() as f64;
         let by_report = [2, 3, 5, ROUNDS].map(|nth| mean(each.good_shares(nth..=nth)));
         good.row(

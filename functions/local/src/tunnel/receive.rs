@@ -15,8 +15,11 @@ pub struct Receive {
 
 impl Receive {
     pub async fn run(self) -> Result<()> {
-        let (sockets, mut stop) = (self.addresses.open().await?, Stop::listen()?);
-        let (mut receiver, mut sender, mut packet) = (Receiver::default(), None, vec![0; MAX_DATAGRAM_BYTES]);
+        let sockets = self.addresses.open().await?;
+        let mut stop = Stop::listen()?;
+        let mut receiver = Receiver::default();
+        let mut sender = None;
+        let mut packet = vec![0; MAX_DATAGRAM_BYTES];
         sockets.greet()?;
         loop {
             // What has arrived comes before any timer, or a moment without a core would look like loss.

@@ -39,14 +39,19 @@ impl Send {
     pub async fn run(self) -> Result<()> {
         let settings =
             Settings { overhead: self.overhead, max_delay: Duration::from_millis(self.max_delay), mtu: self.mtu };
-        let (mut sender, tables) = (Sender::new(settings, fastrand::u32(..), Instant::now())?, self.tables.open()?);
-        let (mut ask_at, mut began) = (Some(Instant::now()), None);
+        let mut sender = Sender::new(settings, fastrand::u32(..), Instant::now())?;
+        let tables = self.tables.open()?;
+        let mut ask_at = Some(Instant::now());
+        let mut began = None;
         if let Some(block) = self.fixed {
             sender.set_policy(Policy::fixed(block, 1), Instant::now())?;
             ask_at = None;
         }
-        let (sockets, mut stop, mut asking) = (self.addresses.open().await?, Stop::listen()?, Fuse::terminated());
-        let (mut datagram, mut feedback) = (vec![0; MAX_DATAGRAM_BYTES], [0; 256]);
+        let sockets = self.addresses.open().await?;
+        let mut stop = Stop::listen()?;
+        let mut asking = Fuse::terminated();
+        let mut datagram = vec![0; MAX_DATAGRAM_BYTES];
+        let mut feedback = [0; 256];
         sockets.greet()?;
         loop {
             tokio::select! {

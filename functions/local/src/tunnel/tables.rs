@@ -48,7 +48,8 @@ impl Tables {
                 Ok(post.json(&request).send().await?.error_for_status()?.json().await?)
             }
             Self::Here(model) => {
-                let (model, history) = (model.clone(), features::parse(&request.history).map_err(anyhow::Error::msg)?);
+                let model = model.clone();
+                let history = features::parse(&request.history).map_err(anyhow::Error::msg)?;
                 tokio::task::spawn_blocking(move || {
                     braidcast_fec::policy(&model, &history, request.shape, request.overhead)
                 })

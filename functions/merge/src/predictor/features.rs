@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use braidcast_media::{Bits, Codec, Encoding, Footage, Output};
+use braidcast_media::{Codec, Encoding, Footage, Output, RateControl};
 
 pub const FEATURES: [&str; 22] = [
     "outputs",
@@ -59,10 +59,10 @@ fn decoder_weight(footage: &Footage) -> f32 {
 }
 
 fn encoder_weight(encoding: &Encoding) -> f32 {
-    match (encoding.codec, encoding.bits) {
-        (_, Bits::Copied) => 1.0,
-        (Codec::H264, Bits::Capped(_)) => 3.2,
-        (Codec::H264, Bits::Average(_)) => 5.0,
+    match (encoding.codec, encoding.rate_control) {
+        (_, RateControl::Copied) => 1.0,
+        (Codec::H264, RateControl::Capped(_)) => 3.2,
+        (Codec::H264, RateControl::Average(_)) => 5.0,
         (Codec::Mpeg4, _) => 1.3,
         (Codec::Hevc | Codec::Av1, _) => 17.0,
         (Codec::Vp9, _) => 30.0,
@@ -82,13 +82,14 @@ impl Estimate {
             .map(|each| megapixels(footage, &each) * encoder_weight(&each))
             .sum();
         let decode = footage.size.pixels() as f32 / 1e6 * frames * decoder_weight(footage);
-        let sound = if footage.sound && outputs.iter().any(|output| matches!(output, Output::Clip(_))) {
+        let sound = if footage.has_audio && outputs.iter().any(|output| matches!(output, Output::Clip(_))) {
             SOUND_SECONDS
         } else {
             0.0
         };
         // A copy decodes for itself.
-        let sharers = outputs.iter().filter_map(Output::encoding).filter(|each| each.bits != Bits::Copied).count();
+        let sharers =
+            outputs.iter().filter_map(Output::encoding).filter(|each| each.rate_control != RateControl::Copied).count();
         Self {
             decode: if sharers > 0 { decode * UNIT_SECONDS + sound } else { 0.0 },
             encode: encode * UNIT_SECONDS,
@@ -121,13 +122,14 @@ impl Estimate {
 }
 
 pub fn features(footage: &Footage, outputs: &[Output]) -> [f32; FEATURES.len()] {
-    let (estimate, encodings) = (Estimate::of(footage, outputs), || outputs.iter().filter_map(Output::encoding));
+    let estimate = Estimate::of(footage, outputs);
+    let encodings = || outputs.iter().filter_map(Output::encoding);
     let count = |counts: &dyn Fn(&Encoding) -> bool| encodings().filter(counts).count() as f32;
     let source_megapixels = footage.size.pixels() as f32 / 1e6;
     let share = |encoding: Encoding| megapixels(footage, &encoding) / source_megapixels / footage.frames as f32;
     let bits_per_pixel = |kbps: u32, pixels: u64, fps: f64| (f64::from(kbps) * 1e3 / pixels as f64 / fps) as f32;
     let target = |each: Encoding| {
-        if let Bits::Average(kbps) = each.bits {
+        if let RateControl::Average(kbps) = each.rate_control {
             bits_per_pixel(kbps.0, each.size.pixels(), each.rate.fps())
         } else {
             0.0
@@ -135,7 +137,7 @@ pub fn features(footage: &Footage, outputs: &[Output]) -> [f32; FEATURES.len()] 
     };
     [
         outputs.len() as f32,
-        count(&|each| matches!(each.bits, Bits::Average(_))),
+        count(&|each| matches!(each.rate_control, RateControl::Average(_))),
         count(&|each| each.rate != footage.rate),
         count(&|each| each.size != footage.size.scaled(1.0)),
         count(&|each| each.codec == Codec::Mpeg4),

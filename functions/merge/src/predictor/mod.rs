@@ -5,7 +5,7 @@ mod features;
 
 use std::sync::Arc;
 
-use braidcast_jobs::{Forecast, Planner, Want};
+use braidcast_jobs::{Forecast, Planner, Task};
 use braidcast_media::{Footage, Output};
 use braidcast_models::{Model, Schema, loads_as};
 use braidcast_storage::WallTime;
@@ -83,9 +83,9 @@ impl Predictor {
 }
 
 impl Planner for Predictor {
-    fn merges(&self, job: &[Want], new: &Want, now: WallTime) -> bool {
-        let outputs: Vec<Output> = job.iter().map(|want| want.output).collect();
-        let slack = |want: &Want| decisions::slack(want.due, now);
+    fn merges(&self, job: &[Task], new: &Task, now: WallTime) -> bool {
+        let outputs: Vec<Output> = job.iter().map(|task| task.output).collect();
+        let slack = |task: &Task| decisions::slack(task.due, now);
         let job_slack = job.iter().map(slack).fold(f32::INFINITY, f32::min);
         self.apart_and_together(&outputs, new.output)
             .is_none_or(|jobs| decisions::merges(&jobs, job_slack, slack(new), self.capacity))

@@ -28,7 +28,8 @@ impl Channel {
 
     /// Anything from fibre to a failing radio.
     pub fn random(random: &mut Rng) -> Self {
-        let (kind, mut between) = (random.u8(..10), |least, most| log_uniform(random, least, most));
+        let kind = random.u8(..10);
+        let mut between = |least, most| log_uniform(random, least, most);
         match kind {
             0..3 => Self::memoryless(between(0.002, 0.5)),
             3..6 => Self::bursty(between(0.005, 0.7), between(1.0, 40.0)),
@@ -55,7 +56,8 @@ impl Channel {
                 (0..packets).map(|_| next()).collect()
             }
             Self::Spells(spells) => {
-                let (mut trace, mut turns) = (Vec::new(), spells.iter().cycle());
+                let mut trace = Vec::new();
+                let mut turns = spells.iter().cycle();
                 while let Some((channel, mean)) = turns.next().filter(|_| trace.len() < packets) {
                     let length = (-mean * (1.0 - random.f64()).ln()) as usize;
                     trace.extend(channel.play(length.min(packets - trace.len()), random));

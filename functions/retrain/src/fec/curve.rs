@@ -12,7 +12,8 @@ impl Curve {
     /// Between two points a sender can use each for part of the time.
     pub fn at(&self, overhead: f64) -> f64 {
         let past = self.0.partition_point(|point| point.0 <= overhead);
-        let (low, high) = (self.0[past - 1], self.0.get(past));
+        let low = self.0[past - 1];
+        let high = self.0.get(past);
         high.map_or(low.1, |high| low.1 + (high.1 - low.1) * (overhead - low.0) / (high.0 - low.0))
     }
 }

@@ -97,7 +97,8 @@ fn with_tables<'a>(
     mut each: impl FnMut(&Block<'a>, &Policy),
 ) -> Result<()> {
     for trace in traces {
-        let (mut table, mut packets_left) = (Policy::rule_of_thumb(SHAPE), 0);
+        let mut table = Policy::rule_of_thumb(SHAPE);
+        let mut packets_left = 0;
         for block in blocks_of(&trace.lost) {
             if let Some(model) = model.filter(|_| packets_left < SHAPE.block) {
                 table = braidcast_fec::policy(model, block.history, SHAPE, 0.0)?;

@@ -28,7 +28,8 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Trace>> {
 }
 
 fn read_one(path: &Path) -> Result<Trace> {
-    let (mut text, mut lost) = (String::new(), Vec::new());
+    let mut text = String::new();
+    let mut lost = Vec::new();
     crate::text::open(path)?.read_to_string(&mut text)?;
     for (line, number) in text.lines().zip(1..) {
         for symbol in line.chars().filter(|symbol| !symbol.is_whitespace() && !",;\"".contains(*symbol)) {

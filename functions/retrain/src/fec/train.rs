@@ -46,7 +46,8 @@ fn moment(trace: &[bool], after: usize, random: &mut Rng) -> Option<usize> {
 }
 
 pub fn fitting(traces: &[Trace], steps: usize, seed: u64, initial: Option<Bytes>) -> Fitting {
-    let (mut rows, mut future) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
+    let mut future = Vec::new();
     draw(traces, (steps * EXAMPLES_PER_STEP).min(MOST_EXAMPLES), seed, |trace, random| {
         let far = log_uniform(random, 1.0, LONGEST_LEAD as f64) as usize;
         let lead = if random.u8(..4) == 0 { far } else { random.usize(..20) };
@@ -64,7 +65,9 @@ pub fn fitting(traces: &[Trace], steps: usize, seed: u64, initial: Option<Bytes>
 }
 
 pub fn paper_fitting(traces: &[Trace], steps: usize, seed: u64) -> Fitting {
-    let (mut rows, mut future, lead) = (Vec::new(), Vec::new(), SHAPE.gap * SHAPE.block);
+    let mut rows = Vec::new();
+    let mut future = Vec::new();
+    let lead = SHAPE.gap * SHAPE.block;
     draw(traces, steps * EXAMPLES_PER_STEP, seed, |trace, random| {
         let end = random.usize(DEEP_RS.width..trace.len() - lead - SHAPE.block);
         rows.extend(deeprs::features(&trace[..end]));

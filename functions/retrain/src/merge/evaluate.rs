@@ -43,7 +43,8 @@ pub fn evaluate(measurements: &[Measurement], seed: u64) -> Result<Evaluation> {
     fastrand::Rng::with_seed(seed).shuffle(&mut videos);
     let fold_of: BTreeMap<&str, usize> = videos.iter().copied().zip((0..FOLDS).cycle()).collect();
 
-    let (mut errors, mut time_errors) = (Vec::new(), Vec::new());
+    let mut errors = Vec::new();
+    let mut time_errors = Vec::new();
     for fold in 0..FOLDS.min(videos.len()) {
         let (unseen, seen): (Vec<_>, Vec<_>) = measurements.iter().partition(|job| fold_of[job.video.as_str()] == fold);
         let rows: Vec<_> = unseen.iter().map(|job| features(&job.footage, &job.outputs)).collect();
@@ -104,7 +105,8 @@ fn baselines<const N: usize>(seen: &[&Measurement], unseen: &[[f32; N]], seed: u
         rows.iter().zip(&savings).flat_map(|(row, saving)| keys(row).map(|key| (key, f64::from(*saving))))
     {
         let (sum, count) = table.entry(key).or_default();
-        (*sum, *count) = (*sum + saving, *count + 1.0);
+        *sum += saving;
+        *count += 1.0;
     }
     let look_up =
         |row: &[f32]| keys(row).iter().find_map(|key| table.get(key)).map_or(0.0, |(sum, count)| (sum / count) as f32);

@@ -27,16 +27,20 @@ impl Content {
 
 /// Two to five of the paper's tasks, by number. As in the paper, at most one changes the codec.
 pub fn sample_merge(random: &mut Rng) -> Vec<usize> {
-    let (plain, degree) = (PAPER_TASKS.len() - 3, random.usize(2..=5));
+    let plain = PAPER_TASKS.len() - 3;
+    let degree = random.usize(2..=5);
     let codec = (random.u8(..3) == 0).then(|| random.usize(plain..PAPER_TASKS.len()));
     random.choose_multiple(0..plain, degree - usize::from(codec.is_some())).into_iter().chain(codec).collect()
 }
 
 pub fn generate(videos: usize, seed: u64) -> Vec<Measurement> {
-    let (mut random, mut measurements) = (Rng::with_seed(seed), Vec::new());
+    let mut random = Rng::with_seed(seed);
+    let mut measurements = Vec::new();
     for video in 0..videos {
-        let (height, content) = ([360, 720, 1080][video % 3], Content::random(&mut random));
-        let (size, kbps) = (Size { width: height * 16 / 9, height }, Kbps(random.u32(height..8 * height)));
+        let height = [360, 720, 1080][video % 3];
+        let content = Content::random(&mut random);
+        let size = Size { width: height * 16 / 9, height };
+        let kbps = Kbps(random.u32(height..8 * height));
         for job in 0..40 {
             let catch_up = 60 * random.u32(..4);
             let footage = Footage {
@@ -44,7 +48,7 @@ pub fn generate(videos: usize, seed: u64) -> Vec<Measurement> {
                 size,
                 rate: FrameRate::new(30, 1),
                 hdr: false,
-                sound: video % 2 == 0,
+                has_audio: video % 2 == 0,
                 kbps,
                 frames: 60,
                 catch_up,

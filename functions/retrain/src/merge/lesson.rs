@@ -68,7 +68,9 @@ impl Lesson for Jobs {
         let misses = self.earlier.iter().zip(&logged).map(|(job, (_, seconds))| (job.cpu_seconds / seconds).ln());
         let slowdown = (misses.sum::<f32>() / logged.len() as f32).exp();
         for (job, (saving, seconds)) in taught[0].iter_mut().zip(generated) {
-            (job.saving, job.cpu_seconds, job.video) = (saving, seconds * slowdown, String::new());
+            job.saving = saving;
+            job.cpu_seconds = seconds * slowdown;
+            job.video = String::new();
         }
         taught[1].iter_mut().zip(logged).for_each(|(job, (saving, _))| job.saving = saving);
         let trees = fit(&taught.iter().flatten().collect::<Vec<_>>(), recipe.seed)?;

@@ -64,7 +64,7 @@ impl Row {
             height: Some(footage.size.height),
             fps: Some(footage.rate.fps()),
             hdr: Some(footage.hdr),
-            sound: Some(footage.sound),
+            sound: Some(footage.has_audio),
             frames: Some(footage.frames),
             catch_up: Some(footage.catch_up),
             measured_at: Some(WallTime::now()),
@@ -72,8 +72,8 @@ impl Row {
     }
 
     fn measurement(self) -> Result<Measurement> {
-        let (fps, size) =
-            (self.fps.unwrap_or(30.0), Size { width: self.width.unwrap_or(1280), height: self.height.unwrap_or(720) });
+        let fps = self.fps.unwrap_or(30.0);
+        let size = Size { width: self.width.unwrap_or(1280), height: self.height.unwrap_or(720) };
         ensure!(
             OUTPUT_FPS.contains(&fps) && size.pixels() > 0 && self.frames != Some(0),
             "its source has no size, frame rate or frames"
@@ -85,7 +85,7 @@ impl Row {
             size,
             rate: FrameRate::near(fps, 0.0002),
             hdr: self.hdr.unwrap_or(false),
-            sound: self.sound.unwrap_or(false),
+            has_audio: self.sound.unwrap_or(false),
             kbps: Kbps(self.source_kbps.unwrap_or(0.0) as u32),
             frames: self.frames.unwrap_or(60),
             catch_up: self.catch_up.unwrap_or(0),

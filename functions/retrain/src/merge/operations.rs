@@ -2,7 +2,7 @@
 //! paper's data, and `q854x480` is a quality of the ladder, `q854x480/2` at half the frame rate.
 
 use braidcast_media::limits::{OUTPUT_FPS, OUTPUT_KBPS, OUTPUT_SIDE};
-use braidcast_media::{Bits, Codec, Encoding, Footage, FrameRate, Kbps, Output, Rung, Size};
+use braidcast_media::{Codec, Encoding, Footage, FrameRate, Kbps, Output, RateControl, Rung, Size};
 
 /// Five bit rates, five frame rates, five sizes, and then three codecs.
 pub const PAPER_TASKS: [&str; 18] = [
@@ -33,8 +33,10 @@ fn size(text: &str) -> Option<Size> {
 }
 
 pub fn clip_of(name: &str, footage: &Footage) -> Option<Output> {
-    let (mut picture, mut rate, mut average, codec) =
-        (footage.size.scaled(1.0), footage.rate, None, Codec::named(name));
+    let mut picture = footage.size.scaled(1.0);
+    let mut rate = footage.rate;
+    let mut average = None;
+    let codec = Codec::named(name);
     match name.split_at_checked(1)? {
         _ if codec.is_some() => {}
         ("b", kbps) => average = Some(Kbps(kbps.parse().ok().filter(|kbps| OUTPUT_KBPS.contains(kbps))?)),
@@ -42,12 +44,12 @@ pub fn clip_of(name: &str, footage: &Footage) -> Option<Output> {
         ("s", text) => picture = size(text)?,
         _ => return None,
     }
-    let bits = average.map_or(Bits::Capped(Rung::usual_cap(picture, rate)), Bits::Average);
-    Some(Output::Clip(Encoding { size: picture, rate, codec: codec.unwrap_or(Codec::H264), bits }))
+    let rate_control = average.map_or(RateControl::Capped(Rung::usual_cap(picture, rate)), RateControl::Average);
+    Some(Output::Clip(Encoding { size: picture, rate, codec: codec.unwrap_or(Codec::H264), rate_control }))
 }
 
 pub fn name_of_quality(encoding: &Encoding, footage: &Footage) -> String {
-    let kind = if encoding.bits == Bits::Copied { 'c' } else { 'q' };
+    let kind = if encoding.rate_control == RateControl::Copied { 'c' } else { 'q' };
     format!("{kind}{}{}", encoding.size, if encoding.rate == footage.rate { "" } else { "/2" })
 }
 
@@ -57,6 +59,7 @@ pub fn output_of(name: &str, footage: &Footage) -> Option<Output> {
         Some(text) => (size(text)?, footage.rate.divided_by(2)),
         None => (size(quality)?, footage.rate),
     };
-    let bits = if name.starts_with('c') { Bits::Copied } else { Bits::Capped(Rung::usual_cap(size, rate)) };
-    Some(Output::Quality(Encoding { size, rate, codec: Codec::H264, bits }))
+    let rate_control =
+        if name.starts_with('c') { RateControl::Copied } else { RateControl::Capped(Rung::usual_cap(size, rate)) };
+    Some(Output::Quality(Encoding { size, rate, codec: Codec::H264, rate_control }))
 }

@@ -34,11 +34,13 @@ fn without_quirks(jobs: &[&Measurement], targets: Vec<f32>) -> Vec<f32> {
     let mut totals: BTreeMap<&str, (f32, f32)> = BTreeMap::new();
     for (job, target) in jobs.iter().zip(&targets) {
         let (sum, count) = totals.entry(&job.video).or_default();
-        (*sum, *count) = (*sum + target, *count + 1.0);
+        *sum += target;
+        *count += 1.0;
     }
-    let (videos, mean) = (totals.len() as f32, |(sum, count): (f32, f32)| sum / count);
-    let (common, doubt) =
-        (totals.values().copied().map(mean).sum::<f32>() / videos, HALF_BELIEVED_AT / (HALF_BELIEVED_AT + videos));
+    let videos = totals.len() as f32;
+    let mean = |(sum, count): (f32, f32)| sum / count;
+    let common = totals.values().copied().map(mean).sum::<f32>() / videos;
+    let doubt = HALF_BELIEVED_AT / (HALF_BELIEVED_AT + videos);
     jobs.iter().zip(targets).map(|(job, target)| target - doubt * (mean(totals[job.video.as_str()]) - common)).collect()
 }
 

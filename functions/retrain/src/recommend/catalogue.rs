@@ -19,8 +19,11 @@ const DOUBT: f32 = 5.0;
 
 /// From the rows before `time`, of which `firsts` is each user's channels.
 pub fn catalogue(log: &Log, time: i64, firsts: &[Vec<Viewing>]) -> Catalogue {
-    let (rows, count) = (log.before(time), log.channels.len());
-    let (mut viewings, mut recent, mut hours) = (vec![0.0f32; count], vec![0.0f32; count], vec![[0.0f32; 24]; count]);
+    let rows = log.before(time);
+    let count = log.channels.len();
+    let mut viewings = vec![0.0f32; count];
+    let mut recent = vec![0.0f32; count];
+    let mut hours = vec![[0.0f32; 24]; count];
     let end = rows.last().map_or(0, |row| row.start);
     for row in rows {
         let channel = row.channel as usize;
@@ -28,7 +31,8 @@ pub fn catalogue(log: &Log, time: i64, firsts: &[Vec<Viewing>]) -> Catalogue {
         recent[channel] += (-((end - row.start) as f32 / RECENT_HALF_LIFE).min(50.0)).exp2();
         hours[channel][(row.start.rem_euclid(DAY) / HOUR) as usize] += 1.0;
     }
-    let (mut audiences, mut followers) = (vec![Vec::new(); count], vec![Vec::new(); count]);
+    let mut audiences = vec![Vec::new(); count];
+    let mut followers = vec![Vec::new(); count];
     for (channels, user) in firsts.iter().zip(0..) {
         channels.iter().for_each(|first| audiences[first.channel as usize].push(channels.as_slice()));
         for pair in log.history(user, time).windows(2).filter(|pair| pair[1].start - pair[0].start < SITTING) {
@@ -36,8 +40,8 @@ pub fn catalogue(log: &Log, time: i64, firsts: &[Vec<Viewing>]) -> Catalogue {
         }
     }
 
-    let (all_recent, users) =
-        (recent.iter().sum::<f32>(), firsts.iter().filter(|channels| !channels.is_empty()).count());
+    let all_recent = recent.iter().sum::<f32>();
+    let users = firsts.iter().filter(|channels| !channels.is_empty()).count();
     let facts = |(channel, name): (usize, &String)| Facts {
         name: name.clone(),
         popularity: viewings[channel] / rows.len().max(1) as f32,
@@ -51,7 +55,8 @@ pub fn catalogue(log: &Log, time: i64, firsts: &[Vec<Viewing>]) -> Catalogue {
 
     let mut modelled: Vec<usize> = (0..count).filter(|channel| audiences[*channel].len() >= LEAST_VIEWERS).collect();
     modelled.sort_by_key(|channel| std::cmp::Reverse(audiences[*channel].len()));
-    let (mut tally, size) = (Tally::new(count), |channel: usize| (audiences[channel].len() as f32 + DOUBT).sqrt());
+    let mut tally = Tally::new(count);
+    let size = |channel: usize| (audiences[channel].len() as f32 + DOUBT).sqrt();
     for (channel, row) in modelled.into_iter().take(MOST_MODELLED).zip(0..) {
         // The cosine between two audiences, in which a viewer of few channels says more than one of many.
         for channels in audiences[channel].iter().filter(|channels| channels.len() <= MOST_CHANNELS) {

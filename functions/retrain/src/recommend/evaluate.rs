@@ -109,7 +109,8 @@ impl<'a> Test<'a> {
 
     fn factorised(&self, model: &Factorised, discover: bool) -> Result<Ranks> {
         self.by_score(discover, |row, _| {
-            let (user, last) = (row.user, model.last(self.log, row.user, row.start));
+            let user = row.user;
+            let last = model.last(self.log, row.user, row.start);
             move |live: &Live| model.score_after(user, last, live.channel)
         })
     }
@@ -156,7 +157,8 @@ pub struct Evaluation {
 }
 
 pub fn evaluate(log: &Log, seed: u64, progress: &(dyn Fn(&str) + Sync)) -> Result<Vec<Evaluation>> {
-    let (test, mut evaluations) = (Test::new(log, log.time_at(PAST), seed), Vec::new());
+    let test = Test::new(log, log.time_at(PAST), seed);
+    let mut evaluations = Vec::new();
     ensure!(!log.before(test.cut).is_empty(), "the log is too short to split by time");
     let mut judge = |model, ranks: &dyn Fn(bool) -> Result<Ranks>| {
         progress(&format!("judging {model}"));

@@ -45,16 +45,19 @@ pub fn factors(catalogue: &Catalogue, firsts: &[Vec<Viewing>], airtime: &Airtime
     };
     let viewers: Vec<Vec<_>> = firsts.iter().map(modelled).filter(|own: &Vec<_>| own.len() > 1).collect();
     let pairs: Vec<_> = viewers.iter().flat_map(|own| (0..own.len()).map(move |nth| (own, nth))).collect();
-    let (mut random, rows) =
-        (Rng::with_seed(seed), catalogue.0.iter().filter(|facts| facts.row.is_some()).count().max(1));
-    let (mut contexts, mut targets) = (random_vectors(rows, &mut random), random_vectors(rows, &mut random));
+    let mut random = Rng::with_seed(seed);
+    let rows = catalogue.0.iter().filter(|facts| facts.row.is_some()).count().max(1);
+    let mut contexts = random_vectors(rows, &mut random);
+    let mut targets = random_vectors(rows, &mut random);
 
     let steps = (pairs.len() * PASSES).min(MOST_STEPS);
     for step in 0..steps {
-        let ((own, nth), rate) = (pairs[random.usize(..pairs.len())], RATE * (1.0 - step as f32 / steps as f32));
+        let (own, nth) = pairs[random.usize(..pairs.len())];
+        let rate = RATE * (1.0 - step as f32 / steps as f32);
         let (chosen, others_chose) = own[nth];
         let context: [usize; CONTEXT] = from_fn(|_| own[(nth + random.usize(1..own.len())) % own.len()].0);
-        let (mut viewer, mut pull) = ([0.0; DIMENSIONS], [0.0; DIMENSIONS]);
+        let mut viewer = [0.0; DIMENSIONS];
+        let mut pull = [0.0; DIMENSIONS];
         context.iter().for_each(|row| nudge(&mut viewer, &contexts[*row], 1.0 / CONTEXT as f32, 0.0));
         for _ in 0..NEGATIVES {
             let Some(other) = random.choice(others_chose).and_then(|viewing| row(viewing.channel)) else { continue };

@@ -31,7 +31,8 @@ impl Lesson for Watches {
     fn new(events: Vec<(WallTime, WatchEvent)>, cut: WallTime) -> Result<Self, TooLittle> {
         let mut log = LogBuilder::default();
         events.into_iter().for_each(|(_, event)| log.add(&event.user, &event.channel, event.start, event.stop));
-        let (log, cut) = (log.finish(), (cut.0 + 999) / 1000);
+        let log = log.finish();
+        let cut = (cut.0 + 999) / 1000;
         let earlier = log.before(cut).len();
         TooLittle::unless("viewings", [earlier, log.rows.len() - earlier], [2000, 300])?;
         Ok(Self { log, cut })

@@ -34,7 +34,8 @@ fn number(known: &mut HashMap<String, u32>, name: &str) -> u32 {
 
 /// The names in order, and for each old number the new one.
 fn renumber(known: HashMap<String, u32>) -> (Vec<String>, Vec<u32>) {
-    let (mut new, mut sorted) = (vec![0; known.len()], Vec::from_iter(known));
+    let mut new = vec![0; known.len()];
+    let mut sorted = Vec::from_iter(known);
     sorted.sort_unstable();
     sorted.iter().zip(0..).for_each(|((_, old), place)| new[*old as usize] = place);
     (sorted.into_iter().map(|(name, _)| name).collect(), new)
@@ -51,8 +52,9 @@ impl LogBuilder {
     }
 
     pub fn finish(self) -> Log {
-        let ((_, user_of), (channels, channel_of), mut rows) =
-            (renumber(self.users), renumber(self.channels), self.rows);
+        let (_, user_of) = renumber(self.users);
+        let (channels, channel_of) = renumber(self.channels);
+        let mut rows = self.rows;
         rows.iter_mut()
             .for_each(|row| (row.user, row.channel) = (user_of[row.user as usize], channel_of[row.channel as usize]));
         rows.sort_unstable();

@@ -82,8 +82,8 @@ impl Layout {
             if let Some(missing) = cells[..3].iter().position(|cell| cell.is_empty()) {
                 bail!("it has no {}", COLUMNS[missing]);
             }
-            let (start, stop) =
-                (self.time(cells[2])?, (!cells[3].is_empty()).then(|| self.time(cells[3])).transpose()?);
+            let start = self.time(cells[2])?;
+            let stop = (!cells[3].is_empty()).then(|| self.time(cells[3])).transpose()?;
             ensure!(stop.is_none_or(|stop| stop >= start), "it stops before it starts");
             log.add(cells[0], cells[1], start, stop);
             Ok(())

@@ -37,9 +37,12 @@ fn learn(log: &Log, time: i64, seed: u64) -> (Catalogue, Vec<u8>) {
 /// The ranker must learn how far to trust the first stage on viewings that the first stage has not seen. So each slice
 /// of its questions is described by what was known when the slice began.
 pub fn train(log: &Log, time: i64, channels: bool, seed: u64, progress: &(dyn Fn(&str) + Sync)) -> Result<Files> {
-    let (rows, mut random) = (log.before(time), Rng::with_seed(seed));
-    let (airtime, slice) = (Airtime::of(rows), (rows.len() as f64 * SLICE).ceil() as usize);
-    let (mut choices, mut wanted) = (Choices::default(), MOST_QUESTIONS);
+    let rows = log.before(time);
+    let mut random = Rng::with_seed(seed);
+    let airtime = Airtime::of(rows);
+    let slice = (rows.len() as f64 * SLICE).ceil() as usize;
+    let mut choices = Choices::default();
+    let mut wanted = MOST_QUESTIONS;
     for questions in rows.rchunks(slice.max(1)).take(if slice * SLICES < LEAST_QUESTIONS { 0 } else { SLICES }) {
         if wanted == 0 {
             break;
@@ -75,7 +78,8 @@ pub fn train(log: &Log, time: i64, channels: bool, seed: u64, progress: &(dyn Fn
 
 /// Nothing, if the first stage missed the channel that was chosen.
 fn choice(log: &Log, airtime: &Airtime, knowledge: &Knowledge, row: &Row, seed: u64) -> Result<Choices> {
-    let (mut random, mut live) = (Rng::with_seed(seed), airtime.live(row.start));
+    let mut random = Rng::with_seed(seed);
+    let mut live = airtime.live(row.start);
     if random.f32() < WITHOUT_VIEWERS {
         live.iter_mut().for_each(|live| live.viewers = None);
     }

@@ -49,18 +49,24 @@ pub struct Factorised {
 impl Factorised {
     /// By BPR on the rows before `time`, against channels that were live at each row's moment.
     pub fn fit(log: &Log, time: i64, transition: Transition, seed: u64) -> Self {
-        let (rows, mut random, count) = (log.before(time), Rng::with_seed(seed), log.channels.len());
+        let rows = log.before(time);
+        let mut random = Rng::with_seed(seed);
+        let count = log.channels.len();
         let [users, channels, next, previous] =
             [log.users(), count, count, count + 1].map(|rows| random_vectors(rows, &mut random));
-        let (mut model, airtime) = (Self { transition, users, channels, next, previous }, Airtime::of(rows));
+        let mut model = Self { transition, users, channels, next, previous };
+        let airtime = Airtime::of(rows);
         let steps = (rows.len() * PASSES).min(MOST_STEPS);
         for step in 0..steps {
-            let (row, rate) = (rows[random.usize(..rows.len())], RATE * (1.0 - step as f32 / steps as f32));
-            let (last, other) = (model.last(log, row.user, row.start), airtime.any_channel(row.start, &mut random));
+            let row = rows[random.usize(..rows.len())];
+            let rate = RATE * (1.0 - step as f32 / steps as f32);
+            let last = model.last(log, row.user, row.start);
+            let other = airtime.any_channel(row.start, &mut random);
             let push = rate
                 * surprise(model.score_after(row.user, last, row.channel) - model.score_after(row.user, last, other));
             for (channel, push) in [(row.channel as usize, push), (other as usize, -push)] {
-                let (user, own) = (model.users[row.user as usize], model.channels[channel]);
+                let user = model.users[row.user as usize];
+                let own = model.channels[channel];
                 let (_, by_next, by_previous) = transition.term(&model.next[channel], &model.previous[last]);
                 nudge(&mut model.users[row.user as usize], &own, push, rate * DECAY);
                 nudge(&mut model.channels[channel], &user, push, rate * DECAY);

@@ -14,7 +14,8 @@ pub fn mean(scores: &[f64]) -> f64 {
 /// Both are scored on the same cases, so it is their differences that are tested. NaN never wins.
 pub fn beats(challenger: &[f64], rival: &[f64]) -> bool {
     let leads: Vec<f64> = challenger.iter().zip(rival).map(|(own, other)| own - other).collect();
-    let (lead, count) = (mean(&leads), leads.len() as f64);
+    let lead = mean(&leads);
+    let count = leads.len() as f64;
     let variance = leads.iter().map(|each| (each - lead).powi(2)).sum::<f64>() / (count - 1.0);
     leads.len() >= LEAST_CASES
         && challenger.len() == rival.len()

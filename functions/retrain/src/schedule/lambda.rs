@@ -1,7 +1,8 @@
 //! Retraining as a Lambda function, which EventBridge calls.
 
 use anyhow::Result;
-use braidcast_aws::{Location, SageMaker, SageMakerSettings, State};
+use braidcast_aws::{SageMaker, SageMakerSettings};
+use braidcast_stores::{Location, State};
 use lambda_runtime::LambdaEvent;
 use serde::Deserialize;
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use braidcast_aws::SageMaker;
-use braidcast_storage::{Blobs, RecordKey, Records, WallTime};
+use braidcast_storage::{Blobs, RecordKey, Records, Versioned, WallTime};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
@@ -15,14 +15,16 @@ use super::retrainer::Trial;
 use super::{Fitter, Outcome, Retrainer, Run};
 use crate::torch::{ENTRY_POINT, Fitting, Folder, PROGRAM};
 
-const FORMAT: u32 = 1;
 /// A job may wait for a GPU, but after this the deployment has moved on.
 const AWAITED: Duration = Duration::from_secs(2 * 86_400);
 
 #[derive(Serialize, Deserialize)]
 struct Pending {
-    format: u32,
     trial: Trial,
+}
+
+impl Versioned for Pending {
+    const FORMAT: u32 = 1;
 }
 
 fn key(job: &str) -> RecordKey {
@@ -41,9 +43,11 @@ fn packed_program() -> Result<Vec<u8>> {
 }
 
 fn unpacked(archive: &[u8]) -> Result<Folder> {
-    let (mut archive, mut folder) = (tar::Archive::new(GzDecoder::new(archive)), Folder::new());
+    let mut archive = tar::Archive::new(GzDecoder::new(archive));
+    let mut folder = Folder::new();
     for entry in archive.entries()? {
-        let (mut entry, mut bytes) = (entry?, Vec::new());
+        let mut entry = entry?;
+        let mut bytes = Vec::new();
         entry.read_to_end(&mut bytes)?;
         folder.insert(entry.path()?.file_name().unwrap_or_default().display().to_string(), bytes.into());
     }
@@ -57,9 +61,7 @@ pub(super) async fn submit(service: &SageMaker, records: &dyn Records, trial: Tr
         service.files.create(&format!("{job}/input/{name}"), bytes).await?;
     }
     // Before the job, whose end must find it.
-    records
-        .put(&key(&job), serde_json::to_vec(&Pending { format: FORMAT, trial })?, Some(WallTime::now() + AWAITED))
-        .await?;
+    records.put(&key(&job), Pending { trial }.encode(), Some(WallTime::now() + AWAITED)).await?;
     service.start(&job, ENTRY_POINT).await?;
     Ok(Run::new(Outcome::Submitted, format_args!("as the training job {job}")))
 }
@@ -70,7 +72,7 @@ impl Retrainer {
         let (Fitter::SageMaker(service), Some(record)) = (&self.fitter, self.records.get(&key(job)).await?) else {
             return Ok(None);
         };
-        let Pending { trial, .. } = serde_json::from_slice(&record.value)?;
+        let Pending { trial } = Pending::decode(&record.value)?;
         let ended = async |outcome, reason| {
             Run::new(outcome, format_args!("{job} {reason:#}")).record(&*self.records, trial.model).await
         };

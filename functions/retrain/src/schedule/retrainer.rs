@@ -122,7 +122,9 @@ impl Retrainer {
 
     /// Oldest first.
     async fn read<L: Lesson>(&self, to: WallTime) -> Result<Vec<(WallTime, L::Event)>> {
-        let (log, mut events, mut end) = (EventLog(self.records.clone()), Vec::new(), to);
+        let log = EventLog(self.records.clone());
+        let mut events = Vec::new();
+        let mut end = to;
         let first = to - self.settings.retrain_window.min(braidcast_storage::EVENT_RETENTION);
         while end > first && events.len() < L::MOST_EVENTS {
             let start = first.max(end - READ_AT_ONCE);
@@ -166,7 +168,8 @@ impl Trial {
         files: &Files,
         scores: &[f64],
     ) -> Result<Run> {
-        let ([simple, uninformed], reigning) = (lesson.baselines()?, ("the champion", lesson.scores(champion)?));
+        let [simple, uninformed] = lesson.baselines()?;
+        let reigning = ("the champion", lesson.scores(champion)?);
         let against = [&reigning, &simple, &uninformed].map(|(name, theirs)| format!("{:.4} for {name}", mean(theirs)));
         let figures = format!(
             "{} {:.4} on {} {}, against {}",

@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use braidcast_storage::{RecordKey, Records, Result, WallTime};
+use braidcast_storage::{RecordKey, Records, Result, Versioned, WallTime};
 use braidcast_telemetry::metrics::Metric;
 use serde::{Deserialize, Serialize};
 
 use crate::ModelName;
 
-const FORMAT: u32 = 1;
 const KEPT: Duration = Duration::from_secs(90 * 86_400);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,12 +29,15 @@ impl Outcome {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Run {
-    format: u32,
     pub at: WallTime,
     pub outcome: Outcome,
     pub reason: String,
     /// The version that was promoted.
     pub version: Option<String>,
+}
+
+impl Versioned for Run {
+    const FORMAT: u32 = 1;
 }
 
 fn partition(model: ModelName) -> String {
@@ -44,7 +46,7 @@ fn partition(model: ModelName) -> String {
 
 impl Run {
     pub(super) fn new(outcome: Outcome, reason: impl std::fmt::Display) -> Self {
-        Self { format: FORMAT, at: WallTime::now(), outcome, reason: format!("{reason:#}"), version: None }
+        Self { at: WallTime::now(), outcome, reason: format!("{reason:#}"), version: None }
     }
 
     pub(super) async fn record(self, records: &dyn Records, model: ModelName) -> Result<Self> {
@@ -54,7 +56,7 @@ impl Run {
             partition: partition(model),
             name: format!("{:019}-{:08x}", i64::MAX - self.at.0, fastrand::u32(..)),
         };
-        records.put(&key, serde_json::to_vec(&self).expect("plain data serializes"), Some(self.at + KEPT)).await?;
+        records.put(&key, self.encode(), Some(self.at + KEPT)).await?;
         Ok(self)
     }
 }
@@ -62,5 +64,5 @@ impl Run {
 /// The latest first.
 pub async fn runs(records: &dyn Records, model: ModelName, limit: usize) -> Result<Vec<Run>> {
     let found = records.query_up_to(&partition(model), limit).await?;
-    Ok(found.iter().filter_map(|record| serde_json::from_slice(&record.value).ok()).collect())
+    Ok(Run::decode_readable(&found))
 }

@@ -49,14 +49,19 @@ impl Experience {
 
 fn scores(mut cases: Vec<(usize, [f32; 5])>) -> ForecastScores {
     let guess = |chances: &[f32; 5]| (0..LABELS.len()).max_by(|a, b| chances[*a].total_cmp(&chances[*b])).unwrap_or(0);
-    let (mut aucs, mut f1s, mut all_right) = (Vec::new(), Vec::new(), 0.0);
+    let mut aucs = Vec::new();
+    let mut f1s = Vec::new();
+    let mut all_right = 0.0;
     for label in 0..LABELS.len() {
         let count = |wanted: &dyn Fn(bool, bool) -> bool| {
             cases.iter().filter(|case| wanted(case.0 == label, guess(&case.1) == label)).count() as f64
         };
-        let (actual, guessed, right) = (count(&|is, _| is), count(&|_, said| said), count(&|is, said| is && said));
+        let actual = count(&|is, _| is);
+        let guessed = count(&|_, said| said);
+        let right = count(&|is, said| is && said);
         cases.sort_by(|a, b| a.1[label].total_cmp(&b.1[label]));
-        let (mut others_below, mut pairs_in_order) = (0.0, 0.0);
+        let mut others_below = 0.0;
+        let mut pairs_in_order = 0.0;
         for tied in cases.chunk_by(|a, b| a.1[label] == b.1[label]) {
             let own = tied.iter().filter(|case| case.0 == label).count() as f64;
             pairs_in_order += own * (others_below + (tied.len() as f64 - own) / 2.0);

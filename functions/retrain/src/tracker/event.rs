@@ -81,14 +81,17 @@ impl<'a> Event<'a> {
                     }
                 };
                 let viewer = &mut self.viewers[own];
-                let (qoe, report) = (viewer.report.qoe(), viewer.reports + 1);
+                let qoe = viewer.report.qoe();
+                let report = viewer.reports + 1;
                 observations.extend(qoe.map(|qoe| Observation {
                     report,
                     qoe,
                     forecast: viewer.last.0,
                     qoe_before: viewer.last.1,
                 }));
-                (viewer.wants, viewer.reports, viewer.last) = (wants, report, (forecast, qoe));
+                viewer.wants = wants;
+                viewer.reports = report;
+                viewer.last = (forecast, qoe);
             }
             self.form_links(&present);
             self.watch(&present);
@@ -103,7 +106,8 @@ impl<'a> Event<'a> {
         self.viewers.iter_mut().for_each(|viewer| viewer.is_present &= self.people.f64() >= churn);
         let arrived = crowd + (1.0 - crowd) * self.round.min(ARRIVAL_ROUNDS) as f64 / ARRIVAL_ROUNDS as f64;
         for _ in self.viewers.iter().filter(|viewer| viewer.is_present).count()..(viewers as f64 * arrived) as usize {
-            let (seat, peer) = (self.network.seat(&mut self.people), self.viewers.len().to_string());
+            let seat = self.network.seat(&mut self.people);
+            let peer = self.viewers.len().to_string();
             let report = Report { peer, network: seat.hint.clone(), slots: Some(slots), ..Report::default() };
             let (links, wants, player, last) = Default::default();
             self.viewers.push(Viewer { seat, is_present: true, links, wants, player, report, reports: 0, last });
@@ -144,8 +148,8 @@ impl<'a> Event<'a> {
     }
 
     fn watch(&mut self, present: &[usize]) {
-        let (network, mut supply) =
-            (self.network, Vec::from_iter(self.viewers.iter().map(|viewer| viewer.seat.origin_mbps)));
+        let network = self.network;
+        let mut supply = Vec::from_iter(self.viewers.iter().map(|viewer| viewer.seat.origin_mbps));
         for _ in 0..HOPS {
             let with_peers = |viewer: &Viewer| {
                 let rates = viewer.links.iter().map(|link| link.1 * network.efficiency);

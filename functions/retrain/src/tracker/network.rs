@@ -70,12 +70,12 @@ pub struct Network {
 
 impl Network {
     pub fn random(rates: Rates, viewers: std::ops::RangeInclusive<usize>, with_floors: bool, random: &mut Rng) -> Self {
-        let (kinds, count, lan) = (
-            [random.u8(..12), random.u8(..4), random.u8(..3)],
-            random.usize(12..=62),
-            log_uniform(random, 20.0, 500.0),
-        );
-        let (skew, scarcity, campuses) = (1.2 * random.f64(), log_uniform(random, 0.35, 1.2), random.u8(..4) == 0);
+        let kinds = [random.u8(..12), random.u8(..4), random.u8(..3)];
+        let count = random.usize(12..=62);
+        let lan = log_uniform(random, 20.0, 500.0);
+        let skew = 1.2 * random.f64();
+        let scarcity = log_uniform(random, 0.35, 1.2);
+        let campuses = random.u8(..4) == 0;
         let most_subnets = [1, 1, 2, 4][random.usize(..4)];
         let offices = (1..=count).map(|rank| Office {
             share_mbps: scarcity * rates.median_mbps * log_normal(random, 0.7 * rates.between),

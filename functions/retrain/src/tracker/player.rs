@@ -13,7 +13,8 @@ pub struct Ladder([(f64, f32); 5]);
 
 impl Ladder {
     pub fn random(random: &mut Rng) -> Self {
-        let (top, by_bit_rate) = (log_uniform(random, 2.5, 8.0), random.bool());
+        let top = log_uniform(random, 2.5, 8.0);
+        let by_bit_rate = random.bool();
         let rungs = [(0.08, 0.1), (0.18, 0.3), (0.35, 0.5), (0.65, 0.75), (1.0, 1.0)];
         Self(rungs.map(|(share, quality)| (top * share, if by_bit_rate { share as f32 } else { quality })))
     }
@@ -28,10 +29,12 @@ pub struct Player {
 impl Player {
     /// The qualities that it plays until its next report, and how often it stalls.
     pub fn play(&mut self, ladder: &Ladder, mbps: f64, jitter: f64, random: &mut Rng) -> (Vec<f32>, u32) {
-        let (mut qualities, mut stalls) = (Vec::new(), 0);
+        let mut qualities = Vec::new();
+        let mut stalls = 0;
         for _ in 0..SEGMENTS_PER_REPORT {
             let rung = ladder.0.iter().rfind(|rung| rung.0 <= CAUTION * self.estimate_mbps).unwrap_or(&ladder.0[0]);
-            let (rate, is_starting) = (mbps * log_normal(random, jitter), self.estimate_mbps == 0.0);
+            let rate = mbps * log_normal(random, jitter);
+            let is_starting = self.estimate_mbps == 0.0;
             let seconds = rung.0 * SEGMENT_SECONDS / rate;
             stalls += u32::from(seconds > self.buffer_seconds && !is_starting);
             self.buffer_seconds = ((self.buffer_seconds - seconds).max(0.0) + SEGMENT_SECONDS).min(FULL_BUFFER_SECONDS);

@@ -48,8 +48,13 @@ impl Transition<'_> {
 pub fn fitting(transitions: &[Transition], steps: usize, seed: u64, initial: Option<Bytes>) -> Fitting {
     let priority = |transition: &Transition| (transition.change().max(0.0) + FAINT).sqrt();
     let scale = BUFFER as f32 / transitions.iter().map(priority).sum::<f32>();
-    let (mut random, mut rows, mut features) = (Rng::with_seed(seed), BTreeMap::new(), Vec::new());
-    let (mut each, mut chosen, mut rewards, mut places) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut random = Rng::with_seed(seed);
+    let mut rows = BTreeMap::new();
+    let mut features = Vec::new();
+    let mut each = Vec::new();
+    let mut chosen = Vec::new();
+    let mut rewards = Vec::new();
+    let mut places = Vec::new();
     for &transition @ Transition(before, after) in transitions {
         let kept = (priority(&transition) * scale).min(1.0);
         if random.f32() >= kept {

@@ -53,7 +53,8 @@ impl Rule {
         directory: &Directory,
         random: &mut Rng,
     ) -> Vec<usize> {
-        let (seat, mut links) = (&viewers[own].seat, viewers[own].links.clone());
+        let seat = &viewers[own].seat;
+        let mut links = viewers[own].links.clone();
         links.sort_by(|a, b| b.1.total_cmp(&a.1));
         let keeps = matches!(self, Self::Greedy | Self::GreedyWithHint | Self::Oracle);
         let kept = links.iter().filter(|(other, mbps)| keeps && *mbps >= FAST_MBPS && viewers[*other].is_present);

@@ -29,7 +29,8 @@ pub(super) fn play(
     rounds: usize,
     logged: f64,
 ) -> Result<(Vec<Observation>, Vec<Decision>)> {
-    let (store, began) = (Arc::new(Memory::default()), WallTime::now());
+    let store = Arc::new(Memory::default());
+    let began = WallTime::now();
     let tracker = Tracker::new(
         TrackerSettings { peers_logged: logged, ..TrackerSettings::default() },
         store.clone(),
@@ -61,7 +62,9 @@ impl Training<'_> {
     pub fn run(&self, start: Option<Files>, progress: &(dyn Fn(&str) + Sync)) -> Result<Fitted> {
         let mut weights = start.as_ref().map(|files| weights_of(files, SHIPPED_WEIGHTS));
         let mut onnx = start.map_or_else(|| crate::onnx::indifferent_model(&SCHEMA).into(), |files| files.onnx);
-        let (mut random, mut decisions, mut fitted) = (Rng::with_seed(self.seed), Vec::new(), None::<Fitted>);
+        let mut random = Rng::with_seed(self.seed);
+        let mut decisions = Vec::new();
+        let mut fitted = None::<Fitted>;
         for pass in 1..=self.passes {
             let seeds: Vec<u64> = (0..self.events).map(|_| random.u64(..)).collect();
             let play_one = |(nth, seed): (usize, u64)| {
@@ -79,7 +82,8 @@ impl Training<'_> {
             let mut latest =
                 self.python.fit(fitting(&transitions(&decisions), self.steps, random.u64(..1 << 62), weights))?;
             latest.seconds += fitted.map_or(0.0, |earlier| earlier.seconds);
-            (onnx, weights) = (latest.files.onnx.clone(), Some(weights_of(&latest.files, SHIPPED_WEIGHTS)));
+            onnx = latest.files.onnx.clone();
+            weights = Some(weights_of(&latest.files, SHIPPED_WEIGHTS));
             fitted = Some(latest);
         }
         Ok(fitted.expect("there is at least one pass"))

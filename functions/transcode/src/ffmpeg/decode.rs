@@ -1,32 +1,37 @@
-//! Decoders that pass over damage: a packet that cannot be decoded yields nothing.
+//! Decoders that skip damage. A packet that cannot be decoded simply yields no frame.
 
 use std::sync::Arc;
 
+use braidcast_media::Ticks;
 use braidcast_media::limits::MAX_SOURCE_PIXELS;
 use ffmpeg_next::codec::Context;
 use ffmpeg_next::decoder::Opened;
 use ffmpeg_next::error::EAGAIN;
 use ffmpeg_next::frame::{Audio, Video};
-use ffmpeg_next::{Discard, Error, Frame};
+use ffmpeg_next::{Discard, Error};
 
+use super::error::{Result, reading_failed};
+use super::format::{StreamFormat, rational};
+use super::frame::Frame;
+use super::options::dictionary;
+use super::packet::Packet;
 use super::resample::Mixer;
-use super::{Packet, Picture, Result, StreamFormat, dictionary, reading_failed};
 
-fn open(format: &StreamFormat, threads: usize, checks: &str) -> Result<Opened> {
+fn open(format: &StreamFormat, threads: usize) -> Result<Opened> {
     let parameters = format.parameters()?;
     let codec = ffmpeg_next::decoder::find(parameters.id()).ok_or_else(|| format.unsupported())?;
     let mut decoder = Context::from_parameters(parameters).map_err(reading_failed("opening a decoder"))?.decoder();
-    decoder.set_packet_time_base(format.time_base.rational());
+    decoder.set_packet_time_base(rational(format.time_base));
     let options = dictionary(&[
         ("threads", threads.to_string()),
         ("max_pixels", MAX_SOURCE_PIXELS.to_string()),
-        ("err_detect", checks.into()),
+        ("err_detect", "0".into()),
     ]);
     decoder.open_as_with(codec, options).map_err(reading_failed("opening a decoder"))
 }
 
-/// Sends a packet, or the end for `None`, and takes every frame that is then ready. False if any of it was damaged.
-fn decode<F: std::ops::DerefMut<Target = Frame>>(
+/// Sends a packet, or the end for `None`, and takes every frame that is then ready. Returns false if there was damage.
+fn decode<F: std::ops::DerefMut<Target = ffmpeg_next::Frame>>(
     decoder: &mut Opened,
     packet: Option<&Packet>,
     empty: fn() -> F,
@@ -50,78 +55,72 @@ fn decode<F: std::ops::DerefMut<Target = Frame>>(
     errors == 0
 }
 
-/// Whether each packet yields a picture in a decoder that conceals nothing.
-pub fn decodes_cleanly(format: &StreamFormat, packets: &[Packet], threads: usize) -> Result<bool> {
-    let (mut decoder, mut whole) = (open(format, threads, "explode")?, 0);
-    let mut count = |frame: Video| whole += usize::from(!frame.has_decode_errors() && !frame.is_corrupt());
-    let accepted =
-        packets.iter().map(Some).chain([None]).all(|packet| decode(&mut decoder, packet, Video::empty, &mut count));
-    Ok(accepted && whole == packets.len())
-}
-
-pub struct PictureDecoder {
+pub struct VideoDecoder {
     decoder: Opened,
-    /// When a picture without a timestamp is due.
-    next_pts: Option<i64>,
-    usual_duration: i64,
+    /// The next frame gets this timestamp if it has none.
+    next_pts: Option<Ticks>,
+    usual_duration: Ticks,
     crop: Option<[u32; 4]>,
 }
 
-impl PictureDecoder {
-    pub fn open(format: &StreamFormat, usual_duration: i64, threads: usize) -> Result<Self> {
-        Ok(Self { decoder: open(format, threads, "0")?, next_pts: None, usual_duration, crop: format.crop })
+impl VideoDecoder {
+    pub fn open(format: &StreamFormat, usual_duration: Ticks, threads: usize) -> Result<Self> {
+        Ok(Self { decoder: open(format, threads)?, next_pts: None, usual_duration, crop: format.crop })
     }
 
-    /// With `only_if_referenced`, the packet is dropped undecoded unless other pictures are predicted from it.
-    pub fn decode(&mut self, packet: Option<&Packet>, only_if_referenced: bool) -> Vec<Picture> {
+    /// With `only_if_referenced`, the packet is dropped undecoded unless other frames are predicted from it.
+    pub fn decode(&mut self, packet: Option<&Packet>, only_if_referenced: bool) -> Vec<Frame> {
         self.decoder.skip_frame(if only_if_referenced { Discard::NonReference } else { Discard::Default });
-        let mut pictures = Vec::new();
+        let mut frames = Vec::new();
         decode(&mut self.decoder, packet, Video::empty, |mut frame| {
-            let pts = frame.timestamp().or(self.next_pts);
-            let duration = Some(frame.packet().duration).filter(|duration| *duration > 0);
-            self.next_pts = pts.map(|pts| pts.saturating_add(duration.unwrap_or(self.usual_duration)));
-            frame.set_pts(pts);
-            let picture = Picture(Arc::new(frame));
-            pictures.push(self.crop.and_then(|crop| picture.cropped(crop)).unwrap_or(picture));
+            let pts = frame.timestamp().map(Ticks).or(self.next_pts);
+            let stated = Ticks(frame.packet().duration);
+            let duration = if stated > Ticks::ZERO { stated } else { self.usual_duration };
+            self.next_pts = pts.map(|pts| pts + duration);
+            frame.set_pts(pts.map(|pts| pts.0));
+            let frame = Frame(Arc::new(frame));
+            frames.push(self.crop.and_then(|crop| frame.cropped(crop)).unwrap_or(frame));
         });
-        pictures
+        frames
     }
 
-    /// Forgets the pictures so far, and takes packets again after the end.
+    /// Forgets the frames so far. The decoder then takes packets again, even after the end.
     pub fn reset(&mut self) {
         self.decoder.flush();
         self.next_pts = None;
     }
 }
 
-/// One decoded frame of sound.
-pub struct Samples {
-    pub pts: Option<i64>,
+/// One decoded frame of audio.
+pub struct AudioFrame {
+    pub pts: Option<Ticks>,
     pub rate: u32,
     pub source_channels: u32,
-    /// Whether sound may be missing before it.
+    /// Whether audio may be missing before this frame.
     pub after_damage: bool,
-    /// One for each channel.
+    /// There is one plane for each channel.
     pub planes: Vec<Vec<f32>>,
 }
 
-pub struct SoundDecoder {
+pub struct AudioDecoder {
     decoder: Opened,
     mixer: Mixer,
     damaged: bool,
 }
 
-impl SoundDecoder {
+impl AudioDecoder {
     pub fn open(format: &StreamFormat, channels: u32) -> Result<Self> {
-        Ok(Self { decoder: open(format, 1, "0")?, mixer: Mixer::new(channels), damaged: false })
+        Ok(Self { decoder: open(format, 1)?, mixer: Mixer::new(channels), damaged: false })
     }
 
-    pub fn decode(&mut self, packet: Option<&Packet>) -> Vec<Samples> {
+    pub fn decode(&mut self, packet: Option<&Packet>) -> Vec<AudioFrame> {
         let mut decoded = Vec::new();
         let whole = decode(&mut self.decoder, packet, Audio::empty, |mut frame| match self.mixer.mix(&mut frame) {
             Ok(planes) if frame.samples() > 0 => {
-                let (pts, rate, source_channels) = (frame.timestamp(), frame.rate(), frame.channels().into());
-                decoded.push(Samples {
+                let pts = frame.timestamp().map(Ticks);
+                let rate = frame.rate();
+                let source_channels = frame.channels().into();
+                decoded.push(AudioFrame {
                     pts,
                     rate,
                     source_channels,

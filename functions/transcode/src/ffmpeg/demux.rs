@@ -1,27 +1,32 @@
+//! Reads a container's streams and packets.
+
 use std::ffi::{CStr, CString};
 use std::io::{Read, Seek};
 use std::ptr;
 
-use braidcast_media::Label;
 use braidcast_media::limits::MAX_SOURCE_PIXELS;
+use braidcast_media::{Label, Ticks, TimeBase};
 use ffmpeg_next::ffi::*;
 use ffmpeg_next::format::context::{Input, StreamIo};
 use serde::{Deserialize, Serialize};
 
+use super::error::{Result, check_reading, reading_failed};
 use super::format::side_data;
-use super::{
-    Colour, Medium, Packet, Result, StreamFormat, StreamName, TimeBase, check_reading, dictionary, reading_failed,
-};
+use super::format::{Medium, StreamFormat, StreamName};
+use super::frame::Colour;
+use super::options::dictionary;
+use super::packet::Packet;
 
-/// Only demuxers that read nothing but the bytes that they are handed: no playlists, no image sequences.
+/// These demuxers read nothing but the bytes that they are handed. Playlists and image sequences would open other
+/// files.
 const DEMUXERS: &str = "mov,matroska,avi,flv,mpegts,mpeg,asf,ogg,mxf,dv,rm,ivf,mp3,aac,ac3,eac3,flac,wav,aiff,caf";
 
-/// The containers that differ in how they are indexed and entered.
+/// Containers are grouped by how they are indexed and how one seeks in them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Container {
     Mp4,
     Matroska,
-    /// MPEG-TS and -PS: no index, and a clock that may jump.
+    /// MPEG-TS and MPEG-PS have no index, and their clock may jump.
     Mpeg,
     Flv,
     Other,
@@ -35,7 +40,7 @@ pub struct StreamInfo {
     pub decodable: bool,
     pub default: bool,
     pub declared_fps: Option<f64>,
-    pub declared_end: Option<i64>,
+    pub declared_end: Option<Ticks>,
     pub pixel_aspect: Option<f64>,
     /// The linear part of the display matrix: a, b, c, d of ISO/IEC 14496-12.
     pub matrix: Option<[i32; 4]>,
@@ -44,7 +49,7 @@ pub struct StreamInfo {
 #[derive(Debug, Clone, Copy)]
 pub struct IndexEntry {
     pub position: u64,
-    pub timestamp: i64,
+    pub timestamp: Ticks,
     pub size: u32,
     pub key: bool,
     pub hidden: bool,
@@ -53,13 +58,13 @@ pub struct IndexEntry {
 pub struct Demuxer(Input);
 
 impl Demuxer {
-    /// Reads the header. Without a `demuxer` name, the content alone decides which.
+    /// Reads the header. Without the name of a `demuxer`, the content decides which one is used.
     pub fn open(file: impl Read + Seek + Send + 'static, demuxer: Option<&str>) -> Result<Self> {
         let mut io = StreamIo::from_read_seek(file).map_err(reading_failed("opening it"))?;
         let mut options =
             dictionary(&[("format_whitelist", DEMUXERS), ("protocol_whitelist", "none"), ("indexmem", "33554432")]);
         if demuxer == Some("matroska") {
-            // The probe has read the cues; a job is told where to go.
+            // The probe has already read the cues, so a job can skip them.
             options.set("fflags", "+ignidx");
         }
         let name = demuxer.map(|name| CString::new(name).expect("it came from a C string"));
@@ -138,8 +143,8 @@ impl Demuxer {
     }
 
     fn label(&self, index: usize) -> Label {
-        let (stream, disposition) =
-            (self.0.stream(index).expect("FFmpeg gave this index"), self.raw(index).disposition);
+        let stream = self.0.stream(index).expect("FFmpeg gave this index");
+        let disposition = self.raw(index).disposition;
         let tag = |name: &CStr| {
             // SAFETY: the entry belongs to the stream's dictionary, and its value is a C string in any encoding.
             let value = unsafe {
@@ -155,12 +160,14 @@ impl Demuxer {
         }
     }
 
-    /// The picture, sound and subtitle streams, without cover art.
+    /// Lists the video, audio and subtitle streams. Cover art is left out.
     pub fn streams(&self) -> Vec<StreamInfo> {
         let positive =
             |ratio: AVRational| (ratio.num > 0 && ratio.den > 0).then(|| f64::from(ratio.num) / f64::from(ratio.den));
         let describe = |index| {
-            let (stream, parameters) = (self.raw(index), self.parameters(index));
+            let stream = self.raw(index);
+            let parameters = self.parameters(index);
+            positive(stream.time_base)?;
             let time_base = TimeBase { seconds: stream.time_base.num, ticks: stream.time_base.den };
             let matrix = side_data(parameters, AVPacketSideDataType::AV_PKT_DATA_DISPLAYMATRIX)
                 .and_then(|bytes| bytes.as_chunks().0.first_chunk::<9>())
@@ -169,7 +176,7 @@ impl Demuxer {
             let decodable = unsafe { !avcodec_find_decoder(parameters.codec_id).is_null() };
             Some(StreamInfo {
                 name: self.stream_name(index)?,
-                format: StreamFormat::of(parameters, positive(stream.time_base).map(|_| time_base)?),
+                format: StreamFormat::of(parameters, time_base),
                 label: self.label(index),
                 colour: Colour::of(
                     parameters.color_space,
@@ -179,7 +186,7 @@ impl Demuxer {
                 ),
                 decodable,
                 default: stream.disposition & AV_DISPOSITION_DEFAULT != 0,
-                declared_end: (stream.duration > 0).then(|| stream.start_time.max(0).saturating_add(stream.duration)),
+                declared_end: (stream.duration > 0).then(|| Ticks(stream.start_time.max(0)) + Ticks(stream.duration)),
                 declared_fps: positive(stream.avg_frame_rate),
                 pixel_aspect: positive(stream.sample_aspect_ratio).or(positive(parameters.sample_aspect_ratio)),
                 matrix: matrix.map(|matrix| [matrix[0], matrix[1], matrix[3], matrix[4]]),
@@ -188,7 +195,8 @@ impl Demuxer {
         (0..self.0.nb_streams() as usize).filter_map(describe).collect()
     }
 
-    /// The next packet of any of those. `None` at the end, which is also what a failed read of the file looks like.
+    /// Returns the next packet of any listed stream. It returns `None` at the end, and also after a failed read of the
+    /// file.
     pub fn read(&mut self) -> Option<(StreamName, Packet)> {
         /// Demuxers report damage and then carry on past it, but some repeat the report for ever.
         const MAX_ERRORS_IN_A_ROW: u32 = 100;
@@ -198,7 +206,7 @@ impl Demuxer {
             match packet.read(&mut self.0) {
                 Ok(()) => match self.stream_name(packet.stream()) {
                     Some(name) if packet.size() > 0 => {
-                        // No picture waits anything like this long between being decoded and shown, unless a bit has flipped.
+                        // A frame that is shown ten seconds after it is decoded has a damaged timestamp.
                         let wait = packet.pts().zip(packet.dts()).map_or(0, |(pts, dts)| pts.abs_diff(dts));
                         if self.container() == Container::Mpeg && wait > 10 * 90_000 {
                             packet.set_pts(None);
@@ -214,7 +222,7 @@ impl Demuxer {
         None
     }
 
-    /// What the demuxer has read of the stream's index, or has built while reading packets.
+    /// The stream's index, as far as the demuxer has read it from the file or built it from packets.
     pub fn index(&self, name: StreamName) -> impl ExactSizeIterator<Item = IndexEntry> {
         let stream = self.find(name).map(|index| ptr::from_ref(self.raw(index)).cast_mut());
         // SAFETY: both calls only read the stream, and nothing can change it while `self` is borrowed.
@@ -224,7 +232,7 @@ impl Demuxer {
             let entry = unsafe { &*avformat_index_get_entry(stream.expect("it has entries"), at) };
             IndexEntry {
                 position: entry.pos as u64,
-                timestamp: entry.timestamp,
+                timestamp: Ticks(entry.timestamp),
                 size: entry.size() as u32,
                 key: entry.flags() & AVINDEX_KEYFRAME != 0,
                 hidden: entry.flags() & AVINDEX_DISCARD_FRAME != 0,
@@ -233,18 +241,17 @@ impl Demuxer {
     }
 
     /// Tells the demuxer of a key frame that the probe found, so that it need not search the file for it.
-    pub fn remind(&mut self, name: StreamName, position: u64, timestamp: i64) {
+    pub fn add_index_entry(&mut self, name: StreamName, position: u64, timestamp: Ticks) {
         let Some(mut stream) = self.find(name).and_then(|index| self.0.stream_mut(index)) else { return };
         // SAFETY: the stream is borrowed mutably.
-        unsafe { av_add_index_entry(stream.as_mut_ptr(), position as i64, timestamp, 0, 0, AVINDEX_KEYFRAME) };
+        unsafe { av_add_index_entry(stream.as_mut_ptr(), position as i64, timestamp.0, 0, 0, AVINDEX_KEYFRAME) };
     }
 
-    /// To the stream's last key frame at or before `timestamp`. False if the demuxer could not.
-    pub fn seek(&mut self, name: StreamName, timestamp: i64) -> bool {
+    /// Seeks to the stream's last key frame at or before `timestamp`. Returns false if the demuxer could not.
+    pub fn seek(&mut self, name: StreamName, timestamp: Ticks) -> bool {
+        let Some(index) = self.find(name) else { return false };
         // SAFETY: the context is borrowed mutably, and the index is one of its streams.
-        self.find(name).is_some_and(
-            |index| unsafe { av_seek_frame(self.0.as_mut_ptr(), index as i32, timestamp, AVSEEK_FLAG_BACKWARD) } >= 0,
-        )
+        unsafe { av_seek_frame(self.0.as_mut_ptr(), index as i32, timestamp.0, AVSEEK_FLAG_BACKWARD) >= 0 }
     }
 
     pub fn seek_to_byte(&mut self, position: u64) -> bool {

@@ -1,13 +1,19 @@
-use braidcast_media::{AAC_FRAME, FrameRate, Size};
+//! Encodes video frames and audio samples.
+
+use braidcast_media::{AAC_FRAME, FrameRate, Size, TimeBase};
 use ffmpeg_next::codec::{Context, Parameters};
 use ffmpeg_next::error::EAGAIN;
 use ffmpeg_next::frame::Audio;
-use ffmpeg_next::{ChannelLayout, Error, Frame, encoder};
+use ffmpeg_next::{ChannelLayout, Error, encoder};
 
+use super::error::{Result, writing_failed};
+use super::format::rational;
+use super::frame::{Colour, Depth, Frame};
+use super::options::dictionary;
+use super::packet::Packet;
 use super::resample::PLANAR_FLOAT;
-use super::{Colour, Depth, Packet, Picture, Result, StreamFormat, TimeBase, dictionary, writing_failed};
 
-/// Packets in decoding order, stamped in frames for pictures and in samples for sound.
+/// The packets are in decoding order. Their stamps count frames for video, and samples for audio.
 pub struct Encoded {
     pub(super) parameters: Parameters,
     pub packets: Vec<Packet>,
@@ -15,19 +21,6 @@ pub struct Encoded {
 
 // SAFETY: through a shared reference the parameters are only read.
 unsafe impl Sync for Encoded {}
-
-impl Encoded {
-    /// A source's own packets.
-    pub fn copied(format: &StreamFormat, packets: Vec<Packet>) -> Result<Self> {
-        Ok(Self { parameters: format.parameters()?, packets })
-    }
-
-    /// The codec's headers, which an MP4 keeps in its index.
-    pub fn headers(&self) -> Vec<u8> {
-        // SAFETY: the parameters live as long as `self`.
-        StreamFormat::of(unsafe { &*self.parameters.as_ptr() }, TimeBase { seconds: 1, ticks: 1 }).extradata
-    }
-}
 
 pub struct Encoder {
     encoder: encoder::Encoder,
@@ -61,7 +54,7 @@ impl Encoder {
         open().map_err(writing_failed(&format!("opening {name}")))
     }
 
-    /// Takes limited-range 8-bit 4:2:0 pictures.
+    /// The encoder takes limited-range 8-bit 4:2:0 frames.
     pub fn video(name: &str, size: Size, rate: FrameRate, colour: Colour, options: &[(&str, String)]) -> Result<Self> {
         Self::open(name, &[options, &colour.options()].concat(), |encoder| {
             let mut video = encoder.video()?;
@@ -69,8 +62,8 @@ impl Encoder {
             video.set_height(size.height);
             video.set_format(Depth::Eight.pixel());
             video.set_aspect_ratio((1, 1));
-            video.set_time_base(TimeBase::of_frames(rate).rational());
-            video.set_frame_rate(Some(TimeBase::of_frames(rate).rational().invert()));
+            video.set_time_base(rational(TimeBase::of_frames(rate)));
+            video.set_frame_rate(Some(rational(TimeBase::of_frames(rate)).invert()));
             Ok(video.0)
         })
     }
@@ -86,22 +79,27 @@ impl Encoder {
         })
     }
 
-    pub fn picture(&mut self, picture: &Picture) -> Result<()> {
-        let mut frame = picture.reference();
-        // The source's frame types would otherwise be taken as orders.
+    pub fn push_frame(&mut self, frame: &Frame) -> Result<()> {
+        let mut frame = frame.reference();
+        // The encoder would otherwise copy the source's frame types.
         frame.set_kind(ffmpeg_next::picture::Type::None);
         // SAFETY: the frame and the context are both ours.
         unsafe {
-            let (frame, context) = (&mut *frame.as_mut_ptr(), &*self.encoder.as_ptr());
-            (frame.flags, frame.duration, frame.quality) = (0, 1, context.global_quality);
-            (frame.color_range, frame.sample_aspect_ratio) = (context.color_range, context.sample_aspect_ratio);
+            let frame = &mut *frame.as_mut_ptr();
+            let context = &*self.encoder.as_ptr();
+            frame.flags = 0;
+            frame.duration = 1;
+            frame.quality = context.global_quality;
+            frame.color_range = context.color_range;
+            frame.sample_aspect_ratio = context.sample_aspect_ratio;
         }
         self.send(&mut frame, 1)
     }
 
-    /// One plane a channel. Only the last call may bring a part of a frame.
-    pub fn sound(&mut self, planes: &[Vec<f32>]) -> Result<()> {
-        let (layout, length) = (ChannelLayout::default(planes.len() as i32), planes[0].len());
+    /// Takes one plane for each channel. Only the last call may end in part of an AAC frame.
+    pub fn push_samples(&mut self, planes: &[Vec<f32>]) -> Result<()> {
+        let layout = ChannelLayout::default(planes.len() as i32);
+        let length = planes[0].len();
         for start in (0..length).step_by(AAC_FRAME as usize) {
             let range = start..length.min(start + AAC_FRAME as usize);
             let mut frame = Audio::new(PLANAR_FLOAT, range.len(), layout);
@@ -113,7 +111,7 @@ impl Encoder {
         Ok(())
     }
 
-    fn send(&mut self, frame: &mut Frame, duration: i64) -> Result<()> {
+    fn send(&mut self, frame: &mut ffmpeg_next::Frame, duration: i64) -> Result<()> {
         frame.set_pts(Some(self.next_pts));
         self.next_pts += duration;
         self.encoder.send_frame(frame).and_then(|()| self.receive(|| ())).map_err(writing_failed("encoding"))
@@ -131,9 +129,13 @@ impl Encoder {
         }
     }
 
-    /// The bytes and the packets that have come out.
-    pub fn so_far(&self) -> (usize, usize) {
-        (self.packets.iter().map(|packet| packet.data().len()).sum(), self.packets.len())
+    /// The size of the packets that have come out so far.
+    pub fn bytes(&self) -> usize {
+        self.packets.iter().map(|packet| packet.data().len()).sum()
+    }
+
+    pub fn packet_count(&self) -> usize {
+        self.packets.len()
     }
 
     pub fn finish(self) -> Result<Encoded> {

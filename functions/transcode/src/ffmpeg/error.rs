@@ -15,7 +15,7 @@ pub enum Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// For `map_err` on a step that takes a source's own data. Those report damage with all sorts of codes.
+/// Sorts the error of a step that reads a source's own data. Such steps report damage with all sorts of codes.
 pub(super) fn reading_failed(step: &str) -> impl FnOnce(Code) -> Error {
     move |code| match code {
         Code::Other { errno: ENOMEM | EAGAIN } | Code::External | Code::Bug | Code::Bug2 | Code::FilterNotFound => {
@@ -25,7 +25,8 @@ pub(super) fn reading_failed(step: &str) -> impl FnOnce(Code) -> Error {
     }
 }
 
-/// For `map_err` on an encoder or a muxer. They take only what we made, so a source can at most ask too much of them.
+/// Sorts the error of an encoder or a muxer. They get only data that we made, so only an invalid setting is the
+/// source's fault.
 pub(super) fn writing_failed(step: &str) -> impl FnOnce(Code) -> Error {
     move |code| match code {
         Code::Other { errno: EINVAL } => Error::BadInput(format!("{step}: {code}")),

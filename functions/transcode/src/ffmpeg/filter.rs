@@ -1,11 +1,14 @@
+//! Runs frames through libavfilter.
+
 use std::sync::Arc;
 
 use ffmpeg_next::filter::{self, Graph};
 use ffmpeg_next::frame::Video;
 
-use super::{Picture, Result, reading_failed};
+use super::error::{Result, reading_failed};
+use super::frame::Frame;
 
-/// A chain of libavfilter's filters. It is built for the first picture, and again when pictures stop being like it.
+/// A chain of filters. It is built for the first frame, and built again whenever the frames' format changes.
 pub struct Filter {
     chain: String,
     built: Option<(String, Graph)>,
@@ -16,10 +19,13 @@ impl Filter {
         Self { chain: chain.into(), built: None }
     }
 
-    /// The pictures that are ready after this one has gone in.
-    pub fn push(&mut self, picture: &Picture) -> Result<Vec<Picture>> {
-        let raw = picture.raw();
-        let (size, format, space, range) = (picture.size(), raw.format, raw.colorspace as u32, raw.color_range as u32);
+    /// Returns the frames that are ready once this one has gone in.
+    pub fn push(&mut self, frame: &Frame) -> Result<Vec<Frame>> {
+        let raw = frame.raw();
+        let size = frame.size();
+        let format = raw.format;
+        let space = raw.colorspace as u32;
+        let range = raw.color_range as u32;
         let input = format!("video_size={size}:pix_fmt={format}:colorspace={space}:range={range}:time_base=1/90000");
         let mut ready = Vec::new();
         if self.built.as_ref().is_none_or(|(built_for, _)| *built_for != input) {
@@ -32,14 +38,14 @@ impl Filter {
             .get("in")
             .expect("it was added")
             .source()
-            .add(&picture.reference())
+            .add(&frame.reference())
             .map_err(reading_failed("filtering a picture"))?;
         ready.extend(drain(graph));
         Ok(ready)
     }
 
-    /// The pictures that the chain was holding back.
-    pub fn finish(&mut self) -> Vec<Picture> {
+    /// Returns the frames that the chain was holding back.
+    pub fn finish(&mut self) -> Vec<Frame> {
         let Some((_, mut graph)) = self.built.take() else { return Vec::new() };
         graph.get("in").expect("it was added").source().flush().ok();
         drain(&mut graph)
@@ -48,7 +54,7 @@ impl Filter {
 
 fn build(input: &str, chain: &str) -> std::result::Result<Graph, ffmpeg_next::Error> {
     let mut graph = Graph::new();
-    // SAFETY: the graph is ours and has no filter yet. Its callers are threads enough.
+    // SAFETY: the graph is ours, and has no filter yet.
     unsafe { (*graph.as_mut_ptr()).nb_threads = 1 };
     let find = |name| filter::find(name).ok_or(ffmpeg_next::Error::FilterNotFound);
     graph.add(&find("buffer")?, "in", input)?;
@@ -58,11 +64,11 @@ fn build(input: &str, chain: &str) -> std::result::Result<Graph, ffmpeg_next::Er
     Ok(graph)
 }
 
-fn drain(graph: &mut Graph) -> Vec<Picture> {
+fn drain(graph: &mut Graph) -> Vec<Frame> {
     let mut sink = graph.get("out").expect("it was added");
     let next = || {
         let mut frame = Video::empty();
-        sink.sink().frame(&mut frame).ok().map(|()| Picture(Arc::new(frame)))
+        sink.sink().frame(&mut frame).ok().map(|()| Frame(Arc::new(frame)))
     };
     std::iter::from_fn(next).collect()
 }

@@ -1,11 +1,13 @@
+//! Describes a stream in a form that can be stored.
+
 use std::ffi::{CStr, CString};
 
-use braidcast_media::{FrameRate, Size};
+use braidcast_media::{Size, TimeBase};
 use ffmpeg_next::codec::Parameters;
 use ffmpeg_next::ffi::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Result};
+use super::error::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Medium {
@@ -14,46 +16,18 @@ pub enum Medium {
     Text,
 }
 
-/// Finds a stream again in a container that numbers its streams in the order that it meets them.
+/// Identifies a stream, even in a container whose streams FFmpeg numbers in the order that it meets them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StreamName {
     pub medium: Medium,
     pub id: i32,
 }
 
-/// The length of a tick: `seconds` for every `ticks`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TimeBase {
-    pub seconds: i32,
-    pub ticks: i32,
+pub(super) fn rational(time_base: TimeBase) -> ffmpeg_next::Rational {
+    ffmpeg_next::Rational(time_base.seconds, time_base.ticks)
 }
 
-impl TimeBase {
-    pub fn of_frames(rate: FrameRate) -> Self {
-        Self { seconds: rate.denominator() as i32, ticks: rate.numerator() as i32 }
-    }
-
-    pub fn to_seconds(self, ticks: i64) -> f64 {
-        ticks as f64 * f64::from(self.seconds) / f64::from(self.ticks)
-    }
-
-    pub fn nearest_tick(self, seconds: f64) -> i64 {
-        (seconds * f64::from(self.ticks) / f64::from(self.seconds)).round() as i64
-    }
-
-    /// `ticks` as a count of frames, or samples, at `rate`.
-    pub fn nearest_frame(self, ticks: i64, rate: FrameRate) -> i64 {
-        let above = i128::from(ticks) * i128::from(self.seconds) * i128::from(rate.numerator());
-        let below = i128::from(self.ticks) * i128::from(rate.denominator());
-        (2 * above + below).div_euclid(2 * below).clamp(-1 << 48, 1 << 48) as i64
-    }
-
-    pub(super) fn rational(self) -> ffmpeg_next::Rational {
-        ffmpeg_next::Rational(self.seconds, self.ticks)
-    }
-}
-
-/// What a decoder or a muxer must know of a stream, in a form that can be stored.
+/// All that a decoder or a muxer must know of a stream.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StreamFormat {
     pub codec: String,
@@ -62,9 +36,9 @@ pub struct StreamFormat {
     pub size: Size,
     /// The pixels that the container hides at the top, the bottom, the left and the right.
     pub crop: Option<[u32; 4]>,
-    /// How many pictures a decoder holds back to reorder them.
+    /// A decoder holds this many frames back to reorder them.
     pub delay: i32,
-    /// Samples in each packet, where the codec fixes that.
+    /// The number of samples in each packet, if the codec fixes that.
     pub frame_size: i32,
     tag: u32,
     sample_format: i32,
@@ -76,7 +50,7 @@ pub struct StreamFormat {
     channels: i32,
     sample_rate: i32,
     block_align: i32,
-    /// Samples that a decoder drops at its start.
+    /// A decoder drops this many samples at its start.
     pub initial_padding: i32,
 }
 
@@ -131,12 +105,20 @@ impl StreamFormat {
             let descriptor =
                 avcodec_descriptor_get_by_name(name.as_ptr()).as_ref().ok_or_else(|| self.unsupported())?;
             let raw = &mut *parameters.as_mut_ptr();
-            (raw.codec_type, raw.codec_id, raw.codec_tag) = (descriptor.type_, descriptor.id, self.tag);
-            (raw.width, raw.height, raw.video_delay) = (self.size.width as i32, self.size.height as i32, self.delay);
-            (raw.format, raw.bit_rate, raw.frame_size) = (self.sample_format, self.bit_rate, self.frame_size);
-            (raw.bits_per_coded_sample, raw.bits_per_raw_sample) = (self.coded_bits, self.raw_bits);
-            (raw.sample_rate, raw.block_align, raw.initial_padding) =
-                (self.sample_rate, self.block_align, self.initial_padding);
+            raw.codec_type = descriptor.type_;
+            raw.codec_id = descriptor.id;
+            raw.codec_tag = self.tag;
+            raw.width = self.size.width as i32;
+            raw.height = self.size.height as i32;
+            raw.video_delay = self.delay;
+            raw.format = self.sample_format;
+            raw.bit_rate = self.bit_rate;
+            raw.frame_size = self.frame_size;
+            raw.bits_per_coded_sample = self.coded_bits;
+            raw.bits_per_raw_sample = self.raw_bits;
+            raw.sample_rate = self.sample_rate;
+            raw.block_align = self.block_align;
+            raw.initial_padding = self.initial_padding;
             if av_channel_layout_from_mask(&mut raw.ch_layout, self.channel_mask) < 0 {
                 raw.ch_layout.nb_channels = self.channels;
             }
@@ -153,7 +135,7 @@ impl StreamFormat {
         Ok(parameters)
     }
 
-    /// As is a stream that a broadcast announces and never sends.
+    /// A broadcast may announce a stream and never send it. Such a stream has no size and no sample rate.
     pub fn is_blank(&self) -> bool {
         self.size.width == 0 && self.sample_rate == 0
     }

@@ -9,8 +9,8 @@ static IS_WORKER: AtomicBool = AtomicBool::new(false);
 
 pub(super) fn init() {
     IS_WORKER.store(true, Relaxed);
-    // Every segment opens new encoders. Left alone, malloc hands their buffers back to the kernel each time, and
-    // takes a page fault for every 4 kB of the next ones.
+    // Every segment opens new encoders. By default malloc would hand their buffers back to the kernel each time, and
+    // then take a page fault for every 4 kB of the next ones.
     // SAFETY: `mallopt` only sets thresholds, under malloc's own lock.
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
@@ -25,7 +25,7 @@ pub fn release_memory() {
     unsafe { libc::malloc_trim(0) };
 }
 
-/// Ends the process without running the libraries' destructors, which a running encoder would trip over.
+/// Ends the process without running the libraries' destructors, which would crash a running encoder.
 pub fn exit_now(code: i32) -> ! {
     // SAFETY: nothing runs after it.
     unsafe { libc::_exit(code) }

@@ -1,4 +1,4 @@
-//! The fence round FFmpeg: no pointer or return code gets past this module.
+//! Safe wrappers for FFmpeg. No pointer or return code gets past this module.
 #![allow(unsafe_code)]
 
 mod decode;
@@ -7,35 +7,31 @@ mod encode;
 mod error;
 mod filter;
 mod format;
+mod frame;
 mod memory;
 mod mux;
+mod options;
 mod packet;
-mod picture;
 mod resample;
 mod scale;
 
-pub use decode::{PictureDecoder, Samples, SoundDecoder, decodes_cleanly};
+pub use decode::{AudioDecoder, AudioFrame, VideoDecoder};
 pub use demux::{Container, Demuxer, IndexEntry, StreamInfo};
 pub use encode::{Encoded, Encoder};
 pub use error::{Error, Result};
-use error::{check_reading, reading_failed, writing_failed};
 pub use filter::Filter;
-pub use format::{Medium, StreamFormat, StreamName, TimeBase};
+pub use format::{Medium, StreamFormat, StreamName};
+pub use frame::{Colour, Depth, Frame, Hdr};
 pub use memory::{exit_now, release_memory};
 pub use mux::{Track, mux};
 pub use packet::{Packet, Stamp};
-pub use picture::{Colour, Depth, Hdr, Picture};
 pub use resample::resample;
 pub use scale::Scaler;
 
-/// Call once in a process that will transcode.
+/// Call this once in a process that will transcode.
 pub fn init() {
-    // Damaged packets are routine, and what matters is reported with the job.
+    // FFmpeg's own log is off, because damaged packets are routine and real failures are reported with the job.
     let chatty = tracing::enabled!(tracing::Level::TRACE);
     ffmpeg_next::log::set_level(if chatty { ffmpeg_next::log::Level::Info } else { ffmpeg_next::log::Level::Quiet });
     memory::init();
-}
-
-fn dictionary<'a>(options: &[(&str, impl AsRef<str>)]) -> ffmpeg_next::Dictionary<'a> {
-    options.iter().map(|(name, value)| (*name, value.as_ref())).collect()
 }

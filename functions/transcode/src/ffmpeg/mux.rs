@@ -1,14 +1,18 @@
+//! Writes MP4 into memory.
+
 use std::io::{self, Cursor, Seek, SeekFrom, Write};
 use std::sync::{Arc, Mutex};
 
 use ffmpeg_next::codec::Id;
 use ffmpeg_next::format::context::StreamIo;
 
-use super::{Encoded, Result, dictionary, writing_failed};
+use super::encode::Encoded;
+use super::error::{Result, writing_failed};
+use super::options::dictionary;
 
 pub struct Track<'a> {
     pub encoded: &'a Encoded,
-    /// Ticks a second in the packets' stamps.
+    /// The packets' stamps count this many ticks a second.
     pub timescale: u32,
 }
 
@@ -38,7 +42,7 @@ impl Seek for Memory {
     }
 }
 
-/// An MP4 of the tracks, written with the options of FFmpeg's muxer.
+/// `options` are those of FFmpeg's MP4 muxer.
 pub fn mux(tracks: &[Track], options: &[(&str, String)]) -> Result<Vec<u8>> {
     let memory = Memory::default();
     let write = || {
@@ -48,7 +52,7 @@ pub fn mux(tracks: &[Track], options: &[(&str, String)]) -> Result<Vec<u8>> {
             let mut stream = output.add_stream(None)?;
             stream.set_parameters(track.encoded.parameters.clone());
             stream.set_time_base((1, track.timescale as i32));
-            // Apple's players take HEVC only under this tag; for the rest the muxer knows best.
+            // Apple's players take HEVC only under this tag. The muxer chooses the tag of any other codec.
             let tag = if track.encoded.parameters.id() == Id::HEVC { u32::from_le_bytes(*b"hvc1") } else { 0 };
             // SAFETY: the stream is borrowed mutably, and always has parameters.
             unsafe { (*(*stream.as_mut_ptr()).codecpar).codec_tag = tag };

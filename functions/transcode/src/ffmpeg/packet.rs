@@ -1,15 +1,24 @@
+//! A compressed frame of video or audio, or a subtitle.
+
+use braidcast_media::Ticks;
 use ffmpeg_next::ffi::*;
 use ffmpeg_next::packet::{Mut, Ref};
 
 /// When a packet is decoded and shown, in its stream's ticks, and what kind it is.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Stamp {
-    pub pts: Option<i64>,
-    pub dts: Option<i64>,
-    pub duration: i64,
+    pub pts: Option<Ticks>,
+    pub dts: Option<Ticks>,
+    pub duration: Ticks,
     pub key: bool,
-    /// Cut by an edit list: decoded for the sake of others, and never shown.
+    /// An edit list has cut it. It is decoded because other frames refer to it, but it is never shown.
     pub hidden: bool,
+}
+
+impl Stamp {
+    pub fn shifted(self, by: Ticks) -> Self {
+        Self { pts: self.pts.map(|pts| pts + by), dts: self.dts.map(|dts| dts + by), ..self }
+    }
 }
 
 pub struct Packet(pub(super) ffmpeg_next::Packet);
@@ -33,24 +42,30 @@ impl Packet {
     pub fn stamp(&self) -> Stamp {
         // SAFETY: the packet lives as long as `self`.
         let hidden = unsafe { (*self.0.as_ptr()).flags } & AV_PKT_FLAG_DISCARD != 0;
-        Stamp { pts: self.0.pts(), dts: self.0.dts(), duration: self.0.duration(), key: self.0.is_key(), hidden }
+        Stamp {
+            pts: self.0.pts().map(Ticks),
+            dts: self.0.dts().map(Ticks),
+            duration: Ticks(self.0.duration()),
+            key: self.0.is_key(),
+            hidden,
+        }
     }
 
     pub fn set_stamp(&mut self, stamp: Stamp) {
-        self.0.set_pts(stamp.pts);
-        self.0.set_dts(stamp.dts);
-        self.0.set_duration(stamp.duration);
+        self.0.set_pts(stamp.pts.map(|pts| pts.0));
+        self.0.set_dts(stamp.dts.map(|dts| dts.0));
+        self.0.set_duration(stamp.duration.0);
         let flags = i32::from(stamp.key) * AV_PKT_FLAG_KEY + i32::from(stamp.hidden) * AV_PKT_FLAG_DISCARD;
         // SAFETY: `self` is the packet's only owner.
         unsafe { (*self.0.as_mut_ptr()).flags = flags };
     }
 
-    /// The codec's headers, where they change at this packet.
+    /// The codec's headers, if they change at this packet.
     pub fn new_extradata(&self) -> Option<&[u8]> {
         self.side_data(AVPacketSideDataType::AV_PKT_DATA_NEW_EXTRADATA)
     }
 
-    /// The colours of this picture and of those after it.
+    /// The palette for this frame and the following ones, if it changes here.
     pub fn palette(&self) -> Option<&[u8]> {
         self.side_data(AVPacketSideDataType::AV_PKT_DATA_PALETTE)
     }
@@ -65,7 +80,7 @@ impl Packet {
         }
     }
 
-    /// The bindings' own iterator panics at a kind that they do not know.
+    /// This does not use the bindings' iterator, which panics at a kind that it does not know.
     fn side_data(&self, kind: AVPacketSideDataType) -> Option<&[u8]> {
         let mut size = 0;
         // SAFETY: the packet owns `size` bytes there, and lives as long as `self`.

@@ -1,3 +1,5 @@
+//! Scales frames with swscale.
+
 use std::sync::Arc;
 
 use braidcast_media::Size;
@@ -5,9 +7,11 @@ use ffmpeg_next::color::{Primaries, Range, Space, TransferCharacteristic};
 use ffmpeg_next::ffi::*;
 use ffmpeg_next::frame::Video;
 
-use super::{Depth, Picture, Result, check_reading};
+use super::error::{Result, check_reading};
+use super::frame::{Depth, Frame};
 
-/// Makes limited-range 4:2:0 of one size out of any picture. It keeps its filters while the input stays alike.
+/// It turns any frame into limited-range 4:2:0 of one size, and reuses its filters while the input's format stays the
+/// same.
 pub struct Scaler {
     context: *mut SwsContext,
     size: Size,
@@ -30,17 +34,19 @@ impl Scaler {
     }
 
     /// `matrix` is the H.273 code that YUV is taken to have, and that RGB is converted with.
-    pub fn scale(&mut self, picture: &Picture, depth: Depth, matrix: u8) -> Result<Picture> {
-        if picture.size() == self.size && picture.has_depth(depth) && !picture.colour().full_range {
-            return Ok(picture.clone());
+    pub fn scale(&mut self, frame: &Frame, depth: Depth, matrix: u8) -> Result<Frame> {
+        if frame.size() == self.size && frame.has_depth(depth) && !frame.colour().full_range {
+            return Ok(frame.clone());
         }
-        let (mut from, mut to) = (picture.reference(), Video::new(depth.pixel(), self.size.width, self.size.height));
+        let mut from = frame.reference();
+        let mut to = Video::new(depth.pixel(), self.size.width, self.size.height);
         let space = match matrix {
             1 => Space::BT709,
             9 => Space::BT2020NCL,
             _ => Space::SMPTE170M,
         };
-        // With the same colour on both sides swscale only resamples. Its own tone mapping takes seconds to set up.
+        // With the same colour on both sides, swscale only resamples. Its own tone mapping would take seconds to set
+        // up.
         for frame in [&mut from, &mut to] {
             frame.set_color_space(space);
             frame.set_color_primaries(Primaries::Unspecified);
@@ -54,7 +60,7 @@ impl Scaler {
             sws_scale_frame(self.context, to.as_mut_ptr(), from.as_ptr())
         };
         check_reading(scaled, "scaling a picture")?;
-        Ok(Picture(Arc::new(to)))
+        Ok(Frame(Arc::new(to)))
     }
 }
 

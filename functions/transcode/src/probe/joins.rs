@@ -1,17 +1,17 @@
-//! Which streams of an MPEG-TS only carry on another, under a new number.
+//! Finds the streams of a joined MPEG-TS that only continue an earlier stream under a new number.
 
 use crate::error::{Error, Result};
 use crate::ffmpeg::{Medium, StreamInfo, StreamName};
-use crate::renumbering::Renumbering;
-use crate::source_file::SourceFile;
+use crate::index::Renumbering;
+use crate::read::SourceFile;
 
-/// Streams that play together take turns far more often than once in so many packets. And damage can make a few
-/// packets look like a stream, but not so many.
+/// A continuing stream has at least this many packets for each time that it alternates with the earlier one. Streams
+/// that play together alternate far more often, and damage never fakes this many packets.
 const PACKETS_PER_TURN: usize = 20;
-/// Enough packets to tell their length by.
-const LOOK_BYTES: u64 = 1024;
+/// This is enough to tell the length of the file's packets.
+const SNIFFED_BYTES: u64 = 1024;
 
-/// Where each stream's packets lie, in order.
+/// The positions of each stream's packets, in order.
 #[derive(Default)]
 pub struct Positions(Vec<(StreamName, Vec<u64>)>);
 
@@ -25,7 +25,8 @@ impl Positions {
 
     /// `streams` are in the order that the file announces them.
     pub fn renumberings(&self, streams: &[StreamInfo], file: &SourceFile) -> Result<Vec<Renumbering>> {
-        let (mut tracks, mut renumberings) = (Vec::<(&StreamInfo, Vec<u64>)>::new(), Vec::new());
+        let mut tracks = Vec::<(&StreamInfo, Vec<u64>)>::new();
+        let mut renumberings = Vec::new();
         for stream in streams.iter().filter(|stream| stream.name.medium != Medium::Text) {
             let Some((_, own)) = self.0.iter().find(|(name, _)| *name == stream.name) else { continue };
             let carries_on = |(first, taken): &(&StreamInfo, Vec<u64>)| {
@@ -33,7 +34,7 @@ impl Positions {
             };
             if let Some((first, taken)) = tracks.iter_mut().find(|track| carries_on(track) && is_alike(track.0, stream))
             {
-                let bytes = file.read(own[0]..own[0] + LOOK_BYTES)?;
+                let bytes = file.read(own[0]..own[0] + SNIFFED_BYTES)?;
                 renumberings.extend(Renumbering::new(stream.name.id as u16, first.name.id as u16, own[0], &bytes));
                 taken.extend(own);
                 taken.sort_unstable();
@@ -52,13 +53,13 @@ impl Positions {
     }
 }
 
-/// How many stretches of `own` packets there are between the `others`.
+/// Counts the stretches of `own` packets that lie between the `others`.
 fn turns(own: &[u64], others: &[u64]) -> usize {
     let others_before = |position: &u64| others.partition_point(|other| other < position);
     own.chunk_by(|a, b| others_before(a) == others_before(b)).count()
 }
 
-/// A table of streams does not tell MPEG's first two versions apart, nor its layers of sound.
+/// A program table does not tell MPEG-1 video from MPEG-2, or one layer of MPEG audio from another.
 fn is_alike(a: &StreamInfo, b: &StreamInfo) -> bool {
     let codecs = [a, b].map(|stream| stream.format.codec.as_str());
     let are_among = |kin: &[&str]| codecs.iter().all(|codec| kin.contains(codec));

@@ -1,37 +1,42 @@
-//! A call or a broadcast that was recorded may open small, and that must not cap its ladder.
+//! Looks for frames larger than the first. A recorded call or broadcast may start small, and that must not cap its
+//! ladder.
 
-use super::opening::PictureOpening;
-use super::track::Surveyed;
-use crate::ffmpeg::{Packet, Picture, StreamInfo};
+use super::first_frames::FirstFrame;
+use super::track::TrackSurvey;
+use crate::ffmpeg::{Frame, Packet, StreamInfo};
 
-/// The most key frames that are decoded for their size, spread over the file's bytes.
-const LOOKS: u64 = 8;
+/// At most this many key frames are decoded for their size. They are spread evenly over the file's bytes.
+const CHECKED_KEY_FRAMES: u64 = 8;
 
-/// Looks only at packets that the survey reads anyway.
+/// It sees only the packets that the survey reads anyway.
 pub struct Largest {
     step: u64,
-    next_look: u64,
-    picture: Option<Picture>,
+    next_check: u64,
+    frame: Option<Frame>,
 }
 
 impl Largest {
     pub fn new(file_bytes: u64) -> Self {
-        let step = file_bytes / (LOOKS + 1) + 1;
-        Self { step, next_look: step, picture: None }
+        let step = file_bytes / (CHECKED_KEY_FRAMES + 1) + 1;
+        Self { step, next_check: step, frame: None }
     }
 
-    pub fn see(&mut self, track: &Surveyed, packet: &Packet) {
-        let Some(position) = packet.position().filter(|at| *at >= self.next_look && packet.stamp().key) else { return };
-        self.next_look = (position + 1).next_multiple_of(self.step);
-        let Ok(mut opening) = PictureOpening::new(&track.format()) else { return };
-        opening.feed(Some(packet));
-        let pictures = opening.first.into_iter().chain(self.picture.take());
-        self.picture = pictures.max_by_key(|picture| picture.size().pixels());
+    pub fn see(&mut self, track: &TrackSurvey, packet: &Packet) {
+        let Some(position) = packet.position() else { return };
+        if position < self.next_check || !packet.stamp().key {
+            return;
+        }
+        self.next_check = (position + 1).next_multiple_of(self.step);
+        let Ok(mut sampler) = FirstFrame::new(&track.format()) else { return };
+        sampler.feed(Some(packet));
+        let frames = sampler.first.into_iter().chain(self.frame.take());
+        self.frame = frames.max_by_key(|frame| frame.size().pixels());
     }
 
-    /// Where the container overrules the first picture's shape, nothing says what shape another has.
-    pub fn larger_than(self, first: &Picture, info: &StreamInfo) -> Option<Picture> {
+    /// If the container overrules the first frame's pixel shape, the shape of any other frame is unknown, and none is
+    /// returned.
+    pub fn larger_than(self, first: &Frame, info: &StreamInfo) -> Option<Frame> {
         let is_overruled = info.pixel_aspect.is_some_and(|aspect| aspect != first.pixel_aspect().unwrap_or(1.0));
-        self.picture.filter(|picture| !is_overruled && picture.size().pixels() > first.size().pixels())
+        if is_overruled { None } else { self.frame.filter(|frame| frame.size().pixels() > first.size().pixels()) }
     }
 }

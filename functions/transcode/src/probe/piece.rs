@@ -1,74 +1,80 @@
-//! A piece of a live stream is surveyed like any file. Its renditions are those of its recording's opening, and its
-//! cuts are the front's.
+//! Surveys a piece of a live stream. It takes its tracks from its recording's first piece, and its cuts from the front.
 
 use std::sync::Arc;
 
-use braidcast_media::FrameRate;
 use braidcast_media::limits::MAX_PIECE_SECONDS;
-use braidcast_media::live::{Contents, Place, SAMPLE_RATE, Sound, TICKS_PER_SECOND, Ticks};
+use braidcast_media::live::{AudioExtent, EncoderTime, PiecePosition, SAMPLE_RATE, UploadInfo};
+use braidcast_media::{FrameRate, Ticks, TimeBase};
 
-use super::survey::Survey;
-use super::track::Surveyed;
-use super::{rate, survey_file};
+use super::rate;
+use super::survey::{Survey, survey_file};
+use super::track::TrackSurvey;
 use crate::error::{Error, Result};
-use crate::ffmpeg::TimeBase;
 use crate::index::{AudioIndex, Index, SlotClock, VideoIndex};
-use crate::source_file::SourceFile;
+use crate::read::SourceFile;
 
-const CLOCK: TimeBase = TimeBase { seconds: 1, ticks: TICKS_PER_SECOND as i32 };
-/// The first piece sets a recording's rate, and a screen that is idle then will not stay so.
+/// The first piece sets a recording's frame rate. A slower rate than this is multiplied, since an idle screen will wake.
 const SLOWEST_FPS: f64 = 23.0;
 
-fn no_picture() -> Error {
+fn no_video() -> Error {
     Error::unplayable("it holds no picture, and a live stream needs one")
 }
 
-fn ticks(track: &Surveyed, time: i64) -> Ticks {
-    track.info.format.time_base.nearest_frame(time, FrameRate::new(TICKS_PER_SECOND, 1))
+fn encoder_time(track: &TrackSurvey, time: Ticks) -> EncoderTime {
+    EncoderTime(track.info.format.time_base.nearest_frame(time, FrameRate::new(EncoderTime::TICKS_PER_SECOND, 1)))
 }
 
-pub fn examine(file: &Arc<SourceFile>) -> Result<Contents> {
+fn samples_in(time: EncoderTime, sample_rate: u32) -> i64 {
+    TimeBase::per_second(EncoderTime::TICKS_PER_SECOND).nearest_frame(Ticks(time.0), FrameRate::new(sample_rate, 1))
+}
+
+pub fn examine(file: &Arc<SourceFile>) -> Result<UploadInfo> {
     let (_, Survey { video, audio, .. }) = survey_file(file)?;
-    let (track, first) = video.ok_or_else(no_picture)?;
+    let (track, first) = video.ok_or_else(no_video)?;
     let rate = rate::choose(&track.shown, track.info.format.time_base, track.info.declared_fps, false);
-    let end = ticks(&track, track.end()).max(ticks(&track, track.last_shown()) + rate.nearest_tick(1));
-    let pictures = ticks(&track, track.first_pts())..end;
-    let seconds = CLOCK.to_seconds(pictures.end - pictures.start);
+    let last_frames_end = encoder_time(&track, track.last_shown()) + EncoderTime::of_frames(1, rate);
+    let video = encoder_time(&track, track.first_pts())..encoder_time(&track, track.end()).max(last_frames_end);
+    let seconds = (video.end - video.start).seconds();
     if seconds > f64::from(MAX_PIECE_SECONDS) {
         return Err(Error::unplayable(format_args!("it lasts {seconds:.0} s, and the limit is {MAX_PIECE_SECONDS}")));
     }
-    let sound =
-        audio.first().map(|(track, first)| Sound { end: ticks(track, track.end()), phase: first.cadence.phase });
+    let audio = audio
+        .first()
+        .map(|(track, start)| AudioExtent { end: encoder_time(track, track.end()), phase: start.cadence.phase });
     let rate = FrameRate::new(rate.numerator() * (SLOWEST_FPS / rate.fps()).ceil() as u32, rate.denominator());
-    Ok(Contents { size: first.size(), rate, pictures, sound })
+    Ok(UploadInfo { size: first.size(), rate, video, audio })
 }
 
-/// The index, and the blob of its packet tables.
-pub fn index_piece(file: &Arc<SourceFile>, opening: &Index, place: &Place) -> Result<(Index, Vec<u8>)> {
+/// Returns the index, and the blob of its packet tables. `first` is the index of the recording's first piece.
+pub fn index_piece(file: &Arc<SourceFile>, first: &Index, position: &PiecePosition) -> Result<(Index, Vec<u8>)> {
     let (demuxer, Survey { video, audio, renumberings, .. }) = survey_file(file)?;
-    let ((track, _), look) = video.zip(opening.video.as_ref().map(|video| video.look)).ok_or_else(no_picture)?;
-    let (rate, time_base, mut table) = (place.pictures.rate, track.info.format.time_base, Vec::new());
-    // FFmpeg unwraps the clock from the first time that it meets, which differs from piece to piece.
-    let wrapped = place.anchor.wrapped(ticks(&track, track.first_pts()), rate.nearest_tick(place.pictures.cuts[0]));
-    let origin = place.anchor.origin + wrapped;
-    let origin_seconds = CLOCK.to_seconds(origin);
+    let (track, _) = video.ok_or_else(no_video)?;
+    let appearance = first.video.as_ref().ok_or_else(no_video)?.appearance;
+    let rate = position.video.rate;
+    let time_base = track.info.format.time_base;
+    let mut table = Vec::new();
+    // FFmpeg unwraps the clock from the first timestamp that it meets, and that differs from piece to piece.
+    let elapsed = EncoderTime::of_frames(position.video.cuts[0], rate);
+    let wrapped = position.anchor.wrapped(encoder_time(&track, track.first_pts()), elapsed);
+    let origin = position.anchor.origin + wrapped;
 
-    let slots = SlotClock { time_base, rate, first_pts: time_base.nearest_tick(origin_seconds), first_slot: 0 };
-    let video = Some(VideoIndex { track: track.into_index(&mut table), slots, look, copy_delay: None });
-    let audio = audio.into_iter().take(1).map(|(track, mut first)| {
-        if let Some(phase) = place.anchor.sound_phase {
-            first.cadence.phase = phase + CLOCK.nearest_frame(wrapped, FrameRate::new(first.rate, 1));
+    let clock = SlotClock { time_base, rate, first_pts: time_base.nearest_tick(origin.seconds()), first_slot: 0 };
+    let video = Some(VideoIndex { track: track.into_index(&mut table), clock, appearance });
+    let audio = audio.into_iter().take(1).map(|(track, mut start)| {
+        if let Some(phase) = position.anchor.audio_phase {
+            start.cadence.phase = phase + samples_in(wrapped, start.rate);
         }
-        let (end_pts, origin) = (track.end(), CLOCK.nearest_frame(origin, FrameRate::new(SAMPLE_RATE, 1)));
-        AudioIndex { track: track.into_index(&mut table), origin, end_pts, cadence: first.cadence }
+        let end_pts = track.end();
+        let origin_sample = samples_in(origin, SAMPLE_RATE);
+        AudioIndex { track: track.into_index(&mut table), origin_sample, end_pts, cadence: start.cadence }
     });
     let index = Index {
-        description: opening.description.at(place),
+        description: first.description.at(position),
         demuxer: demuxer.name(),
         container: demuxer.container(),
         renumberings,
-        origin_seconds,
-        first_segment: place.first_segment,
+        origin_seconds: origin.seconds(),
+        first_segment: position.first_segment,
         video,
         audio: audio.collect(),
         text: Vec::new(),

@@ -1,20 +1,18 @@
-//! The frame rate of the grid. Containers often state none, or nonsense, so the timestamps decide.
+//! Chooses the grid's frame rate. Containers often state none, or a wrong one, so the timestamps decide.
 
-use braidcast_media::FrameRate;
-
-use crate::ffmpeg::TimeBase;
+use braidcast_media::{FrameRate, Ticks, TimeBase};
 
 const FASTEST_FPS: f64 = 61.0;
 /// Below this a segment would hold too few frames to be cut to length.
 const SLOWEST_FPS: f64 = 5.0;
-/// A steady source has at least this share of its frames at the usual distance.
+/// In a steady source, at least this share of the frames are the usual time apart.
 const STEADY_SHARE: f64 = 0.9;
-/// A source that is slower than this on the whole is suspected of being faster in places.
+/// A source that is slower than this on average may be faster in places.
 const USUAL_FPS: f64 = 29.0;
 const STRETCH: usize = 30;
 
-/// `shown` holds presentation times, in order: all of them or, if `partial`, those of the opening.
-pub fn choose(shown: &[i64], time_base: TimeBase, declared_fps: Option<f64>, partial: bool) -> FrameRate {
+/// `shown` holds presentation times in order. If `partial`, they cover only the start of the track.
+pub fn choose(shown: &[Ticks], time_base: TimeBase, declared_fps: Option<f64>, partial: bool) -> FrameRate {
     let mut steps: Vec<f64> =
         shown.windows(2).map(|pair| time_base.to_seconds(pair[1] - pair[0])).filter(|step| *step > 0.0).collect();
     if steps.is_empty() {
@@ -22,25 +20,27 @@ pub fn choose(shown: &[i64], time_base: TimeBase, declared_fps: Option<f64>, par
     }
     let quickest_stretch =
         steps.chunks_exact(STRETCH).map(|stretch| STRETCH as f64 / stretch.iter().sum::<f64>()).fold(0.0, f64::max);
-    let (middle, quarter) = (steps.len() / 2, steps.len() / 4);
+    let middle = steps.len() / 2;
+    let quarter = steps.len() / 4;
     let median = *steps.select_nth_unstable_by(middle, f64::total_cmp).1;
-    // Wide enough for film on video, whose frames last two and three fields in turn.
+    // The range is wide enough for telecined film, whose frames last two and three fields in turn.
     let usual: Vec<f64> = steps.iter().copied().filter(|step| (0.6..1.6).contains(&(step / median))).collect();
     let measured = usual.len() as f64 / usual.iter().sum::<f64>();
     if (usual.len() as f64) < STEADY_SHARE * steps.len() as f64
         || (measured < USUAL_FPS && quickest_stretch > 1.15 * measured)
     {
-        // Screens and cameras in poor light: a grid fine enough for their quick stretches.
+        // Screens, and cameras in poor light, vary their rate. They get a grid that is fine enough for their quick
+        // stretches.
         let quick = *steps.select_nth_unstable_by(quarter, f64::total_cmp).1;
         return FrameRate::new(if quick.recip() > 45.0 { 60 } else { 30 }, 1);
     }
-    // A screen recording may idle through its opening.
+    // A screen recording may be idle at its start.
     let expected = declared_fps.filter(|declared| *declared <= FASTEST_FPS).unwrap_or(30.0);
     if partial && measured < USUAL_FPS && expected > 1.5 * measured {
         return FrameRate::near(expected, 0.004);
     }
-    // Milliseconds over a few seconds cannot tell 30 from 29.97, and the header can.
-    let coarse = time_base.to_seconds(1) * measured / usual.len() as f64 > 1e-4;
+    // A few seconds of millisecond timestamps cannot tell 30 from 29.97, but the header can.
+    let coarse = time_base.to_seconds(Ticks(1)) * measured / usual.len() as f64 > 1e-4;
     let fps = declared_fps.filter(|declared| coarse && (declared / measured - 1.0).abs() < 0.01).unwrap_or(measured);
     let fps = if fps < SLOWEST_FPS { fps * (SLOWEST_FPS / fps).ceil() } else { fps / (fps / FASTEST_FPS).ceil() };
     FrameRate::near(fps, 0.004)
@@ -51,7 +51,7 @@ mod tests {
     use super::*;
 
     fn rate(milliseconds: impl Iterator<Item = f64>, declared_fps: Option<f64>) -> FrameRate {
-        let shown: Vec<i64> = milliseconds.map(|time| time.round() as i64).collect();
+        let shown: Vec<Ticks> = milliseconds.map(|time| Ticks(time.round() as i64)).collect();
         choose(&shown, TimeBase { seconds: 1, ticks: 1000 }, declared_fps, false)
     }
 
@@ -75,7 +75,8 @@ mod tests {
 
     #[test]
     fn a_camera_that_slows_down_in_poor_light_keeps_its_quick_frames() {
-        let (bright, dark) = (steady(30.0).take(150), steady(20.0).take(100).map(|time| time + 5000.0));
+        let bright = steady(30.0).take(150);
+        let dark = steady(20.0).take(100).map(|time| time + 5000.0);
         assert_eq!(rate(bright.chain(dark), None), FrameRate::new(30, 1));
     }
 

@@ -1,67 +1,102 @@
-//! When each track starts and ends and where it can be entered: from the container's index where it has a good one,
-//! and otherwise by reading every packet, without decoding.
+//! Finds where each track starts and ends, and its seek points. They come from the container's index if it has a good
+//! one. Otherwise every packet is read, but not decoded.
 
 use std::sync::Arc;
 
 use braidcast_media::limits::MAX_TRACKS;
-use braidcast_media::text;
+use braidcast_media::{Ticks, text};
 
+use super::first_frames::{AudioSampler, AudioStart, FirstFrame};
 use super::joins::Positions;
 use super::jumps::JumpFinder;
 use super::largest::Largest;
 use super::mp4;
-use super::opening::{FirstSound, PictureOpening, SoundOpening};
-use super::track::Surveyed;
+use super::track::TrackSurvey;
 use super::whole::check_whole;
 use crate::error::{Error, Result};
-use crate::ffmpeg::{Container, Demuxer, Medium, Picture, StreamInfo};
-use crate::limits::MAX_OPENING_BYTES;
-use crate::packets::shifted;
-use crate::renumbering::Renumbering;
-use crate::source_file::SourceFile;
+use crate::ffmpeg::{self, Container, Demuxer, Frame, Medium, StreamInfo};
+use crate::index::Renumbering;
+use crate::limits::MAX_SAMPLED_BYTES;
+use crate::read::SourceFile;
 
-/// The timestamps that a Matroska file's frame rate is judged by.
-const OPENING_PICTURES: usize = 120;
+/// A Matroska file's frame rate is judged by this many frames.
+const FRAMES_FOR_RATE: usize = 120;
 
 pub struct Survey {
-    /// With the picture that its look is taken from.
-    pub video: Option<(Surveyed, Picture)>,
-    /// The default first.
-    pub audio: Vec<(Surveyed, FirstSound)>,
+    /// The frame is the one that the track's appearance is taken from.
+    pub video: Option<(TrackSurvey, Frame)>,
+    /// The default track comes first.
+    pub audio: Vec<(TrackSurvey, AudioStart)>,
     pub text: Vec<StreamInfo>,
-    /// What the file must be read through for its tracks to be whole.
+    /// The file must be read with these applied, or its tracks end early.
     pub renumberings: Vec<Renumbering>,
 }
 
 struct Reading<'a> {
     demuxer: &'a mut Demuxer,
-    video: Option<(Surveyed, PictureOpening)>,
-    audio: Vec<(Surveyed, SoundOpening)>,
+    video: Option<(TrackSurvey, FirstFrame)>,
+    audio: Vec<(TrackSurvey, AudioSampler)>,
     jumps: JumpFinder,
-    /// For an MPEG-TS.
+    /// Only an MPEG-TS needs these.
     positions: Option<Positions>,
-    /// Not for a live stream, whose later pictures are yet to come.
+    /// A live stream has none, because its later frames have not come yet.
     largest: Option<Largest>,
     bytes: usize,
 }
 
-pub fn survey(demuxer: &mut Demuxer, file: &Arc<SourceFile>) -> Result<Survey> {
+pub fn survey_file(file: &Arc<SourceFile>) -> Result<(Demuxer, Survey)> {
+    let read = |renumberings: &[Renumbering]| {
+        let mut demuxer =
+            Demuxer::open(file.cursor().renumbered(renumberings), None).map_err(|error| why_unreadable(file, error))?;
+        if !matches!(demuxer.container(), Container::Mp4 | Container::Matroska) {
+            demuxer.find_streams()?;
+        }
+        survey(&mut demuxer, file).map(|survey| (demuxer, survey))
+    };
+    match read(&[])? {
+        (_, Survey { renumberings, .. }) if !renumberings.is_empty() => {
+            read(&renumberings).map(|(demuxer, survey)| (demuxer, Survey { renumberings, ..survey }))
+        }
+        surveyed => Ok(surveyed),
+    }
+}
+
+fn why_unreadable(file: &SourceFile, error: ffmpeg::Error) -> Error {
+    if let ffmpeg::Error::Internal(_) = error {
+        return error.into();
+    }
+    let start = file.read(0..1024).unwrap_or_default();
+    let text = String::from_utf8_lossy(&start);
+    Error::unplayable(if start.is_empty() {
+        "the file is empty"
+    } else if ["#EXTM3U", "ffconcat", "<MPD", "[playlist]"].iter().any(|mark| text.contains(mark)) {
+        "it is a playlist, not a video, and the files that it names are not followed"
+    } else if start.get(4..8) == Some(b"ftyp") {
+        "its MP4 index is missing or damaged: the file is truncated, or still being written"
+    } else {
+        "it is not a video or sound file of a known format, or its header is damaged or truncated"
+    })
+}
+
+fn survey(demuxer: &mut Demuxer, file: &Arc<SourceFile>) -> Result<Survey> {
     let container = demuxer.container();
     let video = ranked(demuxer, Medium::Video)
         .next()
-        .map(|info| PictureOpening::new(&info.format).map(|opening| (Surveyed::new(info, container), opening)));
-    // Sound that cannot be decoded is no reason to withhold the picture.
+        .map(|info| FirstFrame::new(&info.format).map(|sampler| (TrackSurvey::new(info, container), sampler)));
+    // The video is still played if its audio cannot be decoded.
     let audio = ranked(demuxer, Medium::Audio).filter_map(|info| {
-        SoundOpening::new(&info.format).ok().map(|opening| (Surveyed::new(info, container), opening))
+        AudioSampler::new(&info.format).ok().map(|sampler| (TrackSurvey::new(info, container), sampler))
     });
     let audio: Vec<_> = audio.take(MAX_TRACKS).collect();
-    let (positions, jumps) = ((demuxer.name() == "mpegts").then(Positions::default), JumpFinder::new(audio.len()));
-    let largest = file.source.feed.is_none().then(|| Largest::new(file.source.size));
+    let positions = (demuxer.name() == "mpegts").then(Positions::default);
+    let jumps = JumpFinder::new(audio.len());
+    let largest = file.source.role().is_none().then(|| Largest::new(file.source.size()));
     let mut reading = Reading { demuxer, video: video.transpose()?, audio, jumps, positions, largest, bytes: 0 };
 
-    let pictures = if container == Container::Matroska { OPENING_PICTURES } else { 1 };
-    while !reading.has_opening(pictures) && reading.bytes < MAX_OPENING_BYTES && reading.step() {}
-    // An empty track, or one that starts too late to be examined, must not cost the others their index.
+    let frames = if container == Container::Matroska { FRAMES_FOR_RATE } else { 1 };
+    while !reading.has_sampled_enough(frames) && reading.bytes < MAX_SAMPLED_BYTES && reading.step() {}
+    // A track that is empty, or starts too late to be sampled, is dropped so that the others can use the container's
+    // index.
     if matches!(container, Container::Mp4 | Container::Matroska)
         && reading.audio.iter().any(|(track, _)| track.packets > 0)
     {
@@ -76,14 +111,14 @@ pub fn survey(demuxer: &mut Demuxer, file: &Arc<SourceFile>) -> Result<Survey> {
         _ => false,
     };
     if !indexed {
-        file.expect(0..file.source.size);
+        file.expect(0..file.source.size());
         while reading.step() {}
     }
     file.expect(0..0);
     reading.finish(file)
 }
 
-/// First those that can be decoded and are marked as the default.
+/// Lists the streams of one medium. Those that can be decoded come first, and among them the default.
 fn ranked(demuxer: &Demuxer, medium: Medium) -> impl Iterator<Item = StreamInfo> + use<> {
     let mut streams = demuxer.streams();
     streams.sort_by_key(|info| (!info.decodable, info.format.is_blank(), !info.default));
@@ -91,16 +126,16 @@ fn ranked(demuxer: &Demuxer, medium: Medium) -> impl Iterator<Item = StreamInfo>
 }
 
 impl Reading<'_> {
-    fn tracks(&mut self) -> impl Iterator<Item = &mut Surveyed> {
+    fn tracks(&mut self) -> impl Iterator<Item = &mut TrackSurvey> {
         self.video.iter_mut().map(|(track, _)| track).chain(self.audio.iter_mut().map(|(track, _)| track))
     }
 
-    fn has_opening(&self, pictures: usize) -> bool {
-        self.video.as_ref().is_none_or(|(track, opening)| opening.first.is_some() && track.packets >= pictures)
-            && self.audio.iter().all(|(_, opening)| opening.is_done())
+    fn has_sampled_enough(&self, frames: usize) -> bool {
+        self.video.as_ref().is_none_or(|(track, sampler)| sampler.first.is_some() && track.packets >= frames)
+            && self.audio.iter().all(|(_, sampler)| sampler.is_done())
     }
 
-    /// Takes in one packet. False at the end.
+    /// Reads one packet. Returns false at the end of the file.
     fn step(&mut self) -> bool {
         let Some((name, mut packet)) = self.demuxer.read() else { return false };
         self.bytes += packet.data().len();
@@ -108,33 +143,35 @@ impl Reading<'_> {
             positions.note(name, position);
         }
         let time_base = self.tracks().find(|track| track.info.name == name).map(|track| track.info.format.time_base);
-        if let Some(time_base) =
-            time_base.filter(|_| matches!(self.demuxer.container(), Container::Mpeg | Container::Flv))
-        {
-            let sound = self.audio.iter().position(|(track, _)| track.info.name == name);
-            let (stamp, number) = (packet.stamp(), sound.map_or(0, |at| at + 1));
+        let may_jump = matches!(self.demuxer.container(), Container::Mpeg | Container::Flv);
+        if may_jump && let Some(time_base) = time_base {
+            let audio = self.audio.iter().position(|(track, _)| track.info.name == name);
+            let stamp = packet.stamp();
+            let number = audio.map_or(0, |at| at + 1);
             let offset =
                 self.jumps.offset(number, time_base, packet.position(), stamp.dts.or(stamp.pts), stamp.duration);
-            packet.set_stamp(shifted(stamp, offset));
+            packet.set_stamp(stamp.shifted(offset));
         }
-        let decode = self.bytes < MAX_OPENING_BYTES;
-        if let Some((track, opening)) = self.video.as_mut().filter(|(track, _)| track.info.name == name) {
+        if let Some((track, sampler)) = self.video.as_mut().filter(|(track, _)| track.info.name == name) {
             track.see(&packet);
-            decode.then(|| opening.feed(Some(&packet)));
-            self.largest.iter_mut().for_each(|largest| largest.see(track, &packet));
+            if self.bytes < MAX_SAMPLED_BYTES {
+                sampler.feed(Some(&packet));
+            }
+            if let Some(largest) = &mut self.largest {
+                largest.see(track, &packet);
+            }
         }
-        if let Some((track, opening)) = self.audio.iter_mut().find(|(track, _)| track.info.name == name) {
+        if let Some((track, sampler)) = self.audio.iter_mut().find(|(track, _)| track.info.name == name) {
             track.see(&packet);
-            opening.feed(Some(&packet));
+            sampler.feed(Some(&packet));
         }
         true
     }
 
     fn take_mp4_index(&mut self, file: &Arc<SourceFile>) -> bool {
-        let firsts: Vec<_> = self
-            .tracks()
-            .map(|track| track.first.filter(|_| track.rows.is_some()).map(|first| (track.info.name, first)))
-            .collect();
+        let first_of =
+            |track: &mut TrackSurvey| if track.rows.is_some() { Some((track.info.name, track.first?)) } else { None };
+        let firsts: Vec<_> = self.tracks().map(first_of).collect();
         let rows =
             firsts.into_iter().map(|first| first.and_then(|(name, first)| mp4::rows(self.demuxer, file, name, first)));
         let Some(rows) = rows.collect::<Option<Vec<_>>>() else { return false };
@@ -142,24 +179,25 @@ impl Reading<'_> {
         true
     }
 
-    /// Makes the demuxer read the cues or, if there are none, walk the clusters. Either way it then has an index.
+    /// Makes the demuxer read the cues or, if there are none, walk through the clusters. Either way it then has an
+    /// index.
     fn skip_to_last_key_frame(&mut self) {
         let Some(name) = self.tracks().next().map(|track| track.info.name) else { return };
-        self.demuxer.seek(name, i64::MAX / 2);
+        self.demuxer.seek(name, Ticks::MAX / 2);
         let last_key = self.demuxer.index(name).last().map(|entry| entry.timestamp);
         self.tracks().for_each(|track| track.skip_to(last_key));
     }
 
     fn finish(mut self, file: &SourceFile) -> Result<Survey> {
-        let video = self.video.take().map(|(mut track, mut opening)| {
-            opening.feed(None);
+        let video = self.video.take().map(|(mut track, mut sampler)| {
+            sampler.feed(None);
             track.jumps = self.jumps.take(0);
-            (track, opening.first)
+            (track, sampler.first)
         });
-        let audio = (1..).zip(self.audio).filter_map(|(number, (mut track, mut opening))| {
-            opening.feed(None);
+        let audio = (1..).zip(self.audio).filter_map(|(number, (mut track, mut sampler))| {
+            sampler.feed(None);
             track.jumps = self.jumps.take(number);
-            Some((track, opening.finish()?))
+            Some((track, sampler.finish()?))
         });
         let audio: Vec<_> = audio.collect();
         let tracks = || video.iter().map(|(track, _)| track).chain(audio.iter().map(|(track, _)| track));
@@ -169,7 +207,9 @@ impl Reading<'_> {
             Some((track, _)) if track.packets == 0 => None,
             Some((mut track, Some(first))) if !track.shown.is_empty() => {
                 let larger = self.largest.and_then(|largest| largest.larger_than(&first, &track.info));
-                track.info.pixel_aspect.take_if(|_| larger.is_some());
+                if larger.is_some() {
+                    track.info.pixel_aspect = None;
+                }
                 Some((track.finish(self.demuxer, None), larger.unwrap_or(first)))
             }
             Some((track, _)) => {
@@ -183,7 +223,7 @@ impl Reading<'_> {
         let audio = audio.into_iter().map(|(mut track, first)| {
             if let Some((rows, samples)) = track.rows.as_mut().zip(first.cadence.fixed_frame(&track.info.format.codec))
             {
-                mp4::steady_sound(rows, &track.info.format, samples, first.rate);
+                mp4::steady_audio(rows, &track.info.format, samples, first.rate);
             }
             (track.finish(self.demuxer, video.as_ref().map(|(track, _)| track)), first)
         });

@@ -1,18 +1,22 @@
-//! Whether all of a file is there.
+//! Checks that all of a file is there.
 
-use super::track::Surveyed;
+use super::track::TrackSurvey;
 use crate::error::{Error, Result};
 use crate::ffmpeg::{Container, Demuxer};
-use crate::source_file::SourceFile;
+use crate::read::SourceFile;
 
 /// A download that broke off must not pass for a shorter film.
-pub fn check_whole<'a>(demuxer: &Demuxer, file: &SourceFile, tracks: impl Iterator<Item = &'a Surveyed>) -> Result<()> {
-    let size = file.source.size;
+pub fn check_whole<'a>(
+    demuxer: &Demuxer,
+    file: &SourceFile,
+    tracks: impl Iterator<Item = &'a TrackSurvey>,
+) -> Result<()> {
+    let size = file.source.size();
     let indexed = tracks
         .flat_map(|track| demuxer.index(track.info.name))
         .map(|entry| entry.position + u64::from(entry.size))
         .max();
-    let promised = indexed.filter(|_| demuxer.container() == Container::Mp4).or(declared_size(&file.read(0..256)?));
+    let promised = if demuxer.container() == Container::Mp4 { indexed } else { declared_size(&file.read(0..256)?) };
     match promised {
         Some(promised) if promised > size => Err(Error::unplayable(format_args!(
             "it is truncated, or still being written: it has {size} of {promised} bytes"
@@ -21,14 +25,17 @@ pub fn check_whole<'a>(demuxer: &Demuxer, file: &SourceFile, tracks: impl Iterat
     }
 }
 
-/// The length that a Matroska or AVI file gives itself. Recorders that cannot go back to write one leave it open.
+/// The length that a Matroska or AVI file states for itself. A recorder that cannot seek back leaves it unstated.
 fn declared_size(start: &[u8]) -> Option<u64> {
     const EBML: [u8; 4] = [0x1a, 0x45, 0xdf, 0xa3];
     const SEGMENT: [u8; 4] = [0x18, 0x53, 0x80, 0x67];
     if start.starts_with(b"RIFF") && start.get(8..12)? == b"AVI " {
         return Some(u32::from_le_bytes(*start[4..].first_chunk()?)).filter(|size| *size != u32::MAX).map(u64::from);
     }
-    let at = start.windows(4).position(|id| id == SEGMENT).filter(|_| start.starts_with(&EBML))? + 4;
+    if !start.starts_with(&EBML) {
+        return None;
+    }
+    let at = start.windows(4).position(|id| id == SEGMENT)? + 4;
     let length = Some(start.get(at)?.leading_zeros() as usize + 1).filter(|length| *length <= 8)?;
     let unknown = (1 << (7 * length)) - 1;
     let size = start.get(at..at + length)?.iter().fold(0, |size, byte| size << 8 | u64::from(*byte)) & unknown;

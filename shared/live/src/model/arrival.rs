@@ -2,7 +2,7 @@
 
 use braidcast_jobs::Upload;
 use braidcast_jobs::limits::LONGEST_BACKOFF;
-use braidcast_media::live::Contents;
+use braidcast_media::live::UploadInfo;
 use braidcast_storage::WallTime;
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +21,8 @@ pub struct Arrival {
     pub needs_init: bool,
     pub init: Option<Upload>,
     /// `None` until a worker has examined it.
-    pub contents: Option<Contents>,
+    #[serde(rename = "contents")]
+    pub info: Option<UploadInfo>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub strikes: Option<Strikes>,
 }
@@ -29,7 +30,7 @@ pub struct Arrival {
 /// What came of asking a worker to examine an upload.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Finding {
-    Playable(Contents),
+    Playable(UploadInfo),
     Unplayable(String),
     /// It says nothing about the upload, unless workers succeed with others.
     WorkersFailed,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use braidcast_jobs::Upload;
-use braidcast_media::live::Contents;
+use braidcast_media::live::UploadInfo;
 use braidcast_storage::WallTime;
 use serde::{Deserialize, Serialize};
 
@@ -34,7 +34,7 @@ pub struct Entry {
 /// The segment that comes next.
 pub struct Turn {
     pub arrival: Arrival,
-    pub contents: Contents,
+    pub info: UploadInfo,
     /// The encoder said so, or started again, or a segment is missing before it.
     pub after_break: bool,
     pub is_last: bool,
@@ -81,7 +81,8 @@ impl Inbox {
         self.init_sent = at;
         for arrival in self.arrivals.iter_mut().filter(|arrival| arrival.needs_init && arrival.init != self.init) {
             if arrival.init.is_none() || at <= arrival.at + SAME_MOMENT {
-                (arrival.init, arrival.contents) = (Some(init.clone()), None);
+                arrival.init = Some(init.clone());
+                arrival.info = None;
             }
         }
     }
@@ -143,16 +144,16 @@ impl Inbox {
     }
 
     pub fn unexamined(&self) -> impl Iterator<Item = &Arrival> {
-        self.arrivals.iter().filter(|arrival| arrival.contents.is_none() && arrival.uploads().is_some())
+        self.arrivals.iter().filter(|arrival| arrival.info.is_none() && arrival.uploads().is_some())
     }
 
     /// Returns the arrival, and why, if the finding takes it out.
     pub fn note_finding(&mut self, examined: &Arrival, finding: &Finding, now: WallTime) -> Option<(Arrival, String)> {
         let is_same = |waiting: &Arrival| waiting.upload == examined.upload && waiting.init == examined.init;
-        let at = self.arrivals.iter().position(|waiting| is_same(waiting) && waiting.contents.is_none())?;
+        let at = self.arrivals.iter().position(|waiting| is_same(waiting) && waiting.info.is_none())?;
         let reason = match finding {
-            Finding::Playable(contents) => {
-                self.arrivals[at].contents = Some(contents.clone());
+            Finding::Playable(info) => {
+                self.arrivals[at].info = Some(info.clone());
                 self.arrivals.iter_mut().for_each(Arrival::note_that_another_was_examined);
                 return None;
             }
@@ -210,7 +211,7 @@ impl Inbox {
 
     pub fn next_turn(&mut self, now: WallTime) -> Option<Turn> {
         if let Some(first) = self.first_after_restart() {
-            first.contents.as_ref()?;
+            first.info.as_ref()?;
             // The encoder was cut off between a segment and its playlist.
             let left_behind = self.unlisted().find(|arrival| arrival.at + SAME_MOMENT < first.at);
             if let Some(upload) = left_behind.map(|arrival| arrival.upload.clone()) {
@@ -224,8 +225,9 @@ impl Inbox {
         {
             let entry = entry.clone();
             if let Some(arrival) = self.fresh(&entry.name) {
-                let upload = arrival.contents.as_ref().map(|_| arrival.upload.clone())?;
-                (self.next, self.started_over) = (number + 1, false);
+                let upload = arrival.info.as_ref().map(|_| arrival.upload.clone())?;
+                self.next = number + 1;
+                self.started_over = false;
                 self.broken |= entry.discontinuity;
                 self.listed = self.listed.split_off(&self.next);
                 return self.turn_of(upload);
@@ -289,10 +291,11 @@ impl Inbox {
     /// `None` until it has been examined.
     fn turn_of(&mut self, upload: Upload) -> Option<Turn> {
         let at = self.arrivals.iter().position(|arrival| arrival.upload == upload)?;
-        let (contents, arrival) = (self.arrivals[at].contents.take()?, self.arrivals.remove(at));
+        let info = self.arrivals[at].info.take()?;
+        let arrival = self.arrivals.remove(at);
         self.remember(arrival.name.clone(), Some(arrival.digest.clone()));
         let is_last = self.end.take_if(|(end, _)| *end == self.next).is_some();
-        Some(Turn { arrival, contents, after_break: std::mem::take(&mut self.broken), is_last })
+        Some(Turn { arrival, info, after_break: std::mem::take(&mut self.broken), is_last })
     }
 
     fn remember(&mut self, name: String, digest: Option<String>) {

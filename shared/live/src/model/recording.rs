@@ -1,11 +1,11 @@
-//! A broadcast's pieces on one timeline of ours, which runs on through every break in the encoder's. No I/O.
+//! A broadcast's pieces on one timeline of ours, which runs on through every break in the encoder's clock.
 
 use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
 use braidcast_jobs::{Role, Source, Upload};
-use braidcast_media::live::{Anchor, Contents, Place, TICKS_PER_SECOND, Ticks, sound_frame_rate};
-use braidcast_media::{FrameRate, Grid, Ladder, Size};
+use braidcast_media::live::{Anchor, EncoderTime, PiecePosition, UploadInfo, audio_frame_rate};
+use braidcast_media::{FrameRate, Grid, Size};
 use braidcast_storage::WallTime;
 use serde::{Deserialize, Serialize};
 
@@ -13,17 +13,16 @@ use super::inbox::Turn;
 use crate::StreamName;
 use crate::limits::{MAX_INITS_PER_RECORDING, MAX_RECORDING};
 
-const SECOND: Ticks = TICKS_PER_SECOND as Ticks;
-/// How far from the end of one piece the next may start without a break: dropped frames, or an open GOP.
-const SEAM: RangeInclusive<Ticks> = -SECOND / 4..=SECOND;
-/// A longer piece is cut, so that every segment rounds to at most the least target duration.
+/// A piece may start this far from the end of the last without a break. Dropped frames and open GOPs cause that.
+const SEAM_SECONDS: RangeInclusive<f64> = -0.25..=1.0;
+/// A longer piece is cut, so that every segment's duration rounds to at most the least target duration.
 const LONGEST_SEGMENT_SECONDS: f64 = 2.45;
-/// Players stay a few of these behind, so it follows how often the encoder uploads.
+/// Players stay a few target durations behind, so the target follows how often the encoder uploads.
 const TARGET_SECONDS: RangeInclusive<u32> = 2..=10;
-/// An AAC frame depends on the sound just after it, which the next piece brings. So this many are left for that one.
-const SOUND_HELD_BACK: u32 = 4;
-/// Sound that is further behind the picture than this has stopped, and is not waited for.
-const MOST_SOUND_LAG: Ticks = SECOND;
+/// An AAC frame depends on the audio just after it. So the last few frames of a piece are encoded with the next piece.
+const AUDIO_FRAMES_HELD_BACK: u32 = 4;
+/// Audio that is further behind the video than this has stopped, and is not waited for.
+const MOST_AUDIO_LAG: EncoderTime = EncoderTime::SECOND;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Recording {
@@ -31,15 +30,16 @@ pub struct Recording {
     pub id: WallTime,
     pub rate: FrameRate,
     pub target_seconds: u32,
-    opening: Vec<Upload>,
-    /// The keys of its pieces' init segments. Format 1 has no such list.
+    #[serde(rename = "opening")]
+    first_uploads: Vec<Upload>,
+    /// The blobs of its pieces' init segments. Format 1 has no such list.
     pub inits: Option<Vec<String>>,
-    /// How many pieces it had each time that it ended. An encoder that comes back soon adds a *take*.
+    /// How many pieces it had each time that it ended. An encoder that comes back soon begins another *take*.
     pub takes: Vec<u32>,
     pub ended: Option<WallTime>,
-    /// How many pieces come before `latest`. They are in records of their own.
+    /// How many pieces come before `latest`. Those are in records of their own.
     pub filed: u32,
-    /// Never empty.
+    /// It is never empty.
     pub latest: Vec<Piece>,
 }
 
@@ -47,30 +47,32 @@ pub struct Recording {
 pub struct Piece {
     pub upload: Upload,
     pub init: Option<Upload>,
-    /// The piece that it follows without a break, where its sound begins.
+    /// The piece that it follows without a break. Its audio begins in that one.
     before: Option<Upload>,
     size: Size,
     anchor: Anchor,
-    /// In frames, and in AAC frames, from the recording's start.
-    pictures: Range<u32>,
-    sound: Range<u32>,
+    /// Its video frames and its AAC frames, counted from the recording's start.
+    #[serde(rename = "pictures")]
+    frames: Range<u32>,
+    #[serde(rename = "sound")]
+    audio_frames: Range<u32>,
     pub segments: Range<u32>,
-    /// How many breaks there have been, with any just before it.
+    /// How many breaks there have been, including one just before it.
     pub breaks: u32,
-    /// When its first picture was sent.
+    /// When its first frame was sent.
     pub sent: WallTime,
 }
 
 impl Recording {
     pub fn begin(id: WallTime, turn: Turn) -> Self {
-        let Contents { rate, ref pictures, .. } = turn.contents;
-        let seconds = ((pictures.end - pictures.start + SECOND / 2) / SECOND) as u32;
+        let rate = turn.info.rate;
+        let seconds = (turn.info.video.end - turn.info.video.start).seconds().round() as u32;
         Self {
             id,
             rate,
             target_seconds: seconds.clamp(*TARGET_SECONDS.start(), *TARGET_SECONDS.end()),
-            opening: turn.arrival.uploads().expect("it has been examined"),
-            inits: Some(turn.arrival.init.iter().map(|init| init.key.clone()).collect()),
+            first_uploads: turn.arrival.uploads().expect("it has been examined"),
+            inits: Some(turn.arrival.init.iter().map(|init| init.blob.clone()).collect()),
             takes: Vec::new(),
             ended: None,
             filed: 0,
@@ -78,7 +80,7 @@ impl Recording {
         }
     }
 
-    /// Whether an upload that comes at this time still belongs to it.
+    /// Whether an upload that comes at this time still belongs to this recording.
     pub fn goes_on_at(&self, time: WallTime, reconnect_window: Duration) -> bool {
         self.ended.is_none_or(|ended| time < ended + reconnect_window)
             && self.seconds() < MAX_RECORDING.as_secs_f64()
@@ -87,9 +89,9 @@ impl Recording {
 
     pub fn append(&mut self, mut turn: Turn) {
         if let (Some(inits), Some(init)) = (&mut self.inits, &turn.arrival.init)
-            && !inits.contains(&init.key)
+            && !inits.contains(&init.blob)
         {
-            inits.push(init.key.clone());
+            inits.push(init.blob.clone());
         }
         turn.after_break |= self.ended.take().is_some();
         self.latest.push(Piece::after(self.latest.last(), turn, self.rate));
@@ -107,92 +109,124 @@ impl Recording {
     }
 
     pub fn seconds(&self) -> f64 {
-        self.rate.seconds(self.latest.last().map_or(0, |piece| piece.pictures.end))
+        self.rate.seconds(self.latest.last().map_or(0, |piece| piece.frames.end))
     }
 
-    /// Its description is that of the whole recording, but for the cuts.
-    pub fn opening(&self, name: &StreamName, ladder: &Ladder) -> Source {
-        Source::live(
-            name.key(),
-            self.opening.clone(),
-            Role::Opening { recording: self.id, rate: self.rate },
-            ladder.clone(),
-        )
+    /// Its first piece as a source. The description of that holds for the whole recording, except for the cuts.
+    pub fn first_source(&self, name: &StreamName) -> Source {
+        let role = Role::FirstPiece { recording: self.id, rate: self.rate };
+        Source::live(name.video_key(), self.first_uploads.clone(), role)
     }
 }
 
+/// How long after the recording's start the encoder's clock shows `time`, given that this is near `expected`.
+fn elapsed(anchor: Anchor, time: EncoderTime, expected: EncoderTime) -> EncoderTime {
+    time - anchor.origin - anchor.wrapped(time, expected)
+}
+
+/// The fewest segments that a piece can be cut into, if none may be too long.
+fn segment_count(frames: u32, audio_frames: u32, rate: FrameRate) -> u32 {
+    let seconds = rate.seconds(frames).max(audio_frame_rate().seconds(audio_frames));
+    let most = frames.min(audio_frames);
+    // Cutting at whole frames can make a segment one frame longer than its share.
+    let longest = |count: u32| seconds / f64::from(count) + rate.seconds(u32::from(count > 1));
+    (1..most).find(|count| longest(*count) <= LONGEST_SEGMENT_SECONDS).unwrap_or(most)
+}
+
 impl Piece {
-    fn after(last: Option<&Self>, Turn { arrival, contents, after_break, is_last }: Turn, rate: FrameRate) -> Self {
-        let (first_frame, first_sound, first_segment) =
-            last.map_or((0, 0, 0), |last| (last.pictures.end, last.sound.end, last.segments.end));
-        let start = rate.nearest_tick(first_frame);
-        let elapsed = |anchor: Anchor, time: Ticks| time - anchor.origin - anchor.wrapped(time, start);
-        let before = last.filter(|last| {
-            let is_alike = last.size == contents.size && last.init == arrival.init;
-            is_alike && !after_break && SEAM.contains(&(elapsed(last.anchor, contents.pictures.start) - start))
-        });
-        let anew =
-            Anchor { origin: contents.pictures.start - start, sound_phase: contents.sound.map(|sound| sound.phase) };
-        let anchor = before.map_or(anew, |before| before.anchor);
+    fn after(last: Option<&Self>, turn: Turn, rate: FrameRate) -> Self {
+        let first_frame = last.map_or(0, |last| last.frames.end);
+        let first_audio_frame = last.map_or(0, |last| last.audio_frames.end);
+        let first_segment = last.map_or(0, |last| last.segments.end);
+        let start = EncoderTime::of_frames(first_frame, rate);
+        let before = last.filter(|last| last.leads_into(&turn, start));
+        let Turn { arrival, info: UploadInfo { size, video, audio, .. }, is_last, .. } = turn;
+        let new_anchor = Anchor { origin: video.start - start, audio_phase: audio.map(|audio| audio.phase) };
+        let anchor = before.map_or(new_anchor, |before| before.anchor);
 
-        let pictures = first_frame..rate.nearest_frame(elapsed(anchor, contents.pictures.end)).max(first_frame + 1);
-        let (end, sound_rate) = (rate.nearest_tick(pictures.end), sound_frame_rate());
-        let heard = contents.sound.filter(|_| !is_last).map(|sound| elapsed(anchor, sound.end));
-        let heard = heard
-            .map_or(end, |heard| (heard - sound_rate.nearest_tick(SOUND_HELD_BACK)).clamp(end - MOST_SOUND_LAG, end));
-        let sound = first_sound..sound_rate.nearest_frame(heard).max(first_sound + 1);
+        let frames = first_frame..elapsed(anchor, video.end, start).nearest_frame(rate).max(first_frame + 1);
+        let end = EncoderTime::of_frames(frames.end, rate);
+        let held_back = EncoderTime::of_frames(AUDIO_FRAMES_HELD_BACK, audio_frame_rate());
+        let audio_end = match audio {
+            Some(audio) if !is_last => (elapsed(anchor, audio.end, start) - held_back).clamp(end - MOST_AUDIO_LAG, end),
+            _ => end,
+        };
+        let audio_frames = first_audio_frame..audio_end.nearest_frame(audio_frame_rate()).max(first_audio_frame + 1);
+        let segment_count = segment_count(frames.len() as u32, audio_frames.len() as u32, rate);
 
-        let [frames, sound_frames] = [&pictures, &sound].map(|range| range.end - range.start);
-        let seconds = rate.seconds(frames).max(sound_rate.seconds(sound_frames));
-        let count = (1..frames.min(sound_frames))
-            .find(|count| seconds / f64::from(*count) + rate.seconds(u32::from(*count > 1)) <= LONGEST_SEGMENT_SECONDS);
-        let sent = WallTime(arrival.at.0 - (rate.seconds(frames) * 1000.0) as i64);
-        let due = |last: &Self| last.sent + Duration::from_secs_f64(rate.seconds(last.pictures.len() as u32) + 0.0005);
+        // Without a break, a piece's date follows from the last one's, so that the playlist's dates never jump.
+        let by_arrival = arrival.at - Duration::from_secs_f64(rate.seconds(frames.len() as u32));
+        let sent = match (before, last) {
+            (Some(before), _) => before.sent_until(rate),
+            (None, Some(last)) => last.sent_until(rate).max(by_arrival),
+            (None, None) => by_arrival,
+        };
         Self {
             upload: arrival.upload,
             init: arrival.init,
             before: before.map(|before| before.upload.clone()),
-            size: contents.size,
+            size,
             anchor,
-            pictures,
-            sound,
-            segments: first_segment..first_segment + count.unwrap_or(frames.min(sound_frames)),
+            frames,
+            audio_frames,
+            segments: first_segment..first_segment + segment_count,
             breaks: last.map_or(0, |last| last.breaks + u32::from(before.is_none())),
-            sent: before.map_or_else(|| last.map_or(sent, |last| due(last).max(sent)), due),
+            sent,
         }
+    }
+
+    /// Whether the next upload follows this piece, which ends at `end`, without a break.
+    fn leads_into(&self, next: &Turn, end: EncoderTime) -> bool {
+        let gap = elapsed(self.anchor, next.info.video.start, end) - end;
+        let is_alike = self.size == next.info.size && self.init == next.arrival.init;
+        is_alike && !next.after_break && SEAM_SECONDS.contains(&gap.seconds())
+    }
+
+    fn sent_until(&self, rate: FrameRate) -> WallTime {
+        self.sent + Duration::from_millis((rate.seconds(self.frames.len() as u32) * 1000.0).round() as u64)
     }
 
     pub fn follows_break(&self) -> bool {
         self.before.is_none() && self.breaks > 0
     }
 
-    pub fn place(&self, rate: FrameRate) -> Place {
+    pub fn position(&self, rate: FrameRate) -> PiecePosition {
         let count = self.segments.len() as u32;
         let cuts = |span: &Range<u32>| (0..=count).map(|cut| span.start + span.len() as u32 * cut / count).collect();
-        let pictures = Grid { rate, cuts: cuts(&self.pictures) };
-        Place { anchor: self.anchor, first_segment: self.segments.start, pictures, sound_cuts: cuts(&self.sound) }
+        PiecePosition {
+            anchor: self.anchor,
+            first_segment: self.segments.start,
+            video: Grid { rate, cuts: cuts(&self.frames) },
+            audio: Grid { rate: audio_frame_rate(), cuts: cuts(&self.audio_frames) },
+        }
     }
 
-    pub fn source(&self, opening: &Source, place: Place) -> Source {
+    /// `first` is the recording's [first source](Recording::first_source).
+    pub fn source(&self, first: &Source, position: PiecePosition) -> Source {
         let uploads = self.init.iter().chain(&self.before).chain([&self.upload]).cloned().collect();
-        let role = Role::Piece { opening: opening.clone(), place };
-        Source::live(opening.key.clone(), uploads, role, opening.ladder.clone())
+        Source::live(first.video().into(), uploads, Role::Piece { first: first.clone(), position })
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use braidcast_media::live::Sound;
+    use braidcast_media::live::AudioExtent;
 
     use super::*;
     use crate::model::arrival;
 
-    fn record(spans: impl IntoIterator<Item = (Ticks, Ticks)>) -> Recording {
+    const SECOND: i64 = EncoderTime::SECOND.0;
+
+    fn record(spans: impl IntoIterator<Item = (i64, i64)>) -> Recording {
         let mut turns = spans.into_iter().map(|(start, length)| {
             let mut arrival = arrival("", "", 0, WallTime(0));
-            let sound = Some(Sound { end: start + length - SECOND / 10, phase: 0 });
-            let contents = Contents { pictures: start..start + length, sound, ..arrival.contents.take().unwrap() };
-            Turn { arrival, contents, after_break: false, is_last: false }
+            let audio = Some(AudioExtent { end: EncoderTime(start + length - SECOND / 10), phase: 0 });
+            let info = UploadInfo {
+                video: EncoderTime(start)..EncoderTime(start + length),
+                audio,
+                ..arrival.info.take().unwrap()
+            };
+            Turn { arrival, info, after_break: false, is_last: false }
         });
         let mut recording = Recording::begin(WallTime(0), turns.next().unwrap());
         turns.for_each(|turn| recording.append(turn));
@@ -210,15 +244,16 @@ mod tests {
     #[test]
     fn any_pieces_give_segments_that_join_up_and_keep_to_the_target_duration() {
         let mut random = fastrand::Rng::with_seed(5);
-        let spans = (0..5000).scan(0, |clock: &mut Ticks, _| {
+        let spans = (0..5000).scan(0, |clock: &mut i64, _| {
             let length = if random.u8(..4) == 0 { random.i64(1..SECOND / 10) } else { random.i64(1..12 * SECOND) };
             *clock += length + if random.u8(..4) == 0 { random.i64(-2 * SECOND..2 * SECOND) } else { 0 };
             Some((*clock - length, length))
         });
-        let (recording, mut ends) = (record(spans), [0, 0]);
+        let recording = record(spans);
+        let mut ends = [0, 0];
         for piece in &recording.latest {
-            let place = piece.place(recording.rate);
-            for (grid, end) in [place.sound(), place.pictures].into_iter().zip(&mut ends) {
+            let position = piece.position(recording.rate);
+            for (grid, end) in [position.audio, position.video].into_iter().zip(&mut ends) {
                 assert_eq!(std::mem::replace(end, *grid.cuts.last().unwrap()), grid.cuts[0]);
                 assert!(grid.segments().all(|segment| (0.001..2.5).contains(&grid.seconds(segment))), "{grid:?}");
             }
@@ -229,12 +264,13 @@ mod tests {
     fn the_wrap_may_fall_anywhere() {
         let mut random = fastrand::Rng::with_seed(6);
         for _ in 0..500 {
-            let (first, length) = ((1 << 33) - random.i64(0..20 * SECOND), 3000 * random.i64(15..120));
+            let first = (1 << 33) - random.i64(0..20 * SECOND);
+            let length = 3000 * random.i64(15..120);
             // FFmpeg gives times just before the wrap as they are, or as negative ones.
             let starts = (0..12).map(|number| (first + number * length) % (1 << 33) - (random.i64(0..2) << 33));
             let recording = record(starts.map(|start| (start, length)));
             let last = recording.latest.last().unwrap();
-            assert_eq!((last.breaks, i64::from(last.pictures.end)), (0, 12 * length / 3000));
+            assert_eq!((last.breaks, i64::from(last.frames.end)), (0, 12 * length / 3000));
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use braidcast_http::{Problem, Usage};
-use braidcast_jobs::{RECORDINGS_PREFIX, Signature};
+use braidcast_jobs::Signature;
 use braidcast_storage::WallTime;
 use serde::{Deserialize, Serialize};
 
@@ -14,10 +14,14 @@ use super::trash::{Deletion, Garbage, Trash};
 use crate::StreamName;
 use crate::limits::{BYTE_QUOTA, INIT_QUOTA, MAX_UNSETTLED_UPLOADS, SEGMENT_QUOTA, SETTLING_TIME};
 
+/// Everything under this prefix of the blob store is a user's own, and is never evicted.
+const RECORDINGS_PREFIX: &str = "recordings/";
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Stream {
-    /// The stream key, which lets an encoder publish.
-    pub key: String,
+    /// It lets an encoder publish.
+    #[serde(rename = "key")]
+    pub stream_key: String,
     /// It is new each time that a stream of this name is made, so that an old delete cannot reach a new upload.
     #[serde(default)]
     folder_suffix: String,
@@ -60,8 +64,14 @@ impl Stream {
     /// Makes a new stream in place of a deleted one, or of none. What the old one left to remove stays listed.
     pub fn begin(&mut self, key: &str, folder_suffix: &str) {
         let Self { heard, recordings, trash, .. } = std::mem::take(self);
-        *self =
-            Self { key: key.into(), folder_suffix: folder_suffix.into(), heard, recordings, trash, ..Self::default() };
+        *self = Self {
+            stream_key: key.into(),
+            folder_suffix: folder_suffix.into(),
+            heard,
+            recordings,
+            trash,
+            ..Self::default()
+        };
     }
 
     /// The prefix of its uploads in the blob store.
@@ -71,7 +81,7 @@ impl Stream {
 
     /// Digests are compared, so that the time that it takes says nothing of the key.
     pub fn admits(&self, key: &str) -> bool {
-        !self.is_deleted && Signature::of(&self.key) == Signature::of(&key)
+        !self.is_deleted && Signature::of(&self.stream_key) == Signature::of(&key)
     }
 
     /// The latest recording, unless that has been deleted.
@@ -159,7 +169,7 @@ impl Stream {
     }
 
     fn trash_repeats(&mut self, now: WallTime) {
-        self.trash.blobs.extend(self.inbox.take_repeats(now).into_iter().map(|repeat| repeat.upload.key));
+        self.trash.blobs.extend(self.inbox.take_repeats(now).into_iter().map(|repeat| repeat.upload.blob));
     }
 
     /// Adds a piece to the latest recording, or begins a new one with it.
@@ -212,7 +222,7 @@ impl Stream {
         self.end(now);
         self.trash.deletions.push(Deletion { at: now, garbage: Garbage::Folder(self.folder(name)) });
         self.is_deleted = true;
-        self.key.clear();
+        self.stream_key.clear();
         self.inbox = Inbox::default();
         self.reservations.clear();
         self.left_out.clear();
@@ -278,7 +288,7 @@ mod tests {
     }
 
     fn unexamined(number: u64, second: i64) -> Arrival {
-        Arrival { contents: None, ..arrival(&number.to_string(), "", second, WallTime(second * 1000)) }
+        Arrival { info: None, ..arrival(&number.to_string(), "", second, WallTime(second * 1000)) }
     }
 
     #[test]
@@ -300,8 +310,8 @@ mod tests {
             let now = WallTime(second * 1000);
             let later = unexamined(second as u64, second);
             stream.inbox.take_segment(&later).unwrap();
-            let finding = match arrival("", "", second, now).contents {
-                Some(contents) if others_are_examined => Finding::Playable(contents),
+            let finding = match arrival("", "", second, now).info {
+                Some(info) if others_are_examined => Finding::Playable(info),
                 _ => Finding::WorkersFailed,
             };
             stream.note_finding(&later, &finding, now, WINDOW);

@@ -53,7 +53,7 @@ pub async fn create_stream(
         let key = random_secret();
         let replace = |stream: &mut Stream| {
             if !stream.is_deleted {
-                stream.key.clone_from(&key);
+                stream.stream_key.clone_from(&key);
             }
         };
         app.streams.change(&name, replace).await?;

@@ -13,7 +13,7 @@ use tracing::Instrument;
 use utoipa::IntoParams;
 
 use crate::ingest::{Sender, wrong_key};
-use crate::limits::{MAX_UPLOAD_BYTES, UPLOAD_BYTES_IN_ALL, UPLOAD_BYTES_PER_STREAM, UPLOAD_PATIENCE};
+use crate::limits::{UPLOAD_BYTES_IN_ALL, UPLOAD_BYTES_PER_STREAM, UPLOAD_PATIENCE};
 use crate::model::Stream;
 use crate::{StreamName, Streams};
 
@@ -78,7 +78,7 @@ async fn find_stream(streams: &Streams, path: &IngestPath) -> Result<Option<(Str
 }
 
 async fn read_and_upload(sender: &Sender<'_>, method: Method, file: &str, body: Body) -> Result<StatusCode, Problem> {
-    let limit = sender.streams.ladder.max_segment_bytes.unwrap_or(MAX_UPLOAD_BYTES);
+    let limit = sender.streams.max_upload_bytes;
     let read = BUDGET.read(body, limit as usize, sender.name.as_str().as_bytes());
     let (bytes, _memory) = match timeout(UPLOAD_PATIENCE, read).await {
         Err(_) => Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "it took too long to arrive: lower the bit rate")),

@@ -1,7 +1,7 @@
 //! What operators and viewers are told about a stream.
 
 use axum::http::HeaderMap;
-use braidcast_http::{Operator, Pass, Problem};
+use braidcast_http::{Operator, Problem, ViewerPass};
 use braidcast_storage::{StoreError, WallTime};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -104,14 +104,14 @@ pub async fn report(
     );
     let recordings = recordings?;
     let origin = address::origin(access, headers);
-    let ingest_url = format!("{origin}{}", address::ingest_path(access, name, &stream.key));
-    let Pass(token) = access.grant(operator, &name.key());
+    let ingest_url = format!("{origin}{}", address::ingest_path(access, name, &stream.stream_key));
+    let ViewerPass(token) = access.grant(operator, &name.video_key());
     let recording_info = |recording: &Recording| RecordingInfo { id: recording.id.0, duration: recording.seconds() };
     let left_out_info =
-        |LeftOut { at, file, reason, upload, .. }| LeftOutInfo { at: at.0 / 1000, file, reason, blob: upload.key };
+        |LeftOut { at, file, reason, upload, .. }| LeftOutInfo { at: at.0 / 1000, file, reason, blob: upload.blob };
     Ok(Some(LiveStream {
         name: name.as_str().into(),
-        key: name.key(),
+        key: name.video_key(),
         info: StreamInfo::of(recordings.last()),
         playback_url: format!("{origin}{}", address::master_path(access, name, token.as_deref())),
         command: address::command(&ingest_url),

@@ -19,7 +19,8 @@ const ASS_FIELDS: &str = "Layer, Start, End, Style, Name, MarginL, MarginR, Marg
 pub(super) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(bytes, true);
-    detector.guess(None, Utf8Detection::Allow).decode(bytes).0
+    let encoding: &encoding_rs::Encoding = detector.guess(None, Utf8Detection::Allow);
+    encoding.decode(bytes).0
 }
 
 /// The cues in order of time, or what is wrong with the file.
@@ -98,7 +99,8 @@ fn read_ass(lines: &[&str]) -> Result<Vec<Cue>, String> {
         let place = |name: &str| fields.split(',').position(|field| field.trim().eq_ignore_ascii_case(name));
         (fields.split(',').count(), WANTED.map(place))
     };
-    let ((mut count, mut places), mut cues) = (layout(ASS_FIELDS), Vec::new());
+    let (mut count, mut places) = layout(ASS_FIELDS);
+    let mut cues = Vec::new();
     for (at, line) in lines.iter().enumerate().skip_while(|(_, line)| !line.eq_ignore_ascii_case("[Events]")) {
         let Some((kind, values)) = line.split_once(':') else { continue };
         if kind.eq_ignore_ascii_case("Format") {

@@ -36,7 +36,8 @@ fn enclosed(text: &str, open: char, close: char) -> Option<(&str, &str)> {
 impl Markup {
     /// The text, empty if it shows nothing, and whether it belongs at the top of the picture.
     pub(super) fn to_webvtt(self, mut rest: &str) -> (String, bool) {
-        let (mut writer, ass) = (Writer::default(), self == Self::Ass);
+        let mut writer = Writer::default();
+        let ass = self == Self::Ass;
         let is_entity = |name: &str| {
             ["amp", "lt", "gt", "nbsp", "lrm", "rlm", "quot", "apos"].contains(&name)
                 || name.strip_prefix('#').is_some_and(|number| number.chars().all(char::is_alphanumeric))

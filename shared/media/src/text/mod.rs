@@ -72,7 +72,8 @@ impl Grid {
 /// Every cue that shows during `window`, whole: RFC 8216 has a cue that spans two segments written in both.
 pub fn webvtt(cues: &[Cue], window: Range<Duration>) -> String {
     let stamp = |time: Duration| {
-        let (seconds, milliseconds) = (time.as_secs(), time.subsec_millis());
+        let seconds = time.as_secs();
+        let milliseconds = time.subsec_millis();
         format!("{:02}:{:02}:{:02}.{milliseconds:03}", seconds / 3600, seconds / 60 % 60, seconds % 60)
     };
     let mut file = HEAD.to_owned();

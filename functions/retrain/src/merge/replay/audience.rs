@@ -5,10 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use braidcast_jobs::limits::PLAYBACK_DEADLINE;
-use braidcast_jobs::{Data, Part, Source};
-use braidcast_media::{
-    Description, FrameRate, Ladder, Output, Quality, Rendition, SegmentIndex, Size, VideoTrack, plan_cuts,
-};
+use braidcast_jobs::{JobInput, Part, Source};
+use braidcast_media::{Description, FrameRate, Presentation, SegmentIndex, Size, VideoTrack, plan_cuts};
 use braidcast_merge::Front;
 use braidcast_merge::limits::{API_PATIENCE, PLAYBACK_PATIENCE};
 use fastrand::Rng;
@@ -46,34 +44,16 @@ pub struct Video {
 }
 
 pub fn videos(seed: u64) -> Arc<[Video]> {
-    let (mut random, rate, ladder) =
-        (Rng::with_seed(seed), FrameRate::new(30, 1), Ladder::DEFAULT.parse::<Ladder>().expect("it is valid"));
+    let mut random = Rng::with_seed(seed);
+    let rate = FrameRate::new(30, 1);
     let video = |number: usize| {
         let (codec, height, gop, kbps) = KINDS[number % KINDS.len()];
-        let (size, keys) = (
-            Size { width: height * 16 / 9, height },
-            (0..VIDEO_SECONDS).step_by(gop as usize).map(|second| second * 30).collect::<Vec<_>>(),
-        );
+        let size = Size { width: height * 16 / 9, height };
+        let keys = (0..VIDEO_SECONDS).step_by(gop as usize).map(|second| second * 30).collect::<Vec<_>>();
         let grid = plan_cuts(rate, VIDEO_SECONDS * 30, &keys);
-        let fresh_starts = grid.segments().filter(|segment| keys.contains(&grid.slots(*segment).start)).collect();
-        let quality = |(name, encoding)| Quality {
-            encoding,
-            rendition: Rendition { name, codecs: String::new(), peak_bits_per_second: 0, init: Vec::new() },
-        };
-        let track = VideoTrack {
-            codec: codec.into(),
-            size,
-            hdr: false,
-            fresh_starts,
-            qualities: ladder.fit(size, rate).into_iter().map(quality).collect(),
-        };
-        let source = Source {
-            key: number.to_string(),
-            version: String::new(),
-            size: kbps * 125 * u64::from(VIDEO_SECONDS),
-            ladder: ladder.clone(),
-            feed: None,
-        };
+        let gop_starts = grid.segments().filter(|segment| keys.contains(&grid.slots(*segment).start)).collect();
+        let track = VideoTrack { codec: codec.into(), size, hdr: false, gop_starts };
+        let source = Source::file(number.to_string(), "", kbps * 125 * u64::from(VIDEO_SECONDS));
         Video {
             source,
             description: Description { grid, video: Some(track), audio: Vec::new(), text: Vec::new() },
@@ -112,31 +92,44 @@ pub async fn visit(front: &Front, videos: &[Video], clients: usize, seed: u64) -
     for visits in all {
         total.asked_for.extend(visits.asked_for);
         total.waited += visits.waited;
-        (total.segments, total.late) = (total.segments + visits.segments, total.late + visits.late);
+        total.segments += visits.segments;
+        total.late += visits.late;
     }
     total
 }
 
 async fn watch(front: &Front, Video { source, description, .. }: &Video, mut random: Rng) -> Visits {
-    let (qualities, count) = (description.qualities(), description.grid.segment_count());
-    let (mut visits, mut quality, mut segment) =
-        (Visits::default(), (random.f64().powi(2) * qualities.len() as f64) as usize, 0);
-    let (mut playing_since, mut fetched) = (Instant::now(), 0u32);
+    let qualities = Presentation::of(description, &front.ladder).renditions;
+    let count = description.grid.segment_count();
+    let mut visits = Visits::default();
+    let mut quality = (random.f64().powi(2) * qualities.len() as f64) as usize;
+    let mut segment = 0;
+    let mut playing_since = Instant::now();
+    let mut fetched = 0u32;
     while segment < count {
         sleep_until(playing_since + Duration::from_secs(2) * fetched.saturating_sub(BUFFERED_SEGMENTS)).await;
-        let (output, asked) = (Output::Quality(qualities[quality].encoding), Instant::now());
-        while front.segment(source, description, output, segment, Instant::now() + PLAYBACK_PATIENCE).await.is_err() {}
+        let output = qualities[quality].output;
+        let asked = Instant::now();
+        while front
+            .scheduler
+            .segment(source, description, output, segment, Instant::now() + PLAYBACK_PATIENCE)
+            .await
+            .is_err()
+        {}
         visits
             .asked_for
-            .insert(Data { source: source.clone(), part: Part::Video(SegmentIndex(segment)) }.blob_key(&output));
+            .insert(JobInput { source: source.clone(), part: Part::Video(SegmentIndex(segment)) }.blob_key(&output));
         visits.segments += 1;
         visits.waited += asked.elapsed();
         visits.late += usize::from(asked.elapsed() > PLAYBACK_DEADLINE);
-        (segment, fetched) = (segment + 1, fetched + 1);
+        segment += 1;
+        fetched += 1;
         match random.f64() {
             ..LEAVES => break,
             draw if draw < LEAVES + SEEKS => {
-                (segment, playing_since, fetched) = (random.u32(..count), Instant::now(), 0)
+                segment = random.u32(..count);
+                playing_since = Instant::now();
+                fetched = 0;
             }
             draw if draw < LEAVES + SEEKS + SWITCHES => {
                 quality = if random.bool() { quality.saturating_sub(1) } else { (quality + 1).min(qualities.len() - 1) }
@@ -148,15 +141,17 @@ async fn watch(front: &Front, Video { source, description, .. }: &Video, mut ran
 }
 
 async fn cut_clips(front: &Front, Video { source, description, .. }: &Video, mut random: Rng) -> Visits {
-    let (mut visits, first) = (Visits::default(), random.u32(..20));
+    let mut visits = Visits::default();
+    let first = random.u32(..20);
     for segment in (first..first + 5).map(SegmentIndex) {
-        let (data, footage) =
-            (Data { source: source.clone(), part: Part::Video(segment) }, description.footage(source.size, segment));
+        let input = JobInput { source: source.clone(), part: Part::Video(segment) };
+        let footage = description.footage(source.size(), segment);
         let output = footage
             .and_then(|footage| clip_of(["hevc", "vp9"][random.usize(..2)], &footage))
             .expect("the video has pictures");
-        while front.make_clips(&data, description, &[output], Instant::now() + API_PATIENCE).await.is_err() {}
-        visits.asked_for.insert(data.blob_key(&output));
+        while front.scheduler.make_clips(&input, description, &[output], Instant::now() + API_PATIENCE).await.is_err() {
+        }
+        visits.asked_for.insert(input.blob_key(&output));
     }
     visits
 }

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use braidcast_http::{Access, AccessSettings};
-use braidcast_jobs::{Board, Dispatcher, Timing};
+use braidcast_jobs::{BatchStore, Dispatcher, Timing};
+use braidcast_media::Ladder;
 use braidcast_merge::predictor::{Capacity, SCHEMA};
 use braidcast_merge::{Front, FrontSetup, Policy};
 use braidcast_models::{Current, Registry};
@@ -49,17 +50,22 @@ pub fn replay(viewers: usize, seed: u64) -> Vec<Replayed> {
 }
 
 async fn play(name: &'static str, policy: Policy, viewers: usize, seed: u64) -> Replayed {
-    let (stores, videos, began, epoch) =
-        (Arc::new(Memory::default()), audience::videos(seed), Instant::now(), WallTime::now());
-    let board = Board { records: stores.clone(), timing: TIMING, clock: Arc::new(move || epoch + began.elapsed()) };
-    let fleet = workers::Fleet::new(board.clone(), stores.clone(), videos.clone());
-    let jobs = Dispatcher { board, blobs: stores.clone(), launcher: Arc::new(fleet.clone()) };
+    let stores = Arc::new(Memory::default());
+    let videos = audience::videos(seed);
+    let began = Instant::now();
+    let epoch = WallTime::now();
+    let batches =
+        BatchStore { records: stores.clone(), timing: TIMING, clock: Arc::new(move || epoch + began.elapsed()) };
+    let fleet = workers::Fleet::new(batches.clone(), stores.clone(), videos.clone());
+    let jobs = Dispatcher { batches, blobs: stores.clone(), launcher: Arc::new(fleet.clone()) };
     let access = Access::new(&AccessSettings::default()).expect("the defaults are valid");
     if let Policy::Predicted(model, _) = &policy {
         model.get().await;
     }
-    let front =
-        Front::new(FrontSetup { policy, ..FrontSetup::new(stores, jobs, access, videos[0].source.ladder.clone()) });
+    let front = Front::new(FrontSetup {
+        policy,
+        ..FrontSetup::new(stores, jobs, access, Ladder::DEFAULT.parse().expect("it is valid"))
+    });
 
     let visits = audience::visit(&front, &videos, viewers, seed).await;
     tokio::time::sleep(Duration::from_secs(120)).await;

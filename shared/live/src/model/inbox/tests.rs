@@ -1,18 +1,20 @@
+use braidcast_media::live::EncoderTime;
 use braidcast_media::{FrameRate, Size};
 
 use super::*;
 
 /// Examined, and two seconds long from `start` seconds on.
 pub fn arrival(name: &str, digest: &str, start: i64, at: WallTime) -> Arrival {
-    let (size, pictures) = (Size { width: 64, height: 36 }, start * 90_000..(start + 2) * 90_000);
+    let size = Size { width: 64, height: 36 };
+    let video = EncoderTime(start * 90_000)..EncoderTime((start + 2) * 90_000);
     Arrival {
         name: name.into(),
         digest: digest.into(),
-        upload: Upload { key: fastrand::u64(..).to_string(), size: 1 },
+        upload: Upload { blob: fastrand::u64(..).to_string(), size: 1 },
         at,
         needs_init: false,
         init: None,
-        contents: Some(Contents { size, rate: FrameRate::new(30, 1), pictures, sound: None }),
+        info: Some(UploadInfo { size, rate: FrameRate::new(30, 1), video, audio: None }),
         strikes: None,
     }
 }
@@ -25,7 +27,9 @@ pub fn listing(numbers: std::ops::Range<u64>, is_last: bool) -> Listing {
 /// `a3` is segment 3 with the bytes of take `a`, `0-3` a playlist of those four, `0-3.` the last playlist, `pause`
 /// is a second and `wait` lets patience run out. In the answer `|` is a break, `.` the end, and `!` an upload that was turned away.
 fn order(script: &str) -> String {
-    let (mut inbox, mut now, mut told) = (Inbox::default(), WallTime(0), Vec::new());
+    let mut inbox = Inbox::default();
+    let mut now = WallTime(0);
+    let mut told = Vec::new();
     for step in script.split(' ') {
         if step == "wait" {
             now = now + LATE_UPLOAD_PATIENCE;
@@ -100,12 +104,11 @@ fn any_order_of_arrival_gives_the_same_recording() {
 
 #[test]
 fn a_fragment_that_overtakes_its_init_segment_is_examined_with_it() {
-    let ([old, new], mut inbox) = (["old", "new"].map(|key| Upload { key: key.into(), size: 1 }), Inbox::default());
+    let [old, new] = ["old", "new"].map(|key| Upload { blob: key.into(), size: 1 });
+    let mut inbox = Inbox::default();
     inbox.take_init(&old, WallTime(0));
     for (name, at) in [("last", 2000), ("first", 9000)] {
-        inbox
-            .take_segment(&Arrival { needs_init: true, contents: None, ..arrival(name, "", 0, WallTime(at)) })
-            .unwrap();
+        inbox.take_segment(&Arrival { needs_init: true, info: None, ..arrival(name, "", 0, WallTime(at)) }).unwrap();
     }
     let overtaking = inbox.unexamined().last().unwrap().clone();
     inbox.take_init(&new, WallTime(9001));
@@ -115,7 +118,9 @@ fn a_fragment_that_overtakes_its_init_segment_is_examined_with_it() {
 
 #[test]
 fn of_two_renditions_only_the_first_is_recorded() {
-    let (mut inbox, mut told, mut dropped) = (Inbox::default(), Vec::new(), 0);
+    let mut inbox = Inbox::default();
+    let mut told = Vec::new();
+    let mut dropped = 0;
     for number in 0..10 {
         let now = WallTime(2000 * number as i64);
         if number < 5 {

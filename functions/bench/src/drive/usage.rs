@@ -1,0 +1,60 @@
+//! What processes have used, as Linux's `/proc` tells it.
+
+use std::fs;
+use std::ops::Range;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+/// Fields of `/proc/PID/stat`, counted from the one after the program's name.
+const OWN_AND_REAPED_TICKS: Range<usize> = 11..15;
+const REAPED_TICKS: Range<usize> = 13..15;
+
+fn seconds(pid: u32, fields: Range<usize>) -> f64 {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+    let values = stat.rsplit_once(')').unwrap_or_default().1.split_whitespace().take(fields.end).skip(fields.start);
+    values.filter_map(|ticks| ticks.parse::<f64>().ok()).sum::<f64>() / rustix::param::clock_ticks_per_second() as f64
+}
+
+pub fn cpu_seconds(pid: u32) -> f64 {
+    seconds(pid, OWN_AND_REAPED_TICKS)
+}
+
+/// Of the programs that this one has run and waited for.
+pub fn children_cpu_seconds() -> f64 {
+    seconds(std::process::id(), REAPED_TICKS)
+}
+
+pub fn children(pid: u32) -> Vec<u32> {
+    let pids = fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    pids.filter(|&child| status(child, "PPid:") == Some(pid.into())).collect()
+}
+
+pub fn peak_bytes(pid: u32) -> u64 {
+    status(pid, "VmHWM:").unwrap_or(0) * 1024
+}
+
+pub fn footprint(pid: u32) -> (u64, usize) {
+    (status(pid, "VmRSS:").unwrap_or(0) * 1024, fs::read_dir(format!("/proc/{pid}/fd")).map_or(0, Iterator::count))
+}
+
+/// The milliseconds that a command takes, and the most megabytes that it holds.
+pub async fn run_measured(command: &mut Command) -> anyhow::Result<(f64, f64)> {
+    let began = Instant::now();
+    let mut child = command.stdout(Stdio::null()).spawn()?;
+    let mut peak = 0;
+    while child.try_wait()?.is_none() {
+        peak = peak.max(peak_bytes(child.id()));
+        tokio::time::sleep((began.elapsed() / 50).min(Duration::from_millis(100))).await;
+    }
+    anyhow::ensure!(child.wait()?.success(), "{command:?} failed");
+    Ok((began.elapsed().as_secs_f64() * 1e3, peak as f64 / 1e6))
+}
+
+fn status(pid: u32, field: &str) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    status.lines().find_map(|line| line.strip_prefix(field))?.split_whitespace().next()?.parse().ok()
+}

@@ -1,0 +1,151 @@
+//! An HTTP client that plays HLS, for benchmarks and tests.
+
+use std::cmp::Reverse;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail};
+use braidcast_http::{Access, AccessSettings};
+use m3u8_rs::{AlternativeMedia, MasterPlaylist, VariantStream};
+use reqwest::{Client, Method, RequestBuilder, StatusCode, Url};
+
+/// A player retries a 503 for about this long.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+#[derive(Clone)]
+pub struct Viewer {
+    http: Client,
+    pub base: Url,
+    pub api_key: Option<String>,
+    /// It is added to the URL of every master playlist, as in `?original=false`.
+    pub master_query: &'static str,
+}
+
+pub struct Rendition {
+    pub name: String,
+    pub url: Url,
+    /// The master playlist lists a rendition either as a variant or as an alternative track.
+    pub variant: Option<VariantStream>,
+    pub alternative: Option<AlternativeMedia>,
+}
+
+pub struct Playlist {
+    pub init: Url,
+    /// Each with its duration in seconds.
+    pub segments: Vec<(Url, f64)>,
+}
+
+/// It loads no certificates, and so is quick to make.
+pub fn loopback_client() -> Client {
+    braidcast_aws::https_client().tls_certs_only([]).no_proxy().build().expect("it has nothing to load")
+}
+
+impl Viewer {
+    pub fn new(base: &str) -> Result<Self> {
+        Ok(Self { http: loopback_client(), base: base.parse()?, api_key: None, master_query: "" })
+    }
+
+    /// `target` is a path or a whole URL.
+    pub fn request(&self, method: Method, target: &str) -> RequestBuilder {
+        let request = self.http.request(method, self.base.join(target).expect("the caller gave a valid target"));
+        match &self.api_key {
+            Some(key) => request.bearer_auth(key),
+            None => request,
+        }
+    }
+
+    pub async fn get(&self, target: impl AsRef<str>) -> Result<Vec<u8>> {
+        let began = Instant::now();
+        loop {
+            let response = self.request(Method::GET, target.as_ref()).send().await?;
+            match response.status() {
+                StatusCode::OK => return Ok(response.bytes().await?.into()),
+                StatusCode::SERVICE_UNAVAILABLE if began.elapsed() < PATIENCE => {
+                    tokio::time::sleep(Duration::from_millis(200)).await
+                }
+                status => bail!("{} answered {status}: {}", target.as_ref(), response.text().await?),
+            }
+        }
+    }
+
+    pub fn master_path(key: &str) -> String {
+        braidcast_merge::master_path(
+            &Access::new(&AccessSettings::default()).expect("the defaults are valid"),
+            key,
+            None,
+        )
+    }
+
+    pub async fn master(&self, key: &str) -> Result<MasterPlaylist> {
+        let text = self.get(Self::master_path(key) + self.master_query).await?;
+        m3u8_rs::parse_master_playlist_res(&text).map_err(|error| anyhow!("a bad master playlist: {error}"))
+    }
+
+    /// Lists the video renditions from the largest down, then the audio, and then any subtitles.
+    pub async fn renditions(&self, key: &str) -> Result<Vec<Rendition>> {
+        let MasterPlaylist { mut variants, alternatives, .. } = self.master(key).await?;
+        variants.sort_by_key(|variant| Reverse(variant.resolution.map(|size| size.width * size.height)));
+        let variants = variants.into_iter().map(|variant| (variant.uri.clone(), Some(variant), None));
+        let alternatives = alternatives.into_iter().filter_map(|track| Some((track.uri.clone()?, None, Some(track))));
+        let mut renditions: Vec<Rendition> = Vec::new();
+        for (uri, variant, alternative) in variants.chain(alternatives) {
+            let name = uri.rsplit('/').nth(1).context("a playlist lies in its rendition's folder")?;
+            // A variant is listed once for each audio group.
+            if variant.is_none() || renditions.iter().all(|listed| listed.name != name) {
+                renditions.push(Rendition { name: name.into(), url: self.base.join(&uri)?, variant, alternative });
+            }
+        }
+        Ok(renditions)
+    }
+
+    pub async fn text(&self, target: impl AsRef<str>) -> Result<String> {
+        Ok(String::from_utf8(self.get(target).await?)?)
+    }
+
+    pub async fn playlist(&self, rendition: &Rendition) -> Result<Playlist> {
+        let text = self.get(&rendition.url).await?;
+        let listed = m3u8_rs::parse_media_playlist_res(&text).map_err(|error| anyhow!("a bad playlist: {error}"))?;
+        let init = listed.segments.iter().find_map(|segment| segment.map.as_ref()).context("it has no init segment")?;
+        let segments = listed.segments.iter().map(|each| Ok((rendition.url.join(&each.uri)?, each.duration.into())));
+        Ok(Playlist { init: rendition.url.join(&init.uri)?, segments: segments.collect::<Result<_>>()? })
+    }
+
+    /// A whole rendition, fetched in order, as one MP4.
+    pub async fn watch(&self, rendition: &Rendition) -> Result<Vec<u8>> {
+        let playlist = self.playlist(rendition).await?;
+        let mut whole = self.get(&playlist.init).await?;
+        for (segment, _) in &playlist.segments {
+            whole.extend(self.get(segment).await?);
+        }
+        Ok(whole)
+    }
+
+    /// The seconds from asking for a video to holding a segment of one rendition, which `choose` picks from
+    /// their number.
+    pub async fn time_to_segment(
+        &self,
+        key: &str,
+        rendition: usize,
+        choose: impl FnOnce(usize) -> usize,
+    ) -> Result<f64> {
+        let began = Instant::now();
+        let playlist = self.playlist(&self.renditions(key).await?[rendition]).await?;
+        self.get(&playlist.init).await?;
+        self.get(&playlist.segments[choose(playlist.segments.len())].0).await?;
+        Ok(began.elapsed().as_secs_f64())
+    }
+
+    /// The sum of the series on `/metrics` that start with `series`, after the product's prefix.
+    pub async fn metric(&self, series: &str) -> Result<f64> {
+        let text = self.text("metrics").await?;
+        let lines =
+            text.lines().filter(|line| line.strip_prefix("braidcast_").is_some_and(|rest| rest.starts_with(series)));
+        Ok(lines.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum())
+    }
+}
+
+impl Rendition {
+    /// As in `640x360`. Only video has one.
+    pub fn resolution(&self) -> Option<String> {
+        Some(self.variant.as_ref()?.resolution?.to_string())
+    }
+}

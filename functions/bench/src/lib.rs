@@ -1,0 +1,142 @@
+//! Benchmarks. Those that need a server start cold ones of this very program, on loopback.
+
+mod all;
+mod cached;
+pub mod drive;
+mod fec;
+mod figures;
+mod latency;
+mod live;
+mod long_sources;
+mod merge;
+mod overload;
+mod plot;
+mod recommend;
+mod scheduling;
+mod tracker;
+mod transcode;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+pub use figures::{Figures, median};
+pub use long_sources::make_source;
+pub use recommend::write_log;
+
+use crate::drive::Server;
+
+#[derive(clap::Args)]
+pub struct Bench {
+    #[command(subcommand)]
+    what: What,
+
+    /// Print the figures as JSON
+    #[arg(long, env = "BRAIDCAST_JSON", global = true)]
+    json: bool,
+
+    /// Each figure is the median of this many runs
+    #[arg(long, env = "BRAIDCAST_RUNS", default_value = "3", global = true, value_parser = clap::value_parser!(u8).range(1..))]
+    runs: u8,
+}
+
+#[derive(clap::Subcommand)]
+enum What {
+    /// Every route, through a server and the Lambda binaries, and every command, on small and large inputs. Needs ffmpeg
+    All,
+    /// Mixed traffic at three times what the workers can encode, in three waves. Needs ffmpeg
+    Soak {
+        /// Of each wave
+        #[arg(long, default_value = "20")]
+        seconds: u64,
+    },
+    /// CPU, bytes and seek time beside stock FFmpeg at equal SSIM. Needs ffmpeg
+    Transcode {
+        /// Short clips of constant frame rate [default: a generated one]
+        clips: Vec<PathBuf>,
+        /// Also draw the ratios, as SVG
+        #[arg(long, value_name = "FILE")]
+        plot: Option<PathBuf>,
+    },
+    /// Time to the first segment and memory, for a source of a minute and one of two hours. Needs ffmpeg
+    Length,
+    /// Time to a cold segment at the far end of a 10 s GOP, in 1080p and 4K. Needs ffmpeg
+    Seek,
+    /// The rate at which a cached segment is served, beside nginx. Needs ffmpeg and nginx
+    Cached,
+    /// The time from a live 720p upload to its segments, and what a crowd on them costs. Needs ffmpeg
+    Live(live::LiveBench),
+    /// Time jobs alone and merged, as data for `braidcast train merge`
+    Merge(merge::MergeBench),
+    /// Replay simulated audiences with no merging, with the simple rule and with the predictor
+    Replay,
+    /// The time that one merge decision takes
+    Decision,
+    /// The time that a parity plan and a policy table take
+    Fec,
+    /// The rate at which one core sends and repairs packets of 1,200 bytes
+    Codec,
+    /// Training time and memory, start-up and answers, for a generated log of three million viewings
+    Recommend {
+        /// Of that size
+        #[arg(long, default_value = "1")]
+        scale: f64,
+    },
+    /// The time that a peer's report takes, among 500 peers and 50,000
+    Tracker,
+    /// 5,000 viewers joining one swarm at once
+    Crowd,
+    /// A real stream through the FEC tunnel, over lossy and rate-limited links. Needs ffmpeg
+    Tunnel {
+        /// The losses [default: generated]
+        trace: Option<PathBuf>,
+        #[arg(long, default_value = "60")]
+        seconds: u32,
+    },
+}
+
+impl Bench {
+    pub async fn run(self) -> Result<()> {
+        let figures = match self.what {
+            What::Transcode { clips, plot } => {
+                let figures = transcode::run(&clips, self.runs).await?;
+                plot.map(|path| std::fs::write(path, plot::ratios(&figures))).transpose()?;
+                figures
+            }
+            What::All => all::run().await?,
+            What::Soak { seconds } => overload::run(std::time::Duration::from_secs(seconds)).await?,
+            What::Length => long_sources::length(self.runs).await?,
+            What::Seek => long_sources::seek(self.runs).await?,
+            What::Cached => cached::run(self.runs).await?,
+            What::Live(bench) => bench.run(self.runs).await?,
+            What::Merge(bench) => {
+                Figures { columns: &["jobs"], rows: vec![("measured".into(), vec![bench.run().await? as f64])] }
+            }
+            What::Replay => scheduling::replay(self.runs).await?,
+            What::Decision => scheduling::decision().await?,
+            What::Fec => fec::plans().await?,
+            What::Recommend { scale } => recommend::run(scale).await?,
+            What::Tracker => tracker::decisions().await?,
+            What::Crowd => tracker::crowd().await?,
+            What::Codec => fec::codec(self.runs)?,
+            What::Tunnel { trace, seconds } => fec::tunnel(trace, seconds).await?,
+        };
+        if self.json {
+            println!("{:#}", figures.to_json());
+        } else {
+            print!("{figures}");
+        }
+        Ok(())
+    }
+}
+
+/// For the functions that never look at the library.
+fn empty_server() -> Result<Server> {
+    let library = tempfile::tempdir()?;
+    Server::start(&std::env::current_exe()?, library.path(), |_| ())
+}
+
+async fn cold_server(library: &std::path::Path) -> Result<(Server, f64)> {
+    let server = Server::start(&std::env::current_exe()?, library, |_| ())?;
+    let idle = server.settled_cpu_seconds().await;
+    Ok((server, idle))
+}

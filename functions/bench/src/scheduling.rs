@@ -1,0 +1,55 @@
+//! What the merge predictor is worth, and what it costs.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use braidcast_jobs::{Planner, Task};
+use braidcast_merge::predictor::{Capacity, Predictor, SCHEMA};
+use braidcast_models::Model;
+use braidcast_retrain::merge;
+use braidcast_storage::WallTime;
+
+use crate::Figures;
+use crate::latency::Latencies;
+
+const VIEWERS: usize = 400;
+
+/// Each figure is the mean over one audience a run.
+pub async fn replay(runs: u8) -> Result<Figures> {
+    let audiences = tokio::task::spawn_blocking(move || {
+        (1..=runs).map(|seed| merge::replay(VIEWERS, seed.into())).collect::<Vec<_>>()
+    })
+    .await?;
+    let mut figures = Figures::new(&["segments asked for", "late", "mean wait, s", "CPU, s", "of which wasted, s"]);
+    for (policy, first) in audiences[0].iter().enumerate() {
+        let mean = |of: fn(&merge::Replayed) -> f64| {
+            audiences.iter().map(|audience| of(&audience[policy])).sum::<f64>() / f64::from(runs)
+        };
+        figures.add(
+            first.policy,
+            &[vec![
+                mean(|run| run.segments as f64),
+                mean(|run| run.late as f64),
+                mean(|run| run.mean_wait_seconds),
+                mean(|run| run.cpu_seconds),
+                mean(|run| run.wasted_cpu_seconds),
+            ]],
+        );
+    }
+    Ok(figures)
+}
+
+/// From a job and a new task to yes or no: the features, three forecasts and the rule.
+pub async fn decision() -> Result<Figures> {
+    let model = Arc::new(Model::load(&SCHEMA, SCHEMA.shipped)?);
+    let mut latencies = Latencies::default();
+    for job in merge::generate(300, 1).iter().filter(|job| job.outputs.len() > 1) {
+        let predictor = Predictor { model: model.clone(), footage: job.footage, capacity: Capacity::elastic(2) };
+        let tasks: Vec<Task> =
+            job.outputs.iter().map(|&output| Task { output, due: Some(WallTime(2500)), read_ahead: 0 }).collect();
+        latencies.time(async { std::hint::black_box(predictor.merges(&tasks[1..], &tasks[0], WallTime(0))) }).await;
+    }
+    let mut figures = Latencies::figures();
+    latencies.add_to(&mut figures, "one merge decision");
+    Ok(figures)
+}

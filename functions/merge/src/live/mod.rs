@@ -1,4 +1,0 @@
-//! Playing live streams and their recordings.
-
-pub mod playback;
-mod playlist;

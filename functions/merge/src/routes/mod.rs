@@ -1,0 +1,100 @@
+//! The front's HTTP routes.
+
+mod app;
+mod cache;
+mod clips;
+mod info;
+mod list;
+mod master;
+mod play;
+mod poster;
+mod stream;
+mod tokens;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{HeaderMap, Method, StatusCode};
+use axum::response::Response;
+use axum::routing::{get, post};
+use braidcast_http::{Params, PathParams, Problem};
+use serde::Deserialize;
+use utoipa::OpenApi;
+
+use self::app::App;
+use crate::front::Front;
+use crate::prepare::Extent;
+
+pub fn routes(front: Arc<Front>) -> Router {
+    let live = braidcast_live::routes(front.streams.clone(), front.access.clone());
+    Router::new()
+        .route("/v1/videos", get(list::list))
+        .route("/v1/videos/{*path}", get(video).post(video))
+        .route("/v1/play/{token}/{video}/{edition}/{rendition}/{file}", get(play::play))
+        .route("/v1/transcode", post(clips::transcode))
+        .route("/v1/tokens", post(tokens::sign))
+        .route("/v1/live/{stream}/master.m3u8", get(stream::stream_master))
+        .route("/v1/live/{stream}/info", get(stream::stream_info))
+        .with_state(App(front))
+        .merge(live)
+}
+
+pub fn api() -> utoipa::openapi::OpenApi {
+    #[derive(OpenApi)]
+    #[openapi(
+        info(
+            title = "Braidcast",
+            description = "Plays any video in a folder or bucket at once, encoding only what is watched."
+        ),
+        paths(
+            list::list,
+            master::master,
+            info::info,
+            poster::poster,
+            cache::prepare,
+            cache::purge,
+            play::play,
+            clips::transcode,
+            tokens::sign,
+            stream::stream_master,
+            stream::stream_info
+        ),
+        components(schemas(Extent))
+    )]
+    struct Api;
+    Api::openapi().merge_from(braidcast_live::api())
+}
+
+#[derive(Deserialize)]
+struct VideoQuery {
+    token: Option<String>,
+    #[serde(default)]
+    extent: Extent,
+}
+
+/// A key holds slashes, and a router's wildcard must come last, so these routes are told apart here.
+async fn video(
+    State(App(front)): State<App>,
+    method: Method,
+    PathParams(path): PathParams<String>,
+    Params(query): Params<VideoQuery>,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    let (key, action) = path.rsplit_once('/').unwrap_or_default();
+    let viewer = || front.access.viewer(query.token.as_deref(), &headers, key);
+    let operator = || front.access.operator(&headers);
+    match (action, method == Method::POST) {
+        ("master.m3u8", false) => master::master(&front, viewer()?, key).await,
+        ("info", false) => info::info(&front, viewer()?, key).await,
+        ("poster.jpg", false) => poster::poster(&front, viewer()?, key).await,
+        ("prepare", start) => cache::prepare(&front, operator()?, key, query.extent, start).await,
+        ("purge", true) => cache::purge(&front, operator()?, key).await,
+        ("master.m3u8" | "info" | "poster.jpg" | "purge", _) => {
+            Err(Problem::new(StatusCode::METHOD_NOT_ALLOWED, format_args!("{action} does not take {method}")))
+        }
+        _ => {
+            Err(Problem::not_found("a video's key is followed by /master.m3u8, /info, /poster.jpg, /prepare or /purge"))
+        }
+    }
+}

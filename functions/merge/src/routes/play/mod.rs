@@ -1,0 +1,54 @@
+//! Everything below the master playlist. A viewer can reach only the ladder's qualities from here.
+
+mod file;
+mod library;
+mod live;
+mod path;
+
+use axum::extract::State;
+use axum::http::{HeaderMap, header};
+use axum::response::{IntoResponse, Response};
+use braidcast_http::play_path::{NO_TOKEN, decode_name};
+use braidcast_http::{Explain, PathParams, Problem};
+use braidcast_live::StreamName;
+use braidcast_storage::StoreError;
+use tokio::time::{Instant, timeout_at};
+
+use self::path::PlayPath;
+pub use self::path::check_segment;
+use super::app::App;
+use crate::front::Front;
+use crate::limits::PLAYBACK_PATIENCE;
+
+/// Where the CDN puts the token that it takes out of the cache key.
+const TOKEN_HEADER: &str = "x-braidcast-token";
+const STORE_GRACE: std::time::Duration = std::time::Duration::from_secs(1);
+
+/// Fetch a media playlist, a segment or a clip
+///
+/// Follow the URLs that the master playlist and `/v1/transcode` give; do not build them.
+#[utoipa::path(get, path = "/v1/play/{token}/{video}/{edition}/{rendition}/{file}", params(PlayPath), security(()), responses((status = 200)))]
+pub async fn play(
+    State(App(front)): State<App>,
+    PathParams(path): PathParams<PlayPath>,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    let deadline = Instant::now() + PLAYBACK_PATIENCE;
+    // A cache that goes by the path alone must not pass this answer on to a request without the header.
+    let vary = (path.token == NO_TOKEN && headers.contains_key(TOKEN_HEADER)).then_some([(header::VARY, TOKEN_HEADER)]);
+    // Waiting for a job ends by itself; this is for a store that does not answer.
+    let answer = timeout_at(deadline + STORE_GRACE, answer(&front, path, headers, deadline)).await;
+    Ok((vary, answer.map_err(|_| StoreError::unavailable("it is too slow")).explain("")??).into_response())
+}
+
+async fn answer(front: &Front, path: PlayPath, headers: HeaderMap, deadline: Instant) -> Result<Response, Problem> {
+    let key = decode_name(&path.video).ok_or_else(|| Problem::not_found("the path does not name a video"))?;
+    let token = Some(path.token.as_str()).filter(|token| *token != NO_TOKEN);
+    // With no headers to look at: an answer that any cache may keep must not depend on `Authorization`.
+    front.access.viewer(token.or_else(|| headers.get(TOKEN_HEADER)?.to_str().ok()), &HeaderMap::new(), &key)?;
+    let file = match StreamName::of_video_key(&key) {
+        Some(name) => live::file(front, &name, &path, deadline).await?,
+        None => library::file(front, &key, &path, deadline).await?,
+    };
+    Ok(file.answer(&headers))
+}

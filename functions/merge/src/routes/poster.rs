@@ -1,0 +1,30 @@
+//! A video's poster.
+
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use braidcast_http::{Problem, ViewerPass};
+use braidcast_media::Output;
+use tokio::time::Instant;
+
+use crate::front::Front;
+use crate::limits::API_PATIENCE;
+
+/// Its URL names no version, so a replaced file shows its old poster for this long.
+const KEEP_POSTER: &str = "private, max-age=300";
+
+/// Get a picture that stands for a video
+#[utoipa::path(
+    get,
+    path = "/v1/videos/{key}/poster.jpg",
+    params(("key" = String, Path), ("token" = Option<String>, Query)),
+    responses((status = 200, content_type = "image/jpeg", body = [u8]))
+)]
+pub async fn poster(front: &Front, _: ViewerPass, key: &str) -> Result<Response, Problem> {
+    let source = front.library.source(key).await?;
+    let deadline = Instant::now() + API_PATIENCE;
+    if front.library.describe(&source, deadline).await?.video.is_none() {
+        return Err(Problem::not_found(format_args!("{key:?} has no picture")));
+    }
+    let jpeg = front.scheduler.single(&source, Output::Poster, 0, deadline).await?;
+    Ok(([(header::CONTENT_TYPE, "image/jpeg"), (header::CACHE_CONTROL, KEEP_POSTER)], jpeg).into_response())
+}

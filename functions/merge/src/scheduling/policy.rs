@@ -1,0 +1,105 @@
+//! The ways to schedule, and the simple rule for reading ahead.
+
+use std::sync::Arc;
+
+use braidcast_jobs::{JobInput, MergeAll, Part, Planner, Task};
+use braidcast_media::{Description, SegmentIndex};
+use braidcast_models::Current;
+use braidcast_storage::WallTime;
+
+use crate::limits::MAX_READ_AHEAD;
+use crate::predictor::{Capacity, Predictor};
+
+pub enum Policy {
+    Predicted(Arc<Current>, Capacity),
+    /// Merge everything, and read ahead by a fixed rule.
+    Simple,
+    /// Every output is a job of its own, made when it is asked for: the baseline that merging is measured against.
+    NeverMerge,
+}
+
+impl Policy {
+    /// Waits for the model, for a caller that is in no hurry.
+    pub(super) async fn load_model(&self) {
+        if let Self::Predicted(current, _) = self {
+            current.get().await;
+        }
+    }
+
+    /// The simple rule stands in for the model until that has loaded.
+    pub(super) async fn plan(&self, input: &JobInput, description: &Description) -> Plan {
+        match (self, input.part) {
+            (Self::Predicted(current, capacity), Part::Video(segment)) => {
+                let model = current.get_if_loaded().await;
+                match model.zip(description.footage(input.source.own_bytes(), segment)) {
+                    Some((model, footage)) => Plan::Predicted(Predictor { model, footage, capacity: *capacity }),
+                    None => Plan::Simple,
+                }
+            }
+            (Self::NeverMerge, _) => Plan::NeverMerge,
+            _ => Plan::Simple,
+        }
+    }
+}
+
+/// The policy, applied to one segment.
+pub enum Plan {
+    Predicted(Predictor),
+    Simple,
+    NeverMerge,
+}
+
+impl Plan {
+    /// For answers to name.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Predicted(predictor) => predictor.model.version.clone(),
+            Self::Simple | Self::NeverMerge => "simple-rule".into(),
+        }
+    }
+
+    pub fn planner(&self) -> &dyn Planner {
+        struct MergeNone;
+        impl Planner for MergeNone {
+            fn merges(&self, _: &[Task], _: &Task, _: WallTime) -> bool {
+                false
+            }
+        }
+        match self {
+            Self::Predicted(predictor) => predictor,
+            Self::Simple => &MergeAll,
+            Self::NeverMerge => &MergeNone,
+        }
+    }
+}
+
+/// The segments to make after `segment`, when the `trail` before it were watched in a row.
+///
+/// After a seek that is one, since the viewer may seek again. It doubles as they stay, and then runs to the end of
+/// the source's GOP, because a job that started in the middle of one would decode its beginning again.
+pub fn window(segment: u32, trail: u32, segment_count: u32, gop_starts: Option<&[SegmentIndex]>) -> u32 {
+    let mut end = segment + 1 + (1 << trail);
+    if let Some(starts) = gop_starts.filter(|_| trail > 0) {
+        end = starts.get(starts.partition_point(|start| start.0 < end)).map_or(segment_count, |start| start.0);
+    }
+    (end.min(segment_count) - segment - 1).min(MAX_READ_AHEAD)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_window_widens_with_the_trail_and_stops_at_the_end() {
+        assert_eq!([0, 1, 2].map(|trail| window(10, trail, 100, None)), [1, 2, 4]);
+        assert_eq!([97, 98, 99].map(|segment| window(segment, 2, 100, None)), [2, 1, 0]);
+    }
+
+    #[test]
+    fn a_viewer_who_stays_gets_the_rest_of_the_gop_up_to_the_cap() {
+        let starts = [0, 5, 10, 40].map(SegmentIndex);
+        assert_eq!(window(5, 0, 100, Some(&starts)), 1);
+        assert_eq!(window(5, 1, 100, Some(&starts)), 4);
+        assert_eq!(window(11, 1, 100, Some(&starts)), MAX_READ_AHEAD);
+    }
+}

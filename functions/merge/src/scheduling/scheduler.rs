@@ -1,0 +1,185 @@
+//! Turns a request for an output into tasks, and waits for them.
+
+use std::time::Duration;
+
+use braidcast_http::{Explain, Problem};
+use braidcast_jobs::limits::PLAYBACK_DEADLINE;
+use braidcast_jobs::{CacheStatus, Dispatcher, JobInput, MergeAll, Signature, Source, Task, WaitError};
+use braidcast_media::{Description, Ladder, Output, Presentation, SegmentIndex};
+use braidcast_telemetry::metrics::Metric;
+use bytes::Bytes;
+use futures::future::try_join_all;
+use quick_cache::sync::Cache;
+use tokio::time::Instant;
+
+use super::policy::{Plan, Policy, window};
+use crate::limits::API_PATIENCE;
+use crate::predictor::Predictor;
+
+/// A viewer's *trail* is how many of the segments just before theirs are in the cache. It is counted up to this.
+const LONGEST_TRAIL: u32 = 2;
+/// This is sooner than a player asks for its next segment.
+const LOOK_AHEAD_AGAIN_AFTER: Duration = Duration::from_secs(1);
+const REMEMBERED_LOOK_AHEADS: usize = 4096;
+
+/// A segment that a viewer has been given.
+pub struct Served<'a> {
+    pub input: &'a JobInput,
+    pub output: Output,
+    pub cache_status: CacheStatus,
+}
+
+pub struct Scheduler {
+    jobs: Dispatcher,
+    policy: Policy,
+    ladder: Ladder,
+    on_served: Box<dyn Fn(Served) + Send + Sync>,
+    /// When each task was last checked. A crowd on the segment before it then causes one check, not one each.
+    looked_ahead: Cache<Signature, Instant>,
+}
+
+impl Scheduler {
+    pub(crate) fn new(
+        jobs: Dispatcher,
+        policy: Policy,
+        ladder: Ladder,
+        on_served: Box<dyn Fn(Served) + Send + Sync>,
+    ) -> Self {
+        Self { jobs, policy, ladder, on_served, looked_ahead: Cache::new(REMEMBERED_LOOK_AHEADS) }
+    }
+
+    /// Returns a segment of a rendition. Unless it was cached, the version of the model that scheduled it comes too.
+    pub async fn segment(
+        &self,
+        source: &Source,
+        description: &Description,
+        output: Output,
+        segment: u32,
+        deadline: Instant,
+    ) -> Result<(Bytes, Option<String>), Problem> {
+        let input = JobInput::of(source, &output, segment);
+        let served = |cache_status: CacheStatus| {
+            Metric::Segments.record(cache_status.name(), 1.0);
+            (self.on_served)(Served { input: &input, output, cache_status });
+        };
+        if let Some(bytes) = self.jobs.blobs.get(&input.blob_key(&output)).await.explain(source.video())? {
+            // This comes before the answer, because Lambda freezes a function that has answered.
+            self.look_ahead(source, description, output, segment + 1).await;
+            served(CacheStatus::Cached);
+            return Ok((bytes, None));
+        }
+        let plan = self.policy.plan(&input, description).await;
+        let tasks = self.tasks(&plan, source, description, output, segment).await;
+        let fetched = self.jobs.fetch(&input, &tasks, plan.planner(), deadline).await;
+        let (bytes, cache_status) = fetched.explain(source.video())?;
+        served(cache_status);
+        Ok((bytes, Some(plan.name())))
+    }
+
+    /// Returns an output that is not read ahead, such as a poster or an init segment.
+    pub(crate) async fn single(
+        &self,
+        source: &Source,
+        output: Output,
+        segment: u32,
+        deadline: Instant,
+    ) -> Result<Bytes, Problem> {
+        let input = JobInput::of(source, &output, segment);
+        if let Some(bytes) = self.jobs.blobs.get(&input.blob_key(&output)).await.explain(source.video())? {
+            return Ok(bytes);
+        }
+        let tasks = [self.jobs.awaited(output, PLAYBACK_DEADLINE, 0)];
+        Ok(self.jobs.fetch(&input, &tasks, &MergeAll, deadline).await.explain(source.video())?.0)
+    }
+
+    /// Waits until the clips are in the cache, and returns the version of the model that scheduled them.
+    pub async fn make_clips(
+        &self,
+        input: &JobInput,
+        description: &Description,
+        outputs: &[Output],
+        deadline: Instant,
+    ) -> Result<String, Problem> {
+        self.policy.load_model().await;
+        let plan = self.policy.plan(input, description).await;
+        let tasks: Vec<_> = outputs.iter().map(|output| self.jobs.awaited(*output, API_PATIENCE, 0)).collect();
+        self.jobs.obtain(input, &tasks, plan.planner(), deadline).await.explain(input.source.video())?;
+        Ok(plan.name())
+    }
+
+    /// Starts on the segment that a viewer will want next, unless it is in the cache. A failure is only logged.
+    pub(crate) async fn look_ahead(&self, source: &Source, description: &Description, output: Output, segment: u32) {
+        let next = JobInput::of(source, &output, segment);
+        let task = next.task_signature(&output);
+        let was_just_checked = self.looked_ahead.get(&task).is_some_and(|at| at.elapsed() < LOOK_AHEAD_AGAIN_AFTER);
+        if was_just_checked || segment == description.grid.segment_count() || matches!(self.policy, Policy::NeverMerge)
+        {
+            return;
+        }
+        self.looked_ahead.insert(task, Instant::now());
+        let start = async {
+            if self.jobs.blobs.head(&next.blob_key(&output)).await?.is_some() {
+                return Ok(());
+            }
+            let plan = self.policy.plan(&next, description).await;
+            let task = self.tasks(&plan, source, description, output, segment).await[0];
+            self.jobs.speculate(&next, &[Task { due: None, ..task }], plan.planner()).await
+        };
+        if let Err(error) = start.await {
+            tracing::warn!(%error, "could not read ahead");
+        }
+    }
+
+    /// The viewer's own task comes first. Any other is speculation that is worth making along with it.
+    async fn tasks(
+        &self,
+        plan: &Plan,
+        source: &Source,
+        description: &Description,
+        output: Output,
+        segment: u32,
+    ) -> Vec<Task> {
+        let trail = self.trail(source, output, segment).await.unwrap_or(0);
+        let count = description.grid.segment_count();
+        let by_rule = || match &description.video {
+            Some(video) if output.encoding().is_some() => window(segment, trail, count, Some(&video.gop_starts)),
+            _ => window(segment, trail, count, None),
+        };
+        let own = |read_ahead| self.jobs.awaited(output, PLAYBACK_DEADLINE, read_ahead);
+        match plan {
+            Plan::NeverMerge => vec![own(0)],
+            Plan::Simple => vec![own(by_rule())],
+            Plan::Predicted(predictor) => {
+                let catch_up = |later| Some(description.footage(source.own_bytes(), SegmentIndex(later))?.catch_up);
+                let read_ahead = predictor.read_ahead(output, trail, (segment + 1..count).filter_map(catch_up));
+                let lower = self.lower_quality_task(predictor, source, description, output, trail);
+                [own(read_ahead.unwrap_or_else(by_rule))].into_iter().chain(lower).collect()
+            }
+        }
+    }
+
+    /// A task for the next lower quality, if the viewer is likely enough to switch to it.
+    fn lower_quality_task(
+        &self,
+        predictor: &Predictor,
+        source: &Source,
+        description: &Description,
+        output: Output,
+        trail: u32,
+    ) -> Option<Task> {
+        // A live stream is encoded only in the qualities that are watched.
+        let Source::File(_) = source else { return None };
+        let presentation = Presentation::of(description, &self.ladder);
+        let qualities = presentation.outputs().filter(|each| matches!(each, Output::Quality(_)));
+        let lower = qualities.skip_while(|each| *each != output).nth(1)?;
+        predictor.adds_neighbour(output, lower, trail).then_some(Task { output: lower, due: None, read_ahead: 0 })
+    }
+
+    /// The trail is read from the cache, because that is the same whichever front or CDN the viewer came through.
+    async fn trail(&self, source: &Source, output: Output, segment: u32) -> Result<u32, WaitError> {
+        let earlier = (segment.saturating_sub(LONGEST_TRAIL)..segment).rev();
+        let keys = earlier.map(|at| JobInput::of(source, &output, at).blob_key(&output));
+        let stored = try_join_all(keys.map(|key| async move { self.jobs.blobs.head(&key).await })).await?;
+        Ok(stored.iter().take_while(|found| found.is_some()).count() as u32)
+    }
+}

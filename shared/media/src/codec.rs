@@ -1,0 +1,88 @@
+//! The video codecs that we encode. `functions/transcode/src/encode/recipe.rs` has each one's settings.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Encoding, Kbps, RateControl};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Codec {
+    H264,
+    Hevc,
+    Vp9,
+    Mpeg4,
+    Av1,
+}
+
+impl Codec {
+    pub const ALL: [Self; 5] = [Self::H264, Self::Hevc, Self::Vp9, Self::Mpeg4, Self::Av1];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|codec| codec.name() == name)
+    }
+
+    /// The API and FFmpeg both call it this.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::H264 => "h264",
+            Self::Hevc => "hevc",
+            Self::Vp9 => "vp9",
+            Self::Mpeg4 => "mpeg4",
+            Self::Av1 => "av1",
+        }
+    }
+}
+
+/// A row of table A-1 of H.264, with the bit rate of the High profile.
+struct Level {
+    number: u32,
+    macroblocks_per_frame: u32,
+    macroblocks_per_second: u32,
+    kbps: u32,
+}
+
+const fn level(number: u32, macroblocks_per_frame: u32, macroblocks_per_second: u32, kbps: u32) -> Level {
+    Level { number, macroblocks_per_frame, macroblocks_per_second, kbps }
+}
+
+const H264_LEVELS: [Level; 9] = [
+    level(30, 1_620, 40_500, 12_500),
+    level(31, 3_600, 108_000, 17_500),
+    level(32, 5_120, 216_000, 25_000),
+    level(40, 8_192, 245_760, 25_000),
+    level(42, 8_704, 522_240, 62_500),
+    level(50, 22_080, 589_824, 168_750),
+    level(51, 36_864, 983_040, 300_000),
+    level(52, 36_864, 2_073_600, 300_000),
+    level(61, 139_264, 8_355_840, 600_000),
+];
+const HIGHEST_H264_LEVEL: u32 = 62;
+
+impl Encoding {
+    /// What a master playlist says in `CODECS` (RFC 6381). `None` for a codec that only clips are encoded in.
+    pub fn codecs_attribute(&self) -> Option<String> {
+        match self.codec {
+            Codec::H264 => Some(format!("avc1.6400{:02x}", self.h264_level())),
+            Codec::Hevc | Codec::Vp9 | Codec::Mpeg4 | Codec::Av1 => None,
+        }
+    }
+
+    /// The lowest level that holds this encoding. We choose it, so that a playlist can name it before any encoder runs.
+    pub fn h264_level(&self) -> u32 {
+        let across = self.size.width.div_ceil(16);
+        let down = self.size.height.div_ceil(16);
+        let kbps = match self.rate_control {
+            RateControl::Capped(Kbps(kbps)) | RateControl::Average(Kbps(kbps)) => kbps,
+            RateControl::Copied => 0,
+        };
+        // The standard also bounds each side, by the square root of eight times a frame's macroblocks.
+        let per_frame = (across * down).max(across.max(down).pow(2) / 8);
+        let per_second = f64::from(across * down) * self.rate.fps();
+        let holds = |level: &&Level| {
+            per_frame <= level.macroblocks_per_frame
+                && per_second <= f64::from(level.macroblocks_per_second)
+                && kbps <= level.kbps
+        };
+        H264_LEVELS.iter().find(holds).map_or(HIGHEST_H264_LEVEL, |level| level.number)
+    }
+}
