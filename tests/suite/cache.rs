@@ -140,7 +140,8 @@ async fn only_what_is_watched_is_encoded_and_a_long_gop_is_decoded_once() {
     viewer.get(quality.url.join("0.m4s").unwrap()).await.unwrap();
     made(2).await;
     viewer.watch(&quality).await.unwrap();
-    made(15).await;
+    // Watching also makes the init segment.
+    made(15 + 1).await;
     assert_eq!(viewer.metric("decoded_frames_total").await.unwrap(), 900.0);
 }
 

@@ -42,21 +42,24 @@ async fn stalled_bodies_hold_only_their_own_credentials_share_and_time_out() {
     let server = library.serve_with_secret(&[]);
     let token = token_for(&server, "a").await;
     let length = 32 * MEGABYTE as usize;
-    let head = format!(
-        "POST /v1/recommend HTTP/1.1\r\nAuthorization: Bearer {token}\r\nContent-Type: application/json\r\n\
-         Content-Length: {length}"
-    );
+    // Each spells the same credential differently.
+    let head = |spaces: usize| {
+        format!(
+            "POST /v1/recommend HTTP/1.1\r\nAuthorization: Bearer {:spaces$}{token}\r\n\
+             Content-Type: application/json\r\nContent-Length: {length}",
+            ""
+        )
+    };
     let all_but_a_byte = vec![b' '; length - 1];
-    let stall = async || {
-        let mut socket = begin_request(&server, &head).await;
+    let stall = async |spaces| {
+        let mut socket = begin_request(&server, &head(spaces)).await;
         // One that is never given memory is refused before it has sent everything.
         socket.write_all(&all_but_a_byte).await.ok()?;
         Some(read_status(&mut socket).await)
     };
-    let first_to_time_out = futures::future::select_ok(
-        (0..30)
-            .map(|_| Box::pin(async { stall().await.filter(|status| *status == 408).ok_or("it was not timed out") })),
-    );
+    let first_to_time_out = futures::future::select_ok((0..30).map(|spaces| {
+        Box::pin(async move { stall(spaces).await.filter(|status| *status == 408).ok_or("it was not timed out") })
+    }));
     let others = async {
         eventually("the bodies to arrive", async || (server.footprint().0 > 64 * MEGABYTE).then_some(())).await;
         let live: Vec<_> = (0..10_000).map(|number| json!({ "channel": number.to_string() })).collect();

@@ -35,7 +35,7 @@ impl Swarm {
         let joining =
             || Report { peer: own.to_string(), network: Some(format!("10.{}.0.7", own % 10)), ..Report::default() };
         let report = self.reports.entry(own).or_insert_with(joining);
-        let advice = self.tracker.report_to(&self.model, "event", report, &[], &mut self.random).await.unwrap();
+        let advice = self.tracker.report_to(&self.model, "event", report, &mut self.random).await.unwrap();
         let connect: Vec<usize> = advice.connect.iter().map(|name| name.parse().unwrap()).collect();
         let link = |other: &usize| Link {
             peer: other.to_string(),

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use braidcast_storage::{Memory, Records, Sqlite};
-use braidcast_tracker::{Link, Report, Tracker, TrackerSettings};
+use braidcast_tracker::{Link, Report, Sender, Tracker, TrackerSettings};
 use fastrand::Rng;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
@@ -44,7 +44,8 @@ pub async fn decisions() -> Result<Figures> {
             let mut latencies = Latencies::default();
             for turn in 0..peers + TIMED_REPORTS {
                 let report = &mut reports[turn % peers];
-                let answer = tracker.report("event", report, &[]);
+                let sender = Sender::default();
+                let answer = tracker.report("event", report, &sender);
                 let advice = if turn < peers { answer.await } else { latencies.time(answer).await }?;
                 follow(report, advice.connect.into_iter(), advice.token, &mut random);
             }
@@ -80,7 +81,7 @@ pub async fn crowd() -> Result<Figures> {
         counted.clone(),
     );
     for nth in 0..CROWD {
-        tracker.report("event", &joining(nth, 1), &[]).await?;
+        tracker.report("event", &joining(nth, 1), &Sender::default()).await?;
     }
     let counts = counted.take();
     let mut figures = Figures::new(&[

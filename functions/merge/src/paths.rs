@@ -27,7 +27,7 @@ impl Edition {
         Self(source.signature().short())
     }
 
-    /// `first_piece` is the recording's first source.
+    /// It starts with the recording's id, by which a delete finds the recording's paths in a CDN.
     pub fn of_recording(recording: &Recording, first_piece: &Source) -> Self {
         Self(format!("{}-{}", recording.id.0, first_piece.signature().short()))
     }

@@ -22,4 +22,4 @@ pub use report::{Advice, Forecast, LABELS, Link, Report, label_of};
 pub use routes::{api, routes};
 pub use settings::{LambdaSettings, TrackerSettings};
 pub use signalling::{Signalling, SignallingSettings};
-pub use tracker::Tracker;
+pub use tracker::{Sender, Tracker};

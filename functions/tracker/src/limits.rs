@@ -30,9 +30,13 @@ pub const ROUNDS_OF_SILENCE: u32 = 3;
 /// Then its record goes, and its name is free again.
 pub const RECORD_LIFETIME: Duration = Duration::from_secs(300);
 
-/// A whole audience may share one token, so the quota is a swarm's. It lets a large event join at once.
-pub const JOIN_QUOTA: Quota =
-    Quota { amount: 100_000, period: RECORD_LIFETIME, description: "new peers in five minutes" };
+/// A peer counts once in each period in which it reports. An audience larger than this needs several tokens.
+pub const PEERS_PER_TOKEN: Quota =
+    Quota { amount: 10_000, period: RECORD_LIFETIME, description: "peers for one token in five minutes" };
+
+/// Where playback needs no token, a swarm's peers share this quota. Its shards serve about this many.
+pub const PEERS_WITHOUT_TOKEN: Quota =
+    Quota { amount: 120_000, period: RECORD_LIFETIME, description: "peers for one swarm in five minutes" };
 
 /// A fifth of what retraining reads. Past it, a swarm's reports are answered and not logged.
 pub const LOG_QUOTA: Quota =

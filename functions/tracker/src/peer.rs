@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::time::UNIX_EPOCH;
 
 use ipnet::IpNet;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -11,7 +12,7 @@ use crate::limits::ROUNDS_OF_SILENCE;
 use crate::report::{Report, USUAL_SLOTS};
 use crate::settings::Role;
 
-pub const FORMAT: u8 = 1;
+const FORMAT: u8 = 1;
 /// With these the record stays within one of DynamoDB's write units.
 const REMEMBERED_CONTACTS: usize = 24;
 const REMEMBERED_REPORTS: usize = 40;
@@ -24,6 +25,15 @@ pub type Key = u64;
 
 pub fn key_of(name: &str) -> Key {
     Key::from_be_bytes(*Sha256::digest(name).first_chunk().expect("a hash is longer"))
+}
+
+/// A swarm's records last minutes, so one in another format is simply treated as missing.
+pub fn from_record<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    postcard::from_bytes(bytes.strip_prefix(&[FORMAT])?).ok()
+}
+
+pub fn to_record(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_extend(value, vec![FORMAT]).expect("plain data serializes")
 }
 
 pub fn hash_of(token: &str) -> [u8; 16] {
@@ -88,11 +98,11 @@ pub struct Peer {
 
 impl Peer {
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        postcard::from_bytes(bytes.strip_prefix(&[FORMAT])?).ok()
+        from_record(bytes)
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        postcard::to_extend(self, vec![FORMAT]).expect("plain data serializes")
+        to_record(self)
     }
 
     /// So many reports ago.

@@ -7,13 +7,13 @@ use axum::http::HeaderMap;
 use axum::http::request::Parts;
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use braidcast_http::{Access, Body, Operator, Params, PathParams, Problem};
+use braidcast_http::{Access, Body, Operator, Params, PathParams, Problem, ViewerPass};
 use serde::Deserialize;
 use utoipa::{IntoParams, OpenApi};
 
 use crate::limits::MAX_SHOWN_PEERS;
 use crate::overview::Overview;
-use crate::{Advice, Report, Tracker};
+use crate::{Advice, Report, Sender, Tracker};
 
 #[derive(Clone, FromRef)]
 struct App {
@@ -74,9 +74,9 @@ async fn report(
     request: Request,
 ) -> Result<Json<Advice>, Problem> {
     let swarm = swarm_before(&path, "/reports")?;
-    app.access.viewer(query.token.as_deref(), &headers, swarm)?;
+    let ViewerPass(viewer_token) = app.access.viewer(query.token.as_deref(), &headers, swarm)?;
     let Body(report) = Body::<Report>::from_request(request, &app).await?;
-    app.tracker.report(swarm, &report, &addresses).await.map(Json)
+    app.tracker.report(swarm, &report, &Sender { addresses, viewer_token }).await.map(Json)
 }
 
 #[derive(Deserialize, IntoParams)]

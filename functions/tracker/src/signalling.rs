@@ -2,7 +2,6 @@
 //! only a server offers it.
 
 use std::collections::{HashMap, HashSet};
-use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -13,18 +12,18 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
-use braidcast_http::{Access, Params, PathParams, Problem, check_range};
+use braidcast_http::{Access, Params, PathParams, Problem, ViewerPass, check_range};
 use braidcast_storage::{BlobReader, StoreError};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::sync::mpsc::{Receiver, Sender, channel};
+use tokio::sync::mpsc::{self, Receiver, channel};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::limits::{MAX_MESSAGE_BYTES, MAX_ROOMS_PER_SOCKET, REPORT_SECONDS};
 use crate::peer::{Key, Peer, key_of};
 use crate::rooms::Room;
 use crate::routes::{Addresses, swarm_before};
-use crate::{Report, Tracker};
+use crate::{Report, Sender, Tracker};
 
 /// A browser wakes a tab in the background about once a minute.
 const SILENCE: Duration = Duration::from_secs(150);
@@ -89,7 +88,7 @@ async fn open(
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response, Problem> {
     let swarm = swarm_before(&path, "/announce")?.to_owned();
-    signalling.access.viewer(query.token.as_deref(), &headers, &swarm)?;
+    let ViewerPass(viewer_token) = signalling.access.viewer(query.token.as_deref(), &headers, &swarm)?;
     signalling.tracker.swarm(&swarm)?;
     let Ok(upgrade) = upgrade else {
         return Ok(Json(json!({ "ice_servers": signalling.settings.ice_servers })).into_response());
@@ -105,7 +104,8 @@ async fn open(
     let peer_token = query.peer_token;
     let joined = HashSet::new();
     let tokens = HashMap::new();
-    let session = Session { signalling, swarm, edition, addresses, peer_token, outbox, joined, tokens };
+    let sender = Sender { addresses, viewer_token };
+    let session = Session { signalling, swarm, edition, sender, peer_token, outbox, joined, tokens };
     Ok(upgrade.on_upgrade(|socket| converse(session, inbox, socket)))
 }
 
@@ -135,9 +135,9 @@ struct Session {
     /// With the version of its file. Players name segments by number, so those of a file that was replaced must not meet
     /// those of the new one.
     edition: String,
-    addresses: Vec<IpAddr>,
+    sender: Sender,
     peer_token: Option<String>,
-    outbox: Sender<Value>,
+    outbox: mpsc::Sender<Value>,
     /// Info hashes, each with the peer that it announced.
     joined: HashSet<(String, Key)>,
     /// Of the peers that make no reports, and for which this reports instead.
@@ -192,8 +192,9 @@ impl Session {
         let from_us = |kind: &str, content: &Value, offer_id: &str| json!({ "action": "announce", "info_hash": info_hash, "peer_id": peer_id, "offer_id": offer_id, kind: content });
         if let (Some(answer), Some(offer_id), Some(to)) = (&message.answer, &message.offer_id, &message.to_peer_id) {
             let mut rooms = self.signalling.rooms();
-            let room = rooms.get_mut(&room).filter(|_| self.joined.contains(&(info_hash.clone(), key)));
-            if let Some(offerer) = room.and_then(|room| room.answered(key, key_of(to))) {
+            if self.joined.contains(&(info_hash.clone(), key))
+                && let Some(offerer) = rooms.get_mut(&room).and_then(|room| room.answered(key, key_of(to)))
+            {
                 offerer.outbox.try_send(from_us("answer", answer, offer_id)).ok();
             }
             return Ok(None);
@@ -229,32 +230,36 @@ impl Session {
         let tracker = &self.signalling.tracker;
         let key = key_of(name);
         let report = Report { peer: name.into(), token: self.tokens.get(&key).cloned(), ..Report::default() };
-        match tracker.report(&self.swarm, &report, &self.addresses).await {
-            Ok(advice) => _ = self.tokens.insert(key, advice.token),
-            Err(problem) if problem.status == StatusCode::CONFLICT => {}
+        let own = match tracker.report_and_read(&self.swarm, &report, &self.sender).await {
+            Ok((advice, own)) => {
+                self.tokens.insert(key, advice.token);
+                own
+            }
+            Err(problem) if problem.status == StatusCode::CONFLICT => {
+                let stored = tracker.swarm(&self.swarm)?.get(key).await?;
+                stored.ok_or_else(|| Problem::unavailable("the peer has just left"))?.0
+            }
             Err(problem) => return Err(problem),
-        }
-        let (own, _) = tracker
-            .swarm(&self.swarm)?
-            .get(key)
-            .await?
-            .ok_or_else(|| Problem::unavailable("the peer has just left"))?;
+        };
         if !self.tokens.get(&key).or(self.peer_token.as_ref()).is_some_and(|token| own.has_token(token)) {
             return Err(Problem::forbidden("this peer makes its own reports: give their token as `peer_token`"));
         }
-        Ok(Peer { role: own.role.max(tracker.settings.role(None, &self.addresses)), ..own })
+        Ok(Peer { role: own.role.max(tracker.settings.role(None, &self.sender.addresses)), ..own })
     }
 
     async fn leave(&mut self, info_hash: String, peer: Key) {
         if self.joined.remove(&(info_hash.clone(), peer)) {
             let mut rooms = self.signalling.rooms();
             let name = (self.edition.clone(), info_hash);
-            if rooms.get_mut(&name).is_some_and(|room| (room.leave(peer), room.len()).1 == 0) {
-                rooms.remove(&name);
+            if let Some(room) = rooms.get_mut(&name) {
+                room.leave(peer);
+                if room.len() == 0 {
+                    rooms.remove(&name);
+                }
             }
         }
         let is_gone = self.joined.iter().all(|(_, other)| *other != peer) && self.tokens.remove(&peer).is_some();
-        if let Some(swarm) = self.signalling.tracker.swarm(&self.swarm).ok().filter(|_| is_gone) {
+        if is_gone && let Ok(swarm) = self.signalling.tracker.swarm(&self.swarm) {
             // Failing that, its record expires.
             swarm.remove(peer).await.ok();
         }

@@ -2,9 +2,10 @@
 
 use braidcast_storage::{Record, RecordKey, Records, Result, Revision, Swapped, WallTime};
 use fastrand::Rng;
+use futures::future::try_join_all;
 
 use crate::limits::RECORD_LIFETIME;
-use crate::peer::{FORMAT, Hint, Key, Peer, key_of};
+use crate::peer::{Hint, Key, Peer, from_record, key_of, to_record};
 
 /// DynamoDB takes 1,000 writes a second to a partition, so these serve 120,000 peers.
 const SHARDS: u64 = 8;
@@ -19,7 +20,7 @@ pub struct Swarm<'a> {
 
 /// Who sits in a seat, and since which round.
 fn sitting_in(seat: &Record) -> Option<(Key, u32)> {
-    postcard::from_bytes(seat.value.strip_prefix(&[FORMAT])?).ok()
+    from_record(&seat.value)
 }
 
 fn name(key: Key) -> String {
@@ -80,11 +81,8 @@ impl<'a> Swarm<'a> {
 
     /// Up to `limit`, evenly from all shards.
     pub async fn list(&self, limit: usize) -> Result<Vec<Peer>> {
-        let mut found = Vec::new();
-        for shard in 0..SHARDS {
-            found.extend(self.records.query_up_to(&self.shard(shard), limit / SHARDS as usize).await?);
-        }
-        Ok(peers_in(found))
+        let read = async |shard| self.records.query_up_to(&self.shard(shard), limit / SHARDS as usize).await;
+        Ok(peers_in(try_join_all((0..SHARDS).map(read)).await?.concat()))
     }
 
     pub async fn with_hint(&self, hint: Hint, count: usize, random: &mut Rng) -> Result<Vec<Key>> {
@@ -102,7 +100,7 @@ impl<'a> Swarm<'a> {
         let seat = self.records.get(&key).await?;
         let sitting = seat.as_ref().and_then(sitting_in);
         if peer.reports == 1 || sitting.is_none_or(|(_, round)| round < peer.round) {
-            let value = postcard::to_extend(&(peer.key, peer.round), vec![FORMAT]).expect("plain data serializes");
+            let value = to_record(&(peer.key, peer.round));
             // Whoever won a race for it will do as well.
             let _ = self
                 .records

@@ -9,26 +9,43 @@ use fastrand::Rng;
 
 use crate::choice::choose;
 use crate::features::{self, CANDIDATES};
-use crate::limits::{JOIN_QUOTA, LOG_QUOTA, MAX_SWARM_BYTES, REPORT_SECONDS};
+use crate::limits::{LOG_QUOTA, MAX_SWARM_BYTES, PEERS_PER_TOKEN, PEERS_WITHOUT_TOKEN, REPORT_SECONDS};
 use crate::neighbourhood::{Neighbourhood, round_of};
 use crate::peer::{Peer, hash_of, key_of};
 use crate::settings::Role;
 use crate::swarm::Swarm;
-use crate::usage::SwarmUsage;
+use crate::usage::UsageByHolder;
 use crate::{Advice, Decision, Forecast, Report, SCHEMA, TrackerSettings};
+
+/// What is known of a report's sender, apart from what the report says.
+#[derive(Default)]
+pub struct Sender {
+    /// The addresses that the report came from or through.
+    pub addresses: Vec<IpAddr>,
+    /// The viewer token that admitted it, if playback needs one.
+    pub viewer_token: Option<String>,
+}
 
 pub struct Tracker {
     pub(crate) settings: TrackerSettings,
     records: Arc<dyn Records>,
     model: Current,
-    joins: SwarmUsage,
-    logged: SwarmUsage,
+    peers_by_token: UsageByHolder,
+    peers_by_swarm: UsageByHolder,
+    logged: UsageByHolder,
 }
 
 impl Tracker {
     pub fn new(settings: TrackerSettings, blobs: Arc<dyn Blobs>, records: Arc<dyn Records>) -> Self {
         let model = Current::new(Registry { schema: &SCHEMA, blobs, records: records.clone() });
-        Self { settings, records, model, joins: SwarmUsage::of(&JOIN_QUOTA), logged: SwarmUsage::of(&LOG_QUOTA) }
+        Self {
+            settings,
+            records,
+            model,
+            peers_by_token: UsageByHolder::of(&PEERS_PER_TOKEN),
+            peers_by_swarm: UsageByHolder::of(&PEERS_WITHOUT_TOKEN),
+            logged: UsageByHolder::of(&LOG_QUOTA),
+        }
     }
 
     pub(crate) fn swarm(&self, name: &str) -> Result<Swarm<'_>, Problem> {
@@ -36,28 +53,45 @@ impl Tracker {
         Ok(Swarm::new(&*self.records, name))
     }
 
-    /// `addresses` are those that the report came from or through.
-    pub async fn report(&self, swarm: &str, report: &Report, addresses: &[IpAddr]) -> Result<Advice, Problem> {
-        let model = self.model.get().await.ok_or_else(|| Problem::unavailable("no tracker model can be loaded"))?;
-        self.report_to(&model, swarm, report, addresses, &mut Rng::new()).await
+    pub async fn report(&self, swarm: &str, report: &Report, sender: &Sender) -> Result<Advice, Problem> {
+        Ok(self.report_and_read(swarm, report, sender).await?.0)
     }
 
-    /// The same with a given model and chance, as a simulation wants it.
+    /// It also returns the peer's new record.
+    pub(crate) async fn report_and_read(
+        &self,
+        swarm: &str,
+        report: &Report,
+        sender: &Sender,
+    ) -> Result<(Advice, Peer), Problem> {
+        let model = self.model.get().await.ok_or_else(|| Problem::unavailable("no tracker model can be loaded"))?;
+        self.take_report(&model, swarm, report, sender, &mut Rng::new()).await
+    }
+
+    /// A simulation calls this, to choose the model and to seed the choices.
     pub async fn report_to(
         &self,
         model: &Model,
         swarm: &str,
         report: &Report,
-        addresses: &[IpAddr],
         random: &mut Rng,
     ) -> Result<Advice, Problem> {
+        Ok(self.take_report(model, swarm, report, &Sender::default(), random).await?.0)
+    }
+
+    async fn take_report(
+        &self,
+        model: &Model,
+        swarm: &str,
+        report: &Report,
+        sender: &Sender,
+        random: &mut Rng,
+    ) -> Result<(Advice, Peer), Problem> {
         report.check()?;
         let swarm = self.swarm(swarm)?;
         let token = report.token.clone().unwrap_or_else(random_secret);
         let (before, revision) = swarm.get(key_of(&report.peer)).await?.unzip();
-        if before.is_none() {
-            self.joins.spend_one(swarm.key)?;
-        }
+        let last_report = before.as_ref().map(|peer| WallTime((peer.reported_at / 1000) as i64));
         // A peer whose record has expired goes on with the token that it has.
         let before = before.unwrap_or_else(|| Peer { token_hash: hash_of(&token), ..Peer::default() });
         match &report.token {
@@ -71,8 +105,13 @@ impl Tracker {
             }
         }
 
+        match &sender.viewer_token {
+            Some(viewer_token) => self.peers_by_token.count(key_of(viewer_token), last_report, WallTime::now())?,
+            None => self.peers_by_swarm.count(swarm.key, last_report, WallTime::now())?,
+        }
+
         let mut own = before.after(report);
-        own.role = self.settings.role(own.hint.and_then(|hint| hint.subnet), addresses);
+        own.role = self.settings.role(own.hint.and_then(|hint| hint.subnet), &sender.addresses);
         let nearby = Neighbourhood::read(swarm, &own, random).await?;
         own.round = own.round.max(round_of(nearby.known.values()));
         let shares_hint = |peer| nearby.known.get(peer).is_some_and(|other| own.shares_hint(other));
@@ -105,7 +144,7 @@ impl Tracker {
 
         let peer = own.key ^ swarm.key.rotate_left(17);
         let is_sampled = (peer as f64) < self.settings.peers_logged * u64::MAX as f64;
-        let decision = (is_sampled && self.logged.spend_one(swarm.key).is_ok()).then(|| Decision {
+        let decision = (is_sampled && self.logged.count(swarm.key, None, WallTime::now()).is_ok()).then(|| Decision {
             peer,
             report: own.reports,
             qoe: report.qoe(),
@@ -117,7 +156,7 @@ impl Tracker {
         if let Err(error) = self.leave_traces(swarm, &own, decision).await {
             tracing::warn!("a report was taken, but not indexed or logged: {error}");
         }
-        Ok(advice)
+        Ok((advice, own))
     }
 
     async fn leave_traces(

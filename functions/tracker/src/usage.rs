@@ -1,4 +1,4 @@
-//! Each swarm's use of a quota. It is counted in memory, because a shared count would be written by every join.
+//! Counts the use of quotas in memory, because a count in the store would be written by every report.
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
@@ -9,22 +9,27 @@ use quick_cache::sync::Cache;
 
 use crate::peer::Key;
 
-const REMEMBERED_SWARMS: usize = 4096;
+const REMEMBERED_HOLDERS: usize = 16_384;
 
-pub struct SwarmUsage {
+/// One quota's use by each of its holders, which are swarms or tokens.
+pub struct UsageByHolder {
     quota: &'static Quota,
-    by_swarm: Cache<Key, Arc<Mutex<Usage>>>,
+    usage: Cache<Key, Arc<Mutex<Usage>>>,
 }
 
-impl SwarmUsage {
+impl UsageByHolder {
     pub fn of(quota: &'static Quota) -> Self {
-        Self { quota, by_swarm: Cache::new(REMEMBERED_SWARMS) }
+        Self { quota, usage: Cache::new(REMEMBERED_HOLDERS) }
     }
 
-    pub fn spend_one(&self, swarm: Key) -> Result<(), Problem> {
-        let Ok(usage) = self.by_swarm.get_or_insert_with(&swarm, || Ok::<_, Infallible>(Arc::default()));
+    /// Counts one more thing, unless it was `last_counted` within the current period.
+    pub fn count(&self, holder: Key, last_counted: Option<WallTime>, now: WallTime) -> Result<(), Problem> {
+        let Ok(usage) = self.usage.get_or_insert_with(&holder, || Ok::<_, Infallible>(Arc::default()));
         let mut usage = usage.lock().expect("counting does not panic");
-        *usage = self.quota.spend(*usage, 1, WallTime::now())?;
+        let is_counted = now < usage.until && last_counted.is_some_and(|at| usage.until <= at + self.quota.period);
+        if !is_counted {
+            *usage = self.quota.spend(*usage, 1, now)?;
+        }
         Ok(())
     }
 }
@@ -32,13 +37,15 @@ impl SwarmUsage {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::limits::JOIN_QUOTA;
+    use crate::limits::PEERS_PER_TOKEN;
 
     #[test]
-    fn one_swarm_cannot_spend_the_quota_of_another() {
-        let joins = SwarmUsage::of(&JOIN_QUOTA);
-        assert!((0..JOIN_QUOTA.amount).all(|_| joins.spend_one(1).is_ok()));
-        assert_eq!(joins.spend_one(1).unwrap_err().status, 429);
-        assert!(joins.spend_one(2).is_ok());
+    fn a_peer_counts_once_a_period_and_only_against_its_own_token() {
+        let peers = UsageByHolder::of(&PEERS_PER_TOKEN);
+        let start = WallTime(1000);
+        let fill = |last_counted, now| (0..).take_while(|_| peers.count(1, last_counted, now).is_ok()).count() as u64;
+        assert_eq!(fill(None, start), PEERS_PER_TOKEN.amount);
+        assert!(peers.count(1, Some(start), start).is_ok() && peers.count(2, None, start).is_ok());
+        assert_eq!(fill(Some(start), start + PEERS_PER_TOKEN.period), PEERS_PER_TOKEN.amount);
     }
 }

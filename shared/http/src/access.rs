@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::{FromRef, FromRequestParts};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
-use url::Url;
+use url::{Url, form_urlencoded};
 
 use crate::limits::MIN_SECRET_BYTES;
 use crate::{DEFAULT_TOKEN_LIFETIME, Problem, Scope, Secrets};
@@ -97,6 +97,23 @@ impl Access {
         }
     }
 
+    /// Names whom a request's credential speaks for, however the request spells it. Strangers all get the same name.
+    pub(crate) fn holder(&self, request: &Parts) -> String {
+        let Some(keys) = self.keys() else { return String::new() };
+        if self.operator(&request.headers).is_ok() {
+            return "the operator".into();
+        }
+        let query = form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());
+        let in_query = query.filter(|(name, _)| name == "token").map(|(_, token)| token).next();
+        let scope =
+            bearer(&request.headers).into_iter().chain(in_query.as_deref()).find_map(|token| keys.scope(token).ok());
+        match scope.unwrap_or_default() {
+            Scope { user: Some(user), .. } => format!("the user {user}"),
+            Scope { video: Some(video), .. } => format!("the viewers of {video}"),
+            _ => String::new(),
+        }
+    }
+
     /// A pass for a video, on the operator's word.
     pub fn grant(&self, _: &Operator, video: &str) -> ViewerPass {
         ViewerPass(self.keys().map(|keys| keys.sign(Scope::video(video), DEFAULT_TOKEN_LIFETIME).jwt))
@@ -104,7 +121,10 @@ impl Access {
 
     /// Admits a request that carries a token for `video`, in its URL or as a bearer token, or else the API key.
     pub fn viewer(&self, token: Option<&str>, headers: &HeaderMap, video: &str) -> Result<ViewerPass, Problem> {
-        let Some(keys) = self.keys().filter(|_| !self.public_playback) else { return Ok(ViewerPass(None)) };
+        let keys = match self.keys() {
+            Some(keys) if !self.public_playback => keys,
+            _ => return Ok(ViewerPass(None)),
+        };
         if token.is_none()
             && let Ok(operator) = self.operator(headers)
         {
@@ -160,7 +180,10 @@ where
     async fn from_request_parts(request: &mut Parts, state: &S) -> Result<Self, Problem> {
         let access = Access::from_ref(state);
         let headers = &request.headers;
-        let Some(keys) = access.keys().filter(|_| access.operator(headers).is_err()) else { return Ok(Self::Operator) };
+        if access.operator(headers).is_ok() {
+            return Ok(Self::Operator);
+        }
+        let keys = access.keys().expect("without a secret, everyone is the operator");
         let user = bearer(headers).map(|token| keys.scope(token)).transpose()?.and_then(|scope| scope.user);
         let refusal =
             || Problem::new(StatusCode::UNAUTHORIZED, "this needs the API key or a user's token, as a bearer token");

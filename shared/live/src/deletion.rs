@@ -119,10 +119,17 @@ impl Sweeper<'_> {
             }
             if let Some(recording) = streams.store.find_recording(name, stream, id).await? {
                 self.remove_pieces(&recording.latest).await?;
+                // What was encoded from a recording of format 1 may lie anywhere in the stream's cache.
+                if recording.inits.is_none() {
+                    streams.jobs.blobs.delete_under(&video_cache_folder(&name.video_key())).await?;
+                }
                 records.remove(&store::recording_key(name, id)).await?;
             }
             // The uploads go first, so that no new job can put anything back.
             streams.jobs.blobs.delete_under(&recording_cache_folder(&name.video_key(), Some(id))).await?;
+            if !stream.is_deleted {
+                streams.cdn.invalidate(&format!("{}{}-", cdn_prefix(&name.video_key()), id.0)).await?;
+            }
         }
         Ok(())
     }
@@ -144,12 +151,13 @@ impl Sweeper<'_> {
             streams.announce(name, false).await?;
             streams.refusals.forget(name).await?;
             streams.audience.forget(name).await?;
+            streams.cdn.invalidate(&cdn_prefix(&name.video_key())).await?;
         } else {
             self.remove_left_out().await?;
             self.remove_unused_inits().await?;
             streams.jobs.blobs.delete_under(&recording_cache_folder(&name.video_key(), None)).await?;
         }
-        Ok(streams.cdn.invalidate(&cdn_prefix(&name.video_key())).await?)
+        Ok(())
     }
 
     async fn remove_left_out(&self) -> Result<(), Problem> {
@@ -159,7 +167,9 @@ impl Sweeper<'_> {
             // A recording has not begun yet when its very first uploads are left out.
             None => {
                 let window = streams.reconnect_window;
-                stream.trash.recordings().any(|id| (left_out.at - window..=left_out.at + window).contains(&id))
+                let began_about_then = |id: &WallTime| (left_out.at - window..=left_out.at + window).contains(id);
+                let later = stream.trash.deletions.iter().filter(|deletion| left_out.at <= deletion.at);
+                later.flat_map(Deletion::recordings).any(began_about_then)
             }
         };
         let mut deleted = streams.store.left_out(name, stream, usize::MAX).await?;

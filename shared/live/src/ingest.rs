@@ -99,7 +99,8 @@ impl Sender<'_> {
         let digest = Signature::of_bytes(&bytes).short();
         let arrival =
             Arrival { name: file.into(), digest, upload, at, needs_init, init: None, info: None, strikes: None };
-        let list = |stream: &mut Stream| stream.inbox.take_segment(&arrival).map_err(turned_away);
+        let list =
+            |stream: &mut Stream| stream.take_segment(&arrival, self.streams.reconnect_window).map_err(turned_away);
         let stream = self.store(&arrival.upload, bytes, false, list).await?;
 
         let Some(listed) = stream.inbox.unexamined().find(|waiting| waiting.upload == arrival.upload) else {

@@ -204,8 +204,10 @@ impl Records for Sqlite {
         Ok(Page::from_overfetched(found.await?, limit, |record| &record.key.name))
     }
 
+    /// On a full disk the log keeps its space. Another program would take it, and the next delete needs it.
     async fn scrub(&self) -> Result<()> {
-        self.with(|db, _| checkpoint(db, "TRUNCATE")).await
+        let mode = if DiskSpace::of(&self.0.path)?.has_room_for_records() { "TRUNCATE" } else { "RESTART" };
+        self.with(move |db, _| checkpoint(db, mode)).await
     }
 
     /// A commit is in the write-ahead log, which SQLite itself syncs only at a checkpoint.

@@ -72,7 +72,7 @@ impl<'a> Event<'a> {
                     }
                     Policy::Learned(tracker, model) => {
                         let report = &mut self.viewers[own].report;
-                        let advice = tracker.report_to(model, &self.name, report, &[], &mut self.random).await?;
+                        let advice = tracker.report_to(model, &self.name, report, &mut self.random).await?;
                         report.token = Some(advice.token);
                         (
                             advice.connect.iter().map(|name| name.parse()).collect::<Result<_, _>>()?,

@@ -15,6 +15,7 @@ use crate::limits::{LATE_UPLOAD_PATIENCE, MAX_WAITING_UPLOADS, SETTLING_TIME};
 const REMEMBERED_SEGMENTS: usize = 32;
 /// Uploads that come closer together than this may have overtaken each other.
 const SAME_MOMENT: Duration = Duration::from_millis(500);
+const WORKER_OUTAGE: Duration = Duration::from_secs(60);
 
 /// An encoder's playlist.
 #[derive(Debug, Clone, PartialEq)]
@@ -63,7 +64,7 @@ pub struct Inbox {
     /// Its latest playlist was marked as its last.
     #[serde(default)]
     has_signed_off: bool,
-    /// The names that have had their turn, each with its digest unless it never came.
+    /// The names that have had their turn. The digest is `None` if the segment never came, and empty once forgotten.
     past: VecDeque<(String, Option<String>)>,
     /// The name of the playlist that is followed, and when it last came.
     followed: Option<(String, WallTime)>,
@@ -112,9 +113,12 @@ impl Inbox {
         if self.arrivals.len() >= MAX_WAITING_UPLOADS {
             return Err(TurnedAway::Full);
         }
-        let init = if arrival.needs_init { self.init.clone() } else { None };
-        self.arrivals.push(Arrival { init, ..arrival.clone() });
+        self.arrivals.push(self.with_init(arrival));
         Ok(())
+    }
+
+    pub fn with_init(&self, arrival: &Arrival) -> Arrival {
+        Arrival { init: if arrival.needs_init { self.init.clone() } else { None }, ..arrival.clone() }
     }
 
     /// False for the playlist of a further rendition, whose segments would otherwise be shuffled in.
@@ -191,6 +195,20 @@ impl Inbox {
         self.past.retain(|(_, digest)| digest.is_some());
     }
 
+    /// From `time` on, the same bytes under the same name are a new broadcast, and no longer a copy to be dropped.
+    pub fn forget_digests(&mut self, time: WallTime) {
+        let mut copies = self.take(|inbox, arrival| arrival.at < time && inbox.is_repeat(arrival));
+        self.stale_repeats.append(&mut copies);
+        for digest in self.past.iter_mut().filter_map(|(_, digest)| digest.as_mut()) {
+            digest.clear();
+        }
+    }
+
+    /// Whether a segment has waited so long that the workers, and not the sender's pace, must be the cause.
+    pub fn is_held_up_by_workers(&self, now: WallTime) -> bool {
+        self.unexamined().any(|arrival| arrival.at + WORKER_OUTAGE <= now)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.arrivals.is_empty()
     }
@@ -225,7 +243,8 @@ impl Inbox {
         {
             let entry = entry.clone();
             if let Some(arrival) = self.fresh(&entry.name) {
-                let upload = arrival.info.as_ref().map(|_| arrival.upload.clone())?;
+                arrival.info.as_ref()?;
+                let upload = arrival.upload.clone();
                 self.next = number + 1;
                 self.started_over = false;
                 self.broken |= entry.discontinuity;
@@ -251,8 +270,7 @@ impl Inbox {
 
     fn start_over(&mut self, restarted: WallTime) {
         // Copies from before the restart could not be recognised after it.
-        self.stale_repeats =
-            self.take(|inbox, arrival| arrival.at + SAME_MOMENT < restarted && inbox.is_repeat(arrival));
+        self.forget_digests(restarted - SAME_MOMENT);
         self.next = 0;
         self.started_over = false;
         self.broken = true;
@@ -263,8 +281,11 @@ impl Inbox {
     /// it does from a file, only its first playlist tells that from a segment that is sent twice.
     fn first_after_restart(&self) -> Option<&Arrival> {
         self.listed.range(..self.next).enumerate().find_map(|(position, (_, entry))| {
-            let again = self.arrivals.iter().find(|arrival| arrival.name == entry.name);
-            self.fresh(&entry.name).or(again.filter(|_| self.started_over && position == 0))
+            if self.started_over && position == 0 {
+                self.fresh(&entry.name).or(self.arrivals.iter().find(|arrival| arrival.name == entry.name))
+            } else {
+                self.fresh(&entry.name)
+            }
         })
     }
 

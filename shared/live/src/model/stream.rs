@@ -8,11 +8,11 @@ use braidcast_storage::WallTime;
 use serde::{Deserialize, Serialize};
 
 use super::arrival::{Arrival, Finding, LeftOut};
-use super::inbox::{Inbox, Turn};
+use super::inbox::{Inbox, Turn, TurnedAway};
 use super::recording::{Piece, Recording};
 use super::trash::{Deletion, Garbage, Trash};
 use crate::StreamName;
-use crate::limits::{BYTE_QUOTA, INIT_QUOTA, MAX_UNSETTLED_UPLOADS, SEGMENT_QUOTA, SETTLING_TIME};
+use crate::limits::{BYTE_QUOTA, INIT_QUOTA, MAX_UNSETTLED_UPLOADS, MAX_WAITING_UPLOADS, SEGMENT_QUOTA, SETTLING_TIME};
 
 /// Everything under this prefix of the blob store is a user's own, and is never evicted.
 const RECORDINGS_PREFIX: &str = "recordings/";
@@ -121,6 +121,18 @@ impl Stream {
         self.reservations.extract_if(.., |listed| listed == reservation).count() > 0
     }
 
+    /// If the inbox is full through our own fault, the segment is still kept, although it will not be played.
+    pub fn take_segment(&mut self, arrival: &Arrival, reconnect_window: Duration) -> Result<(), TurnedAway> {
+        match self.inbox.take_segment(arrival) {
+            Err(TurnedAway::Full) if self.inbox.is_held_up_by_workers(arrival.at) => {
+                let reason = format!("workers were failing, and {MAX_WAITING_UPLOADS} segments were waiting for them");
+                self.leave_out(self.inbox.with_init(arrival), reason, reconnect_window);
+                Ok(())
+            }
+            taken => taken,
+        }
+    }
+
     /// A finding on an upload that no longer waits, or that has another init segment by now, changes nothing.
     pub fn note_finding(&mut self, examined: &Arrival, finding: &Finding, now: WallTime, reconnect_window: Duration) {
         if let Some((arrival, reason)) = self.inbox.note_finding(examined, finding, now) {
@@ -165,6 +177,12 @@ impl Stream {
         if !self.is_on_air() {
             self.inbox.forget_missing();
         }
+        if let Some(ended) = self.recordings.last().and_then(|recording| recording.ended)
+            && ended + reconnect_window <= now
+        {
+            self.inbox.forget_digests(ended + reconnect_window);
+            self.trash_repeats(now);
+        }
         pieces
     }
 
@@ -205,6 +223,10 @@ impl Stream {
     /// Hides these recordings at once, from viewers and from an encoder that comes back.
     pub fn delete_recordings(&mut self, ids: &[WallTime], now: WallTime) {
         let ids: Vec<WallTime> = ids.iter().copied().filter(|id| !self.trash.holds(*id)).collect();
+        if self.recording().is_some_and(|latest| ids.contains(&latest.id)) {
+            self.inbox.forget_digests(now);
+            self.trash_repeats(now);
+        }
         if !ids.is_empty() {
             self.trash.deletions.push(Deletion { at: now, garbage: Garbage::Recordings(ids) });
         }
@@ -285,6 +307,40 @@ mod tests {
         stream.delete_recordings(&[stream.recordings[0].id], WallTime(101_000));
         publish(&mut stream, 0, 102, false);
         assert!(stream.is_on_air() && stream.recordings.iter().all(|recording| recording.piece_count() == 1));
+    }
+
+    #[test]
+    fn the_same_bytes_are_a_new_broadcast_once_their_recording_is_deleted_or_long_over() {
+        for (is_deleted, second_start) in [(true, 5), (false, 100)] {
+            let mut stream = Stream::default();
+            let broadcast = |stream: &mut Stream, start: i64| {
+                let now = WallTime(start * 1000);
+                for number in 0..3 {
+                    stream.take_segment(&arrival(&number.to_string(), "same", 2 * number, now), WINDOW).unwrap();
+                    stream.advance(now, WINDOW);
+                }
+                stream.inbox.take_playlist(&listing(0..3, true), now);
+                stream.advance(now, WINDOW);
+            };
+            broadcast(&mut stream, 1);
+            if is_deleted {
+                stream.delete_recordings(&[stream.recordings[0].id], WallTime(2000));
+            }
+            broadcast(&mut stream, second_start);
+            assert_eq!(stream.recordings.iter().map(Recording::seconds).collect::<Vec<_>>(), [6.0, 6.0]);
+        }
+    }
+
+    #[test]
+    fn a_full_inbox_refuses_a_sender_that_is_too_fast_but_keeps_what_comes_while_workers_fail() {
+        let one_too_many = |seconds_apart: i64| {
+            let mut stream = Stream::default();
+            let mut take =
+                |number: u64| stream.take_segment(&unexamined(number, seconds_apart * number as i64), WINDOW);
+            let taken = (0..=MAX_WAITING_UPLOADS as u64).try_for_each(&mut take);
+            (taken, stream.left_out.len())
+        };
+        assert_eq!([0, 2].map(one_too_many), [(Err(TurnedAway::Full), 0), (Ok(()), 1)]);
     }
 
     fn unexamined(number: u64, second: i64) -> Arrival {

@@ -25,17 +25,18 @@ pub enum Garbage {
     Folder(String),
 }
 
-impl Trash {
-    pub fn recordings(&self) -> impl Iterator<Item = WallTime> {
-        let ids = self.deletions.iter().flat_map(|deletion| match &deletion.garbage {
-            Garbage::Recordings(ids) => &ids[..],
+impl Deletion {
+    pub fn recordings(&self) -> &[WallTime] {
+        match &self.garbage {
+            Garbage::Recordings(ids) => ids,
             Garbage::Folder(_) => &[],
-        });
-        ids.copied()
+        }
     }
+}
 
+impl Trash {
     pub fn holds(&self, recording: WallTime) -> bool {
-        self.recordings().any(|id| id == recording)
+        self.deletions.iter().any(|deletion| deletion.recordings().contains(&recording))
     }
 
     pub fn is_empty(&self) -> bool {

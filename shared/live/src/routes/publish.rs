@@ -79,7 +79,7 @@ async fn find_stream(streams: &Streams, path: &IngestPath) -> Result<Option<(Str
 
 async fn read_and_upload(sender: &Sender<'_>, method: Method, file: &str, body: Body) -> Result<StatusCode, Problem> {
     let limit = sender.streams.max_upload_bytes;
-    let read = BUDGET.read(body, limit as usize, sender.name.as_str().as_bytes());
+    let read = BUDGET.read(body, limit as usize, || sender.name.as_str().into());
     let (bytes, _memory) = match timeout(UPLOAD_PATIENCE, read).await {
         Err(_) => Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "it took too long to arrive: lower the bit rate")),
         Ok(Err(refusal)) if refusal.status == StatusCode::PAYLOAD_TOO_LARGE => {
