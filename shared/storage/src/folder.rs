@@ -226,6 +226,11 @@ impl Blobs for Folder {
             return Ok(Some(bytes));
         }
         let _turn = WHOLE_READS.acquire().await;
+        // In a burst on one blob, the first reader clears the way for the rest. Each thread that read it would also
+        // keep that much memory in its own malloc arena.
+        if let Some(bytes) = self.get_without_waiting(key) {
+            return Ok(Some(bytes));
+        }
         self.with(key, |folder, key| folder.use_range(key, 0..u64::MAX)).await
     }
 
