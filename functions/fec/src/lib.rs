@@ -1,4 +1,5 @@
-//! Sizes forward error correction: an LSTM forecasts a link's losses, and the parity that pays is worked out from that.
+//! Sizes forward error correction. An LSTM forecasts a link's losses, and a planner works out which parity packets are
+//! worth sending.
 
 pub mod features;
 pub mod limits;

@@ -1,3 +1,5 @@
+//! The FEC routes as a Lambda function.
+
 use braidcast_fec::{Fec, api, routes};
 use braidcast_gateway::FunctionSettings;
 use clap::Parser;

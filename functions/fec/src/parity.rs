@@ -1,7 +1,8 @@
-//! Which parity packets to send, and when.
+//! Plans which parity packets to send, and when.
 //!
-//! A block is recovered when as many parity packets arrive as it lost. So the state after the block is its debt, the
-//! losses less the parity that has arrived, together with whether the last packet was lost.
+//! A block is recovered once its parity arrivals equal its losses. The planner therefore tracks the block's *debt*: its
+//! losses, less the parity that has arrived. It also tracks whether the last packet was lost. A *slot* is a packet
+//! interval after the block, in which one parity packet may be sent.
 
 use std::array::from_fn;
 
@@ -10,17 +11,19 @@ use braidcast_fec_codec::Parity;
 use crate::Outlook;
 use crate::outlook::{CHAINS, Lanes};
 
-/// By whether the last packet was lost.
+/// A value for each chain, in two cases: the last packet arrived, or it was lost.
 type State = [Lanes; 2];
-const NOTHING: State = [[0.0; CHAINS]; 2];
+const ZERO: State = [[0.0; CHAINS]; 2];
 
-/// One in so many of the packets that are left, so that a long deadline takes few passes.
-const TAKEN_OUT_AT_ONCE: usize = 8;
+/// Each pass removes one in this many of the remaining packets, so that a long deadline takes few passes.
+const REMOVAL_DIVISOR: usize = 8;
+/// Smaller chances are rounded to zero. Otherwise they would become subnormal numbers, which are slow.
+const NEGLIGIBLE_CHANCE: f32 = 1e-20;
 
 pub struct Plan {
-    /// Every slot up to the deadline, the most valuable first.
+    /// A parity packet for every slot up to the deadline, the most valuable first.
     pub parity: Vec<Parity>,
-    /// The chance of each number of losses in the block, from none.
+    /// The chance of each number of losses in the block, starting with zero.
     pub losses: Vec<f32>,
 }
 
@@ -29,7 +32,7 @@ impl Plan {
         self.losses.iter().enumerate().map(|(count, chance)| count as f32 * chance).sum()
     }
 
-    /// When the packets leave that are worth `price`, earliest first.
+    /// Returns the slots of the packets that are worth at least `price`, earliest first.
     pub fn parity_after(&self, price: f32) -> Vec<usize> {
         let mut after: Vec<_> =
             self.parity.iter().take_while(|parity| parity.1 >= price).map(|parity| parity.0).collect();
@@ -38,42 +41,46 @@ impl Plan {
     }
 }
 
-/// For a future that is any one of `outlooks`, with equal chance.
+/// Plans one block's parity. Each of `outlooks` is taken to be equally likely.
 ///
-/// It starts with every slot filled and takes out whichever packet is missed least, until none is left. Building up
-/// from nothing would fail in a burst, where no packet is of any use without five others.
+/// The planner starts with every slot filled, and repeatedly removes the packets that add least. Adding packets one by
+/// one would fail in a burst, where no packet is of any use without five others.
 pub fn plan(outlooks: &[Outlook], block: usize, deadline: usize) -> Plan {
     let share = 1.0 / outlooks.len() as f32;
-    let mut futures: Vec<_> = outlooks.iter().map(|outlook| Future::new(outlook, block, deadline)).collect();
+    let mut scenarios: Vec<_> = outlooks.iter().map(|outlook| Scenario::new(outlook, block, deadline)).collect();
     let mut sent = vec![true; deadline];
     let mut parity = Vec::with_capacity(deadline);
-    let mut recover = |sent: &[bool], missed: &mut [f32]| {
-        let payable = block.min(sent.iter().filter(|sent| **sent).count());
-        missed.fill(0.0);
-        futures.iter_mut().map(|future| future.recovery(sent, payable, missed)).sum::<f32>()
+    let mut recover = |sent: &[bool], marginal_worth: &mut [f32]| {
+        let max_debt = block.min(sent.iter().filter(|sent| **sent).count());
+        marginal_worth.fill(0.0);
+        scenarios.iter_mut().map(|scenario| scenario.recovery(sent, max_debt, marginal_worth)).sum::<f32>()
     };
-    let mut missed = vec![0.0; deadline];
-    let mut recovery = recover(&sent, &mut missed);
+    let mut marginal_worth = vec![0.0; deadline];
+    let mut recovery = recover(&sent, &mut marginal_worth);
     while parity.len() < deadline {
-        // Of equals the latest goes, so that nobody waits for nothing.
-        let mut least: Vec<usize> = (0..deadline).rev().filter(|slot| sent[*slot]).collect();
-        least.sort_by(|a, b| missed[*a].total_cmp(&missed[*b]));
-        least.truncate((least.len() / TAKEN_OUT_AT_ONCE).max(1));
-        least.iter().for_each(|slot| sent[*slot] = false);
-        let alone = missed[least[0]];
+        // Among equal packets the latest is removed first, so that the receiver does not wait needlessly.
+        let mut weakest: Vec<usize> = (0..deadline).rev().filter(|slot| sent[*slot]).collect();
+        weakest.sort_by(|a, b| marginal_worth[*a].total_cmp(&marginal_worth[*b]));
+        weakest.truncate((weakest.len() / REMOVAL_DIVISOR).max(1));
+        for slot in &weakest {
+            sent[*slot] = false;
+        }
+        let alone = marginal_worth[weakest[0]];
         let before = recovery;
-        recovery = recover(&sent, &mut missed);
-        let worth = if least.len() == 1 { alone } else { (before - recovery) / least.len() as f32 };
-        parity.extend(least.iter().map(|slot| Parity(slot + 1, worth.max(0.0) * share)));
+        recovery = recover(&sent, &mut marginal_worth);
+        let worth = if weakest.len() == 1 { alone } else { (before - recovery) / weakest.len() as f32 };
+        parity.extend(weakest.iter().map(|slot| Parity(slot + 1, worth.max(0.0) * share)));
     }
     parity.reverse();
-    pool_what_only_works_together(&mut parity);
-    let chance = |count: usize| futures.iter().flat_map(|future| future.losses[count].as_flattened()).sum::<f32>();
+    pool_worths(&mut parity);
+    let chance =
+        |count: usize| scenarios.iter().flat_map(|scenario| scenario.losses[count].as_flattened()).sum::<f32>();
     Plan { parity, losses: (0..=block).map(|count| chance(count) * share).collect() }
 }
 
-/// Where a packet is worth more than those before it, they share their worth, so that a price takes all or none.
-fn pool_what_only_works_together(parity: &mut [Parity]) {
+/// Averages the worth of packets that are only useful together, so that any price selects all of them or none. Such a
+/// group ends in a packet that is worth more than those before it.
+fn pool_worths(parity: &mut [Parity]) {
     let mut start = 0;
     while start < parity.len() {
         let means = parity[start..].iter().zip(1..).scan(0.0, |sum, (packet, count)| {
@@ -81,52 +88,57 @@ fn pool_what_only_works_together(parity: &mut [Parity]) {
             Some((count, *sum / count as f32))
         });
         let (count, worth) = means.max_by(|a, b| a.1.total_cmp(&b.1)).expect("some are left");
-        parity[start..start + count].iter_mut().for_each(|packet| packet.1 = worth);
+        for packet in &mut parity[start..start + count] {
+            packet.1 = worth;
+        }
         start += count;
     }
 }
 
-/// Chances that are too small to matter would become subnormal numbers, which are slow.
+/// Advances every chain by one packet.
 fn step([arrived, lost]: State, [onset, persistence]: State) -> State {
-    let kept = |chance: f32| if chance > 1e-20 { chance } else { 0.0 };
+    let kept = |chance: f32| if chance > NEGLIGIBLE_CHANCE { chance } else { 0.0 };
     [
         from_fn(|lane| kept(arrived[lane] * (1.0 - onset[lane]) + lost[lane] * (1.0 - persistence[lane]))),
         from_fn(|lane| kept(arrived[lane] * onset[lane] + lost[lane] * persistence[lane])),
     ]
 }
 
-struct Future<'a> {
+/// One outlook, applied to one block.
+struct Scenario<'a> {
     outlook: &'a Outlook,
     block: usize,
-    /// The chance of each state after the block, by the number lost.
+    /// The chance of each state at the block's end, indexed by the number of packets lost.
     losses: Vec<State>,
-    /// By slot and debt: the packets at stake, times the chance of that debt and of the slot's packet arriving.
+    /// Indexed by slot and debt: the block's losses, weighted by the chance that it has this debt and that this slot's
+    /// packet arrives.
     at_stake: Vec<Lanes>,
 }
 
-impl<'a> Future<'a> {
+impl<'a> Scenario<'a> {
     fn new(outlook: &'a Outlook, block: usize, deadline: usize) -> Self {
-        let mut losses = vec![NOTHING; block + 2];
+        let mut losses = vec![ZERO; block + 2];
         losses[0][0] = outlook.weights();
         for packet in 0..block {
             for count in (0..=packet).rev() {
                 let [arrived, lost] = step(losses[count], outlook.chances(packet));
-                losses[count] = [arrived, NOTHING[1]];
+                losses[count] = [arrived, ZERO[1]];
                 losses[count + 1][1] = lost;
             }
         }
-        Self { outlook, block, losses, at_stake: vec![NOTHING[0]; deadline * (block + 1)] }
+        Self { outlook, block, losses, at_stake: vec![ZERO[0]; deadline * (block + 1)] }
     }
 
-    /// The packets that `sent` is expected to recover. One pass forwards and one back also give, for every slot, how many
-    /// of those would be missed without it.
-    fn recovery(&mut self, sent: &[bool], payable: usize, missed: &mut [f32]) -> f32 {
+    /// Returns how many lost packets the parity in the `sent` slots is expected to recover. Also adds each slot's
+    /// contribution to `marginal_worth`: how many fewer would be recovered without that slot.
+    fn recovery(&mut self, sent: &[bool], max_debt: usize, marginal_worth: &mut [f32]) -> f32 {
+        // The forward pass follows the lost packets from debt to debt. Those that reach zero debt are recovered.
         let weighted = |debt: usize| self.losses[debt].map(|lanes| lanes.map(|chance| chance * debt as f32));
-        let mut owing: Vec<State> = (0..=payable).map(weighted).collect();
+        let mut owing: Vec<State> = (0..=max_debt).map(weighted).collect();
         let mut recovery = 0.0;
         for (slot, at_stake) in self.at_stake.chunks_mut(self.block + 1).enumerate() {
             let chances = self.outlook.chances(self.block + slot);
-            for debt in 1..=payable {
+            for debt in 1..=max_debt {
                 owing[debt] = step(owing[debt], chances);
                 if sent[slot] {
                     at_stake[debt] = std::mem::take(&mut owing[debt][0]);
@@ -136,12 +148,13 @@ impl<'a> Future<'a> {
             recovery += std::mem::take(&mut owing[0][0]).iter().sum::<f32>();
         }
 
-        let mut will_pay = vec![NOTHING; payable + 1];
+        // The backward pass finds the chance that the remaining slots pay off each debt.
+        let mut will_pay = vec![ZERO; max_debt + 1];
         will_pay[0] = [[1.0; CHAINS]; 2];
         for (slot, at_stake) in self.at_stake.chunks(self.block + 1).enumerate().rev() {
             let chances = self.outlook.chances(self.block + slot);
-            let mut recovered = NOTHING[0];
-            for debt in (1..=payable).rev() {
+            let mut recovered = ZERO[0];
+            for debt in (1..=max_debt).rev() {
                 let [mut if_arrived, if_lost] = will_pay[debt];
                 if sent[slot] {
                     let paid = will_pay[debt - 1][0];
@@ -152,7 +165,7 @@ impl<'a> Future<'a> {
                 will_pay[debt] = chances
                     .map(|loss| from_fn(|lane| if_arrived[lane] + loss[lane] * (if_lost[lane] - if_arrived[lane])));
             }
-            missed[slot] += recovered.iter().sum::<f32>();
+            marginal_worth[slot] += recovered.iter().sum::<f32>();
         }
         recovery
     }

@@ -1,3 +1,5 @@
+//! The HTTP routes for plans and policy tables.
+
 use std::sync::Arc;
 
 use axum::extract::{FromRef, State};
@@ -14,8 +16,9 @@ use crate::features::parse;
 use crate::limits::{MAX_BODY_BYTES, MAX_HISTORIES};
 use crate::{Outlook, SCHEMA, table};
 
-/// A sender asks for plans far more often than for tables, and its histories overlap.
-const PLANS_LOGGED: f64 = 0.005;
+/// Few plan requests are logged, because a sender makes them far more often than table requests, and their histories
+/// overlap.
+const SHARE_OF_PLANS_LOGGED: f64 = 0.005;
 
 #[derive(Clone, FromRef)]
 pub struct Fec {
@@ -27,7 +30,7 @@ pub struct Fec {
 /// A link's history, for retraining.
 #[derive(Serialize, Deserialize)]
 pub struct LinkEvent {
-    /// The lengths of its runs, by turns of packets that arrived and that were lost.
+    /// The history, run-length encoded. Runs of arrivals and of losses alternate, starting with arrivals.
     runs: Vec<usize>,
 }
 
@@ -37,8 +40,12 @@ impl Event for LinkEvent {
 
 impl LinkEvent {
     pub fn of(history: &[bool]) -> Self {
-        let none_arrived_first = history.first().filter(|lost| **lost).map(|_| 0);
-        Self { runs: none_arrived_first.into_iter().chain(history.chunk_by(bool::eq).map(<[_]>::len)).collect() }
+        let mut runs = Vec::new();
+        if history.first() == Some(&true) {
+            runs.push(0);
+        }
+        runs.extend(history.chunk_by(bool::eq).map(<[_]>::len));
+        Self { runs }
     }
 
     pub fn history(&self) -> Vec<bool> {
@@ -56,7 +63,7 @@ impl Fec {
         self.model.get().await.ok_or_else(|| Problem::unavailable("no loss model can be loaded"))
     }
 
-    async fn remember(&self, history: &[bool]) {
+    async fn log_history(&self, history: &[bool]) {
         if !history.is_empty()
             && let Err(error) = self.log.append(WallTime::now(), LinkEvent::of(history)).await
         {
@@ -85,15 +92,15 @@ struct PlanRequest {
     /// Source packets in the block.
     #[schema(minimum = 1, maximum = 128)]
     block: usize,
-    /// Blocks between the history's end and this one.
+    /// Blocks between the end of the history and the planned block.
     gap: usize,
-    /// The most packet intervals after the block that a parity packet may leave.
+    /// The longest that a parity packet may wait after the block, in packet intervals.
     #[schema(minimum = 1, maximum = 128)]
     deadline: usize,
     /// A parity packet is sent when it is expected to recover at least this many packets.
     #[schema(minimum = 0)]
     price: f32,
-    /// Each oldest first, with `1` for a lost packet and `0` for one that arrived.
+    /// Loss histories. Each is oldest first, with `1` for a lost packet and `0` for one that arrived.
     #[schema(pattern = "^[01]*$")]
     histories: Vec<String>,
 }
@@ -101,14 +108,15 @@ struct PlanRequest {
 #[derive(Serialize, ToSchema)]
 struct Plans {
     plans: Vec<BlockPlan>,
-    /// The version that made them.
+    /// The version of the model that made the plans.
     model: String,
 }
 
 #[derive(Serialize, ToSchema)]
 struct BlockPlan {
-    /// For each parity packet, how many packet intervals after the block's last packet it leaves.
+    /// When to send each parity packet, in packet intervals after the block's last packet.
     parity_after: Vec<usize>,
+    /// How many of the block's source packets are expected to be lost, before recovery.
     expected_lost: f32,
 }
 
@@ -126,8 +134,10 @@ async fn plan(State(fec): State<Fec>, _: Operator, Body(request): Body<PlanReque
     });
     let histories = parsed.collect::<Result<Vec<_>, _>>()?;
     let model = fec.model().await?;
-    if let Some(history) = fastrand::choice(&histories).filter(|_| fastrand::f64() < PLANS_LOGGED) {
-        fec.remember(history).await;
+    if let Some(history) = fastrand::choice(&histories)
+        && fastrand::f64() < SHARE_OF_PLANS_LOGGED
+    {
+        fec.log_history(history).await;
     }
     let plans = compute(move || {
         let plans = Outlook::of(&model, &histories, gap.saturating_mul(block))?.into_iter().map(|outlook| {
@@ -139,7 +149,7 @@ async fn plan(State(fec): State<Fec>, _: Operator, Body(request): Body<PlanReque
     plans.await.map(Json)
 }
 
-/// Make a table that a sender applies by itself
+/// Make a policy table, in which a sender looks up each block's parity
 #[utoipa::path(post, path = "/v1/fec/policy", request_body = PolicyRequest, responses((status = 200, body = Policy)))]
 async fn policy(
     State(fec): State<Fec>,
@@ -148,7 +158,7 @@ async fn policy(
 ) -> Result<Json<Policy>, Problem> {
     request.check().map_err(Problem::bad_request)?;
     let history = parse(&request.history).map_err(|fault| Problem::bad_request(format_args!("`history` {fault}")))?;
-    fec.remember(&history).await;
+    fec.log_history(&history).await;
     let model = fec.model().await?;
     compute(move || table::policy(&model, &history, request.shape, request.overhead)).await.map(Json)
 }

@@ -1,4 +1,4 @@
-//! The policy table: what the model would plan in each situation that this link may get into.
+//! Builds the policy table: the model's plan for each situation that a link may get into.
 
 use anyhow::Result;
 use braidcast_fec_codec::limits::HISTORY;
@@ -9,10 +9,14 @@ use fastrand::Rng;
 use crate::limits::POLICY_LIFETIME_SECONDS;
 use crate::{Outlook, plan};
 
-/// Each row is planned for this many ways of getting there.
+/// Each row is planned for this many random continuations of the history, all of which end in that row.
 const CONTINUATIONS: usize = 3;
-/// Packets that are worth less are left out, and so the price is never lower.
-const LEAST_WORTH: f32 = 0.002;
+/// Packets that are worth less than this are left out of the table, so the price is never lower.
+const MIN_WORTH: f32 = 0.002;
+/// Worths are rounded to four decimal places.
+const WORTH_SCALE: f32 = 1e4;
+/// Adding this to a rounded worth gives a price that excludes that worth and admits the next one up.
+const HALF_A_WORTH_STEP: f32 = 5e-5;
 
 pub fn policy(model: &Model, history: &[bool], shape: Shape, overhead: f32) -> Result<Policy> {
     let lost = history.iter().filter(|lost| **lost).count();
@@ -26,23 +30,26 @@ pub fn policy(model: &Model, history: &[bool], shape: Shape, overhead: f32) -> R
         });
         let outlooks = Outlook::of(model, &continued, shape.gap.saturating_mul(shape.block))?;
         let all = plan(&outlooks, shape.block, shape.deadline).parity.into_iter();
-        let rounded = all.map(|Parity(after, worth)| Parity(after, (worth * 1e4).round() / 1e4));
-        Ok(Row { from, parity: rounded.take_while(|parity| parity.1 >= LEAST_WORTH).collect() })
+        let rounded = all.map(|Parity(after, worth)| Parity(after, (worth * WORTH_SCALE).round() / WORTH_SCALE));
+        Ok(Row { from, parity: rounded.take_while(|parity| parity.1 >= MIN_WORTH).collect() })
     };
     let rows = Situation::all().map(row).collect::<Result<_>>()?;
-    let table = Policy { shape, lifetime_s: POLICY_LIFETIME_SECONDS, price: LEAST_WORTH, rows };
+    let table = Policy { shape, lifetime_s: POLICY_LIFETIME_SECONDS, price: MIN_WORTH, rows };
     Ok(Policy { price: affordable_price(&table, history, overhead), ..table })
 }
 
-/// Anywhere in the row of a table that begins at `start`.
-fn within(starts: &[usize], start: usize, random: &mut Rng) -> usize {
-    random.usize(start..starts.iter().copied().find(|next| *next > start).unwrap_or(2 * start))
+/// Returns a random value from `start` up to the next of `starts`. The last row reaches to twice its start.
+fn random_in_row(starts: &[usize], start: usize, random: &mut Rng) -> usize {
+    let end = starts.iter().copied().find(|next| *next > start).unwrap_or(2 * start);
+    random.usize(start..end)
 }
 
-/// Packets that end in the row `from`, with bursts like the link's own.
+/// Invents packets that would put the link in the row `from`. Their bursts of loss are about as long as the link's own.
 fn continuation(from: Situation, mean_burst: f32, random: &mut Rng) -> Vec<bool> {
-    let quiet = within(&Situation::QUIET, from.quiet, random);
-    let [lost, earlier] = [from.lost, from.earlier].map(|start| within(&Situation::LOST, start, random));
+    let quiet = random_in_row(&Situation::QUIET, from.quiet, random);
+    let lost = random_in_row(&Situation::LOST, from.lost, random);
+    let earlier = random_in_row(&Situation::LOST, from.earlier, random);
+    // These spans come before the final calm. Each is a length and a number of losses.
     let spans = match quiet / Situation::SPAN {
         0 => vec![(Situation::SPAN, earlier), (Situation::SPAN - quiet, lost)],
         1 => vec![(2 * Situation::SPAN - quiet, earlier)],
@@ -57,8 +64,8 @@ fn continuation(from: Situation, mean_burst: f32, random: &mut Rng) -> Vec<bool>
             }
             runs.last_mut().expect("there is one").push(true);
         }
-        // The calm begins with the end of a burst.
-        let last = runs.pop_if(|_| nth + 1 == spans.len());
+        // The last span must end with a loss, so that the calm is exactly `quiet` packets long.
+        let last = if nth + 1 == spans.len() { runs.pop() } else { None };
         runs.extend(vec![vec![false]; length.saturating_sub(*lost)]);
         random.shuffle(&mut runs);
         packets.extend(runs.into_iter().chain(last).flatten());
@@ -66,14 +73,14 @@ fn continuation(from: Situation, mean_burst: f32, random: &mut Rng) -> Vec<bool>
     [packets, vec![false; quiet]].concat()
 }
 
-/// The lowest at which the table would have kept to `overhead` over the history.
+/// Returns the lowest price at which the table would have stayed within `overhead` over the history.
 fn affordable_price(table: &Policy, history: &[bool], overhead: f32) -> f32 {
     let ends = (0..history.len() + 1).rev().step_by(table.shape.block);
     let allowed = overhead * (ends.len() * table.shape.block) as f32;
-    let wanted = ends.flat_map(|end| table.parity(Situation::of(history[..end].iter().copied()), LEAST_WORTH));
+    let wanted = ends.flat_map(|end| table.parity(Situation::of(history[..end].iter().copied()), MIN_WORTH));
     let mut worths: Vec<f32> = wanted.map(|parity| parity.1).collect();
     worths.sort_unstable_by(|a, b| b.total_cmp(a));
-    worths.get(allowed as usize).map_or(LEAST_WORTH, |too_dear| too_dear + 5e-5)
+    worths.get(allowed as usize).map_or(MIN_WORTH, |unaffordable| unaffordable + HALF_A_WORTH_STEP)
 }
 
 #[cfg(test)]
@@ -88,7 +95,7 @@ mod tests {
         let table = Policy { shape, lifetime_s: 1, price: 0.0, rows };
         for row in table.rows.iter().cycle().take(2000) {
             let reached = Situation::of(continuation(row.from, 1.0 + random.f32() * 9.0, &mut random).into_iter());
-            // There may be no room for so many losses before so long a calm.
+            // A long calm may leave too little room for the row's losses.
             if reached.lost >= row.from.lost && reached.earlier >= row.from.earlier {
                 assert_eq!(table.parity(reached, 0.0), row.parity, "{reached:?}");
             }

@@ -1,14 +1,20 @@
-/// The price with nothing saved, and with all that may be.
-const DEAREST: f64 = 0.5;
-const CHEAPEST: f64 = 0.003;
-/// Savings stop growing at the earnings of this many packets, and at this share of all earnings so far.
-const SAVED_PACKETS: f64 = 100_000.0;
-const SAVED_SHARE: f64 = 0.5;
+//! Keeps parity within its share of the bytes sent.
 
-/// Source earns credit and parity spends it, so parity never exceeds its share of all that was sent.
+/// The price of parity when no credit is saved.
+const HIGHEST_PRICE: f64 = 0.5;
+/// The price of parity when the savings are full.
+const LOWEST_PRICE: f64 = 0.003;
+/// Savings never exceed what this many packets earn.
+const MAX_SAVED_PACKETS: f64 = 100_000.0;
+/// Savings never exceed this share of all that has been earned.
+const MAX_SAVED_SHARE: f64 = 0.5;
+/// A stream may always keep what this many packets earn. Otherwise a new one could not afford its first parity.
+const ALWAYS_SAVED_PACKETS: f64 = 100.0;
+
+/// Source packets earn credit and parity packets spend it, so parity never exceeds its share of the bytes sent.
 ///
 /// Losses come in spells, so credit is saved while the link is calm. The price of parity falls exponentially as the
-/// savings grow, which is the usual threshold for filling a knapsack without knowing what comes next.
+/// savings grow. That is the usual threshold for the online knapsack problem.
 pub struct Budget {
     overhead: f64,
     packets: f64,
@@ -21,23 +27,23 @@ impl Budget {
         Self { overhead: overhead.into(), packets: 0.0, earned: 0.0, credit: 0.0 }
     }
 
-    fn most_saved(&self) -> f64 {
-        self.earned * SAVED_SHARE.min(SAVED_PACKETS / self.packets)
+    fn max_savings(&self) -> f64 {
+        self.earned * MAX_SAVED_SHARE.min(MAX_SAVED_PACKETS / self.packets)
     }
 
-    /// For one source packet.
+    /// Adds the credit that one source packet of this size earns.
     pub fn earn(&mut self, bytes: usize) {
         let income = self.overhead * bytes as f64;
         self.packets += 1.0;
         self.earned += income;
-        // A young stream may keep all, or it could not afford its first parity.
-        self.credit = (self.credit + income).min(self.most_saved().max(self.earned * (100.0 / self.packets)));
+        let always_saved = self.earned * (ALWAYS_SAVED_PACKETS / self.packets);
+        self.credit = (self.credit + income).min(self.max_savings().max(always_saved));
     }
 
-    /// How many packets a parity packet must be expected to recover.
+    /// Returns how many lost packets a parity packet must be expected to recover, to be worth sending now.
     pub fn price(&self) -> f32 {
-        let saved = (self.credit / self.most_saved().max(f64::MIN_POSITIVE)).min(1.0);
-        (DEAREST * (CHEAPEST / DEAREST).powf(saved)) as f32
+        let saved = (self.credit / self.max_savings().max(f64::MIN_POSITIVE)).min(1.0);
+        (HIGHEST_PRICE * (LOWEST_PRICE / HIGHEST_PRICE).powf(saved)) as f32
     }
 
     /// Pays for as many of `wanted` packets as it can, and returns how many.

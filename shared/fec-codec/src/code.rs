@@ -1,5 +1,5 @@
-//! Reed-Solomon over pieces of different lengths. A shard is a piece's length, time, flags and bytes, padded with
-//! zeros to the longest in the block.
+//! Reed-Solomon coding of pieces that differ in length. Each piece becomes a shard: its length, time, flags and bytes,
+//! padded with zeros to match the longest piece in the block.
 
 use reed_solomon_simd::engine::{DefaultEngine, Engine, GF_MODULUS, GF_ORDER, GfElement, ShardsRefMut, tables};
 use reed_solomon_simd::rate::{HighRateDecoder, HighRateEncoder, RateDecoder, RateEncoder};
@@ -8,11 +8,11 @@ use crate::wire::Piece;
 
 const SHARD_HEADER_BYTES: usize = 7;
 
-/// The library's SIMD engine, but for the error locator. The library evaluates that at all 65,536 points of the
-/// field, which takes many times longer than the rest of decoding a small block.
-struct SmallBlocks(DefaultEngine);
+/// The library's SIMD engine, with a faster error locator. The library evaluates the locator at all 65,536 points of
+/// the field, which takes many times longer than the rest of decoding a small block.
+struct SmallBlockEngine(DefaultEngine);
 
-impl Engine for SmallBlocks {
+impl Engine for SmallBlockEngine {
     fn fft(&self, data: &mut ShardsRefMut, at: usize, size: usize, truncated: usize, skew: usize) {
         self.0.fft(data, at, size, truncated, skew);
     }
@@ -25,7 +25,7 @@ impl Engine for SmallBlocks {
         self.0.mul(data, log_factor);
     }
 
-    /// At each point, the logarithm of the product of its distances to the other erased points.
+    /// Sets each point to the logarithm of the product of its distances to the other erased points.
     fn eval_poly(erasures: &mut [GfElement; GF_ORDER], points: usize) {
         let log = &tables::get_exp_log().log;
         let erased: Vec<usize> = (0..points).filter(|point| erasures[*point] != 0).collect();
@@ -36,7 +36,7 @@ impl Engine for SmallBlocks {
     }
 }
 
-/// Builds the library's tables, which takes milliseconds that the first block should not wait.
+/// Builds the library's tables now. That takes milliseconds, which would otherwise delay the first block.
 pub fn warm_up() {
     DefaultEngine::new();
 }
@@ -45,7 +45,8 @@ pub fn shard_bytes(pieces: &[Piece]) -> usize {
     (SHARD_HEADER_BYTES + pieces.iter().map(|piece| piece.bytes.len()).max().unwrap_or(0)).next_multiple_of(2)
 }
 
-fn fill(shard: &mut [u8], piece: &Piece) -> Option<()> {
+/// Returns `None` if the piece is too long for the shard.
+fn write_shard(shard: &mut [u8], piece: &Piece) -> Option<()> {
     let (header, rest) = shard.split_at_mut(SHARD_HEADER_BYTES);
     let [high, low] = (piece.bytes.len() as u16).to_be_bytes();
     let [a, b, c, d] = piece.sent_at.to_be_bytes();
@@ -56,17 +57,18 @@ fn fill(shard: &mut [u8], piece: &Piece) -> Option<()> {
     Some(())
 }
 
-fn piece_in(shard: &[u8]) -> Option<Piece> {
+fn read_shard(shard: &[u8]) -> Option<Piece> {
     let (&[high, low, a, b, c, d, flags], rest) = shard.split_first_chunk()?;
     Piece::new(u32::from_be_bytes([a, b, c, d]), flags, rest.get(..u16::from_be_bytes([high, low]).into())?)
 }
 
+/// Returns `count` parity shards for a block.
 pub fn parity(pieces: &[Piece], count: usize) -> Vec<Vec<u8>> {
     let mut shard = vec![0; shard_bytes(pieces)];
     let mut encode = || {
         let mut encoder = HighRateEncoder::new(pieces.len(), count, shard.len(), DefaultEngine::new(), None).ok()?;
         for piece in pieces {
-            fill(&mut shard, piece)?;
+            write_shard(&mut shard, piece)?;
             encoder.add_original_shard(&shard).ok()?;
         }
         Some(encoder.encode().ok()?.recovery_iter().map(Vec::from).collect())
@@ -74,17 +76,21 @@ pub fn parity(pieces: &[Piece], count: usize) -> Vec<Vec<u8>> {
     encode().expect("a block is within the library's limits")
 }
 
-/// The missing pieces, each with its place. `None` if the shards cannot belong to these pieces.
+/// Returns the missing pieces, each with its index in the block. Returns `None` if the shards do not fit these pieces.
 pub fn recover(pieces: &[Option<&Piece>], parities: usize, shards: &[(u8, Vec<u8>)]) -> Option<Vec<(usize, Piece)>> {
     let mut shard = vec![0; shards.first()?.1.len()];
-    let engine = SmallBlocks(DefaultEngine::new());
+    let engine = SmallBlockEngine(DefaultEngine::new());
     let mut decoder = HighRateDecoder::new(pieces.len(), parities, shard.len(), engine, None).ok()?;
-    for (place, piece) in pieces.iter().enumerate().filter_map(|(place, piece)| Some((place, (*piece)?))) {
-        fill(&mut shard, piece)?;
-        decoder.add_original_shard(place, &shard).ok()?;
+    for (index, piece) in pieces.iter().enumerate() {
+        let Some(piece) = piece else { continue };
+        write_shard(&mut shard, piece)?;
+        decoder.add_original_shard(index, &shard).ok()?;
     }
-    shards.iter().try_for_each(|(index, shard)| decoder.add_recovery_shard((*index).into(), shard)).ok()?;
-    decoder.decode().ok()?.restored_original_iter().map(|(place, shard)| Some((place, piece_in(shard)?))).collect()
+    for (index, shard) in shards {
+        decoder.add_recovery_shard((*index).into(), shard).ok()?;
+    }
+    let decoded = decoder.decode().ok()?;
+    decoded.restored_original_iter().map(|(index, shard)| Some((index, read_shard(shard)?))).collect()
 }
 
 #[cfg(test)]

@@ -1,27 +1,28 @@
+//! The sender's record of which source packets were lost.
+
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::limits::HISTORY;
 use crate::wire::{Feedback, REPORTED, widen};
 
-/// The packet rate is the mean over this many.
+/// The packet rate is averaged over this many of the latest packets.
 const RATE_PACKETS: usize = 256;
 
 struct Sent {
-    /// Microseconds.
+    /// When it was sent, in microseconds on the sender's clock.
     at: i64,
     lost: bool,
 }
 
-/// What a sender knows of the fate of its source packets.
 #[derive(Default)]
 pub struct History {
     sent: VecDeque<Sent>,
     /// The sequence number of the next packet.
     pub next: i64,
-    /// The packets before this have been reported on.
+    /// The receiver has reported on every packet before this sequence number.
     reported: i64,
-    /// Those from `reported` up to this are overdue.
+    /// The packets from `reported` up to this sequence number are overdue, and count as lost.
     settled: i64,
 }
 
@@ -38,7 +39,8 @@ impl History {
         self.next += 1;
     }
 
-    /// Returns whether it could be believed: it may have been overtaken, or speak of packets that never left.
+    /// Applies the receiver's feedback. Returns false, and changes nothing, if later feedback has overtaken it or if it
+    /// reports on packets that were never sent.
     pub fn learn(&mut self, feedback: &Feedback, clock: i64) -> bool {
         let next = widen(feedback.next, self.next);
         let settled_at = widen(feedback.settled_at, clock);
@@ -54,7 +56,7 @@ impl History {
             if sequence < next {
                 packet.lost = feedback.arrived[bit / 8] >> (bit % 8) & 1 == 0;
             } else if packet.at <= settled_at {
-                // In the midst of a burst nothing arrives to show the gap.
+                // The packet is overdue. During a burst of loss, no later packet arrives to reveal the gap.
                 packet.lost = true;
                 self.settled = sequence + 1;
             } else {
@@ -64,12 +66,13 @@ impl History {
         true
     }
 
-    /// Oldest first, and true where lost.
+    /// Returns whether each packet was lost, oldest first. Packets whose fate is still unknown are left out.
     pub fn losses(&self) -> impl DoubleEndedIterator<Item = bool> + Clone {
         let known = (self.settled - self.oldest()).max(0) as usize;
         self.sent.range(known.saturating_sub(HISTORY)..known).map(|packet| packet.lost)
     }
 
+    /// Returns the number of packets whose fate is still unknown.
     pub fn unsettled(&self) -> usize {
         (self.next - self.settled) as usize
     }

@@ -1,7 +1,7 @@
 //! Forward error correction for a stream of datagrams: Reed-Solomon parity, sized from the receiver's feedback.
 //!
-//! Neither end does any I/O or reads a clock. Hand each what arrives, call `poll` until it has nothing more, and
-//! call it again by its `deadline`.
+//! Neither end does any I/O or reads a clock. Pass each end the packets that arrive for it, and call its `poll` until
+//! that returns `None`. Call `poll` again no later than the time that `deadline` returns.
 //!
 //! ```
 //! use std::time::Instant;
@@ -9,7 +9,8 @@
 //!
 //! let now = Instant::now();
 //! let stream = 7; // a new random number for each run
-//! let (mut sender, mut receiver) = (Sender::new(Settings::default(), stream, now)?, Receiver::default());
+//! let mut sender = Sender::new(Settings::default(), stream, now)?;
+//! let mut receiver = Receiver::default();
 //! sender.send(b"a frame", now)?;
 //! while let Some(packet) = sender.poll(now) {
 //!     receiver.receive(&packet, now);

@@ -1,3 +1,5 @@
+//! The receiving end: it turns packets back into datagrams, and produces feedback for the sender.
+
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
@@ -5,27 +7,27 @@ use serde::Serialize;
 
 use crate::limits::{MAX_BLOCK, MAX_DELAY};
 use crate::reporter::Reporter;
-use crate::window::Window;
+use crate::window::{Block, Window};
 use crate::wire::{Packet, widen};
 
-/// For this long after the present stream was last heard, packets of the one before are only stragglers.
-const STRAGGLERS: Duration = Duration::from_secs(1);
+/// Packets of the previous stream are dropped as stragglers, unless the current stream has been silent this long.
+const STRAGGLER_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Output {
-    /// For the application: whole, in order, and once.
+    /// A datagram for the application. Datagrams come whole, in order and once.
     Datagram(Vec<u8>),
-    /// To go back to the sender.
+    /// A packet to send back to the sender.
     Feedback(Vec<u8>),
 }
 
-/// Of packets.
+/// Counts of packets since the receiver was created.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 pub struct ReceiverCounts {
     pub received: u64,
     pub recovered: u64,
     pub lost: u64,
-    /// Duplicates, and those that came too late.
+    /// Duplicates, and packets that came too late.
     pub surplus: u64,
     pub malformed: u64,
 }
@@ -33,7 +35,7 @@ pub struct ReceiverCounts {
 struct Stream {
     id: u32,
     previous_id: Option<u32>,
-    heard: Instant,
+    last_heard: Instant,
     window: Window,
     reporter: Reporter,
 }
@@ -47,7 +49,8 @@ pub struct Receiver {
 }
 
 impl Receiver {
-    /// Returns whether the packet is the sender's, and so whether feedback should go to where it came from.
+    /// Takes a packet from the network. Returns true if it came from the current sender, in which case feedback should
+    /// go to its source address.
     pub fn receive(&mut self, packet: &[u8], now: Instant) -> bool {
         let Some((id, packet @ (Packet::Source { sequence: number, .. } | Packet::Parity { first: number, .. }))) =
             Packet::read(packet)
@@ -57,23 +60,24 @@ impl Receiver {
         };
         let stream = match &mut self.stream {
             Some(stream) if stream.id == id => stream,
-            Some(stream) if stream.previous_id == Some(id) && now < stream.heard + STRAGGLERS => {
+            Some(stream) if stream.previous_id == Some(id) && now < stream.last_heard + STRAGGLER_PERIOD => {
                 self.counts.surplus += 1;
                 return false;
             }
             other => {
-                let previous_id = other.take().map(|mut ended| {
+                let mut previous_id = None;
+                if let Some(mut ended) = other.take() {
                     ended.window.flush(&mut self.ready, &mut self.counts);
-                    ended.id
-                });
-                // Near its start, what came before the first packet may yet be recovered.
+                    previous_id = Some(ended.id);
+                }
+                // If the stream has only just begun, parity may still recover the packets before this one.
                 let start = if (number as usize) < MAX_BLOCK { 0 } else { number.into() };
                 let window = Window::new(start, now);
                 let reporter = Reporter::new(start, now);
-                other.insert(Stream { id, previous_id, heard: now, window, reporter })
+                other.insert(Stream { id, previous_id, last_heard: now, window, reporter })
             }
         };
-        stream.heard = now;
+        stream.last_heard = now;
         let number = widen(number, stream.window.next);
         stream.window.make_room(number, &mut self.ready, &mut self.counts);
         match packet {
@@ -83,21 +87,26 @@ impl Receiver {
                 stream.window.add_source(number, piece, now, &mut self.counts);
             }
             Packet::Parity { sources, parities, index, shard, .. } => {
-                stream.window.add_parity((number, sources, parities), (index, shard), &mut self.counts);
+                let block = Block { first: number, sources, parities };
+                stream.window.add_parity(block, (index, shard), &mut self.counts);
             }
             Packet::Feedback(_) => unreachable!("it was refused above"),
         }
         true
     }
 
+    /// Returns the next datagram or feedback packet that is ready.
     pub fn poll(&mut self, now: Instant) -> Option<Output> {
         let stream = self.stream.as_mut()?;
         stream.window.release(now, &mut self.ready, &mut self.counts);
-        let feedback = || Some(Output::Feedback(Packet::Feedback(stream.reporter.poll(now)?).write(stream.id)));
-        self.ready.pop_front().map(Output::Datagram).or_else(feedback)
+        if let Some(datagram) = self.ready.pop_front() {
+            return Some(Output::Datagram(datagram));
+        }
+        let feedback = stream.reporter.poll(now)?;
+        Some(Output::Feedback(Packet::Feedback(feedback).write(stream.id)))
     }
 
-    /// When to call [`Self::poll`] if nothing arrives.
+    /// Returns when to call [`Self::poll`] again if nothing arrives.
     pub fn deadline(&self) -> Option<Instant> {
         let stream = self.stream.as_ref()?;
         stream.window.deadline().into_iter().chain(stream.reporter.deadline()).min()
@@ -107,7 +116,7 @@ impl Receiver {
         self.counts
     }
 
-    /// Source and parity packets in memory.
+    /// Returns the number of source and parity packets in memory.
     pub fn held(&self) -> usize {
         self.stream.as_ref().map_or(0, |stream| stream.window.held())
     }

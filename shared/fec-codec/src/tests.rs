@@ -1,4 +1,4 @@
-//! Both ends, over a simulated path and a simulated clock.
+//! Tests of both ends together, over a simulated path and with a simulated clock.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -14,11 +14,12 @@ const MILLISECOND: Duration = Duration::from_millis(1);
 struct Run {
     sender: Sender,
     receiver: Receiver,
-    /// Each with when it was delivered.
+    /// The datagrams that were delivered, each with its time of delivery.
     delivered: Vec<(Duration, Vec<u8>)>,
 }
 
-/// Sends one datagram every `interval` milliseconds. `path` gives the delay of each copy of a packet that arrives.
+/// Sends one datagram every `interval` milliseconds. For each packet, `path` returns the delay of every copy that
+/// arrives.
 fn run(
     settings: Settings,
     policy: Option<Policy>,
@@ -29,13 +30,17 @@ fn run(
     let began = Instant::now();
     let mut sender = Sender::new(settings, 1, began).unwrap();
     let mut receiver = Receiver::default();
-    policy.into_iter().for_each(|policy| sender.set_policy(policy, began).unwrap());
+    if let Some(policy) = policy {
+        sender.set_policy(policy, began).unwrap();
+    }
     let mut in_flight = BTreeMap::<Duration, Vec<Vec<u8>>>::new();
     let mut delivered = Vec::new();
     for tick in 0..interval * datagrams.len() as u32 + 2000 {
         let elapsed = MILLISECOND * tick;
         let now = began + MILLISECOND * tick;
-        if let Some(datagram) = datagrams.get((tick / interval) as usize).filter(|_| tick % interval == 0) {
+        if tick % interval == 0
+            && let Some(datagram) = datagrams.get((tick / interval) as usize)
+        {
             sender.send(datagram, now).unwrap();
         }
         while let Some(packet) = sender.poll(now) {
@@ -47,7 +52,9 @@ fn run(
             }
         }
         while let Some(due) = in_flight.first_entry().filter(|due| *due.key() <= elapsed) {
-            due.remove().iter().for_each(|packet| assert!(receiver.receive(packet, now)));
+            for packet in due.remove() {
+                assert!(receiver.receive(&packet, now));
+            }
         }
         while let Some(output) = receiver.poll(now) {
             match output {
@@ -60,7 +67,7 @@ fn run(
     Run { sender, receiver, delivered }
 }
 
-/// Each begins with its number.
+/// Returns random datagrams, each of which begins with its own number.
 fn numbered(count: u32, mut length: impl FnMut() -> usize) -> Vec<Vec<u8>> {
     let mut random = Rng::with_seed(0);
     (0..count).map(|nth| nth.to_be_bytes().into_iter().chain((0..length()).map(|_| random.u8(..))).collect()).collect()
@@ -79,7 +86,12 @@ fn what_is_delivered_is_exact_in_order_once_and_on_time_whatever_the_path_does()
         let interval = random.u32(1..30);
         let datagrams = numbered(400, || random.usize(..3000));
         let Run { receiver, delivered, .. } = run(settings, None, interval, &datagrams, |_, _| {
-            let copies = [0, 2].get(random.usize(..20)).copied().unwrap_or(1);
+            // One packet in twenty is lost, and one in twenty is duplicated.
+            let copies = match random.usize(..20) {
+                0 => 0,
+                1 => 2,
+                _ => 1,
+            };
             (0..copies).map(|_| MILLISECOND * random.u32(10..20)).collect()
         });
         assert!(delivered.is_sorted_by(|(_, a), (_, b)| number_of(a) < number_of(b)), "seed {seed}");
@@ -97,14 +109,8 @@ fn what_is_delivered_is_exact_in_order_once_and_on_time_whatever_the_path_does()
 fn a_clean_path_adds_no_delay_and_a_gap_adds_at_most_the_limit() {
     let datagrams = numbered(100, || 1000);
     let settings = Settings { overhead: 0.0, ..Settings::default() };
-    let Run { delivered, .. } =
-        run(
-            settings,
-            None,
-            10,
-            &datagrams,
-            |at, _| if at == 500 * MILLISECOND { vec![] } else { vec![Duration::ZERO] },
-        );
+    let path = |at, _: &[u8]| if at == 500 * MILLISECOND { vec![] } else { vec![Duration::ZERO] };
+    let Run { delivered, .. } = run(settings, None, 10, &datagrams, path);
     let waited = |(at, datagram): &(Duration, Vec<u8>)| *at - 10 * MILLISECOND * number_of(datagram);
     assert!(delivered[..50].iter().all(|each| waited(each).is_zero()));
     assert_eq!((delivered.len(), delivered.iter().map(waited).max()), (99, Some(settings.max_delay)));
@@ -142,10 +148,11 @@ fn behind_a_rate_limited_queue_parity_backs_off() {
             let settings = Settings { overhead, ..Settings::default() };
             let Run { sender, delivered, .. } = run(settings, None, 5, &numbered(6000, || 1000), |at, _| {
                 let queued = free_at.saturating_sub(at);
-                (queued < 80 * MILLISECOND)
-                    .then(|| (free_at = at + queued + service, queued + service).1)
-                    .into_iter()
-                    .collect()
+                if queued >= 80 * MILLISECOND {
+                    return vec![];
+                }
+                free_at = at + queued + service;
+                vec![queued + service]
             });
             (6000 - delivered.len(), sender.counts())
         };
@@ -220,7 +227,9 @@ fn memory_is_bounded_whatever_well_formed_packets_say() {
                 let piece = Piece { sent_at: random.u32(..), first: random.bool(), last: random.bool(), bytes };
                 Packet::Source { sequence: number, max_delay_ms: u16::MAX, piece }
             } else {
-                let [sources, parities, index] = [140, 140, 20].map(|most| random.u8(..most));
+                let sources = random.u8(..140);
+                let parities = random.u8(..140);
+                let index = random.u8(..20);
                 Packet::Parity { first: number, sources, parities, index, shard: bytes }
             };
             receiver.receive(&packet.write(1), now);
@@ -272,9 +281,11 @@ fn parity_also_backs_off_from_a_queue_that_only_key_frames_fill() {
         let Run { receiver, .. } = run(settings, None, 33, &datagrams, |at, packet| {
             let queued = free_at.saturating_sub(at);
             let service = Duration::from_micros(8 * packet.len() as u64);
-            let fits = queued < 120 * MILLISECOND;
-            free_at = if fits { at + queued + service } else { free_at };
-            fits.then_some(queued + service).into_iter().collect()
+            if queued >= 120 * MILLISECOND {
+                return vec![];
+            }
+            free_at = at + queued + service;
+            vec![queued + service]
         });
         receiver.counts().lost
     };

@@ -1,3 +1,5 @@
+//! The receiver's reordering window.
+
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
@@ -5,32 +7,58 @@ use crate::limits::{MAX_BLOCK, MAX_DATAGRAM_BYTES, MAX_DELAY, WINDOW};
 use crate::wire::Piece;
 use crate::{ReceiverCounts, code};
 
-/// Its first sequence number, and how many source and parity packets it has.
-type Block = (i64, u8, u8);
+/// Identifies a block. Blocks sort by their first sequence number.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Block {
+    pub first: i64,
+    pub sources: u8,
+    pub parities: u8,
+}
+
+impl Block {
+    /// Returns a key that sorts before every block that starts at `first`.
+    fn lower_bound(first: i64) -> Self {
+        Self { first, sources: 0, parities: 0 }
+    }
+
+    fn end(&self) -> i64 {
+        self.first + i64::from(self.sources)
+    }
+}
+
 type Datagrams = VecDeque<Vec<u8>>;
 
 /// Puts one stream's packets in order, and fills its gaps from parity.
 pub struct Window {
-    /// The first packet that has been neither released nor given up.
+    /// The sequence number of the first packet that has been neither released nor given up.
     pub next: i64,
     pub max_delay: Duration,
-    /// From a block's length before `next`, because recovery needs all of a block. Each has when it arrived,
-    /// or would have.
+    /// The pieces by sequence number, each with the time when it arrived or would have arrived. Released pieces stay
+    /// for the length of a block, because recovery needs the whole block.
     pieces: BTreeMap<i64, (Instant, Piece)>,
+    /// The parity shards of each block that still has gaps, each with its index.
     parity: BTreeMap<Block, Vec<(u8, Vec<u8>)>>,
     parity_count: usize,
-    /// When the latest source packet arrived, and when it was sent.
-    latest: (Instant, u32),
-    /// The pieces so far of the datagram that is being released.
+    /// When the latest source packet arrived.
+    latest_arrival: Instant,
+    /// When that packet was sent, by the sender's clock.
+    latest_sent_at: u32,
+    /// The start of a datagram whose last piece has not been released yet.
     unfinished: Option<Vec<u8>>,
 }
 
 impl Window {
     pub fn new(next: i64, now: Instant) -> Self {
-        let pieces = BTreeMap::new();
-        let parity = BTreeMap::new();
-        let latest = (now, 0);
-        Self { next, max_delay: Duration::ZERO, pieces, parity, parity_count: 0, latest, unfinished: None }
+        Self {
+            next,
+            max_delay: Duration::ZERO,
+            pieces: BTreeMap::new(),
+            parity: BTreeMap::new(),
+            parity_count: 0,
+            latest_arrival: now,
+            latest_sent_at: 0,
+            unfinished: None,
+        }
     }
 
     pub fn held(&self) -> usize {
@@ -41,26 +69,28 @@ impl Window {
         self.first_held().map(|(_, limit)| limit)
     }
 
-    /// With the end of its wait.
+    /// Returns the sequence number of the first piece that is waiting, and the time by which it must be released.
     fn first_held(&self) -> Option<(i64, Instant)> {
         self.pieces.range(self.next..).next().map(|(sequence, (arrived, _))| (*sequence, *arrived + self.max_delay))
     }
 
     pub fn add_source(&mut self, sequence: i64, piece: Piece, now: Instant, counts: &mut ReceiverCounts) {
-        self.latest = (now, piece.sent_at);
+        self.latest_arrival = now;
+        self.latest_sent_at = piece.sent_at;
         if !self.insert(sequence, piece, now) {
             counts.surplus += 1;
             return;
         }
         counts.received += 1;
-        let near = self.parity.range((sequence - MAX_BLOCK as i64, 0, 0)..(sequence + 1, 0, 0));
-        if let Some(block) = near.map(|(block, _)| *block).rfind(|block| sequence < end_of(block)) {
+        // A late source packet may be the last that its block needed for recovery.
+        let near = Block::lower_bound(sequence - MAX_BLOCK as i64)..Block::lower_bound(sequence + 1);
+        if let Some((&block, _)) = self.parity.range(near).rfind(|(block, _)| sequence < block.end()) {
             self.recover(block, counts);
         }
     }
 
     pub fn add_parity(&mut self, block: Block, shard: (u8, Vec<u8>), counts: &mut ReceiverCounts) {
-        if end_of(&block) <= self.next || self.parity_count >= WINDOW {
+        if block.end() <= self.next || self.parity_count >= WINDOW {
             return;
         }
         let shards = self.parity.entry(block).or_default();
@@ -73,6 +103,7 @@ impl Window {
         self.recover(block, counts);
     }
 
+    /// Returns whether the piece is new.
     fn insert(&mut self, sequence: i64, piece: Piece, arrived: Instant) -> bool {
         let is_new = sequence >= self.next && !self.pieces.contains_key(&sequence);
         if is_new {
@@ -81,8 +112,9 @@ impl Window {
         is_new
     }
 
+    /// Restores a block's missing pieces, if enough parity has arrived.
     fn recover(&mut self, block: Block, counts: &mut ReceiverCounts) {
-        let pieces: Vec<_> = (block.0..end_of(&block)).map(|sequence| Some(&self.pieces.get(&sequence)?.1)).collect();
+        let pieces: Vec<_> = (block.first..block.end()).map(|sequence| Some(&self.pieces.get(&sequence)?.1)).collect();
         let missing = pieces.iter().filter(|piece| piece.is_none()).count();
         if missing > self.parity[&block].len() {
             return;
@@ -92,22 +124,22 @@ impl Window {
         if missing == 0 {
             return;
         }
-        let restored = code::recover(&pieces, block.2.into(), &shards);
+        let restored = code::recover(&pieces, block.parities.into(), &shards);
         counts.malformed += u64::from(restored.is_none());
-        for (place, piece) in restored.into_iter().flatten() {
+        for (index, piece) in restored.into_iter().flatten() {
             let due = self.arrival_of(piece.sent_at);
-            counts.recovered += u64::from(self.insert(block.0 + place as i64, piece, due));
+            counts.recovered += u64::from(self.insert(block.first + index as i64, piece, due));
         }
     }
 
-    /// When a packet would have arrived, had it travelled like the latest.
+    /// Returns when a packet would have arrived if it had taken as long as the latest one.
     fn arrival_of(&self, sent_at: u32) -> Instant {
-        let later = sent_at.wrapping_sub(self.latest.1) as i32;
+        let later = sent_at.wrapping_sub(self.latest_sent_at) as i32;
         let apart = Duration::from_micros(later.unsigned_abs().into()).min(*MAX_DELAY.end());
-        if later < 0 { self.latest.0 - apart } else { self.latest.0 + apart }
+        if later < 0 { self.latest_arrival - apart } else { self.latest_arrival + apart }
     }
 
-    /// Releases what is in order, and gives up the gaps before any packet that has waited its limit.
+    /// Releases the pieces that are in order. Gives up on any gap that has held a later piece back for `max_delay`.
     pub fn release(&mut self, now: Instant, out: &mut Datagrams, counts: &mut ReceiverCounts) {
         self.release_to(self.next, out, counts);
         while let Some((sequence, _)) = self.first_held().filter(|(_, limit)| *limit <= now) {
@@ -115,6 +147,7 @@ impl Window {
         }
     }
 
+    /// Gives up on the oldest gaps, if `sequence` would not otherwise fit in the window.
     pub fn make_room(&mut self, sequence: i64, out: &mut Datagrams, counts: &mut ReceiverCounts) {
         if sequence - self.next > WINDOW as i64 {
             self.release_to(sequence - WINDOW as i64, out, counts);
@@ -125,7 +158,7 @@ impl Window {
         self.release_to(self.pieces.last_key_value().map_or(self.next, |(last, _)| *last), out, counts);
     }
 
-    /// Everything before `end`, gaps and all, and then whatever follows without a gap.
+    /// Releases everything before `end`, counting its gaps as lost. Then releases whatever follows without a gap.
     fn release_to(&mut self, end: i64, out: &mut Datagrams, counts: &mut ReceiverCounts) {
         loop {
             let found = self.pieces.range(self.next..).next();
@@ -138,30 +171,34 @@ impl Window {
                 self.next = resume;
                 self.unfinished = None;
             } else {
-                return self.forget_the_past();
+                return self.drop_finished_blocks();
             }
         }
     }
 
-    fn forget_the_past(&mut self) {
+    fn drop_finished_blocks(&mut self) {
         while let Some(oldest) = self.pieces.first_entry().filter(|oldest| *oldest.key() < self.next - MAX_BLOCK as i64)
         {
             oldest.remove();
         }
-        while let Some(oldest) = self.parity.first_entry().filter(|oldest| end_of(oldest.key()) <= self.next) {
+        while let Some(oldest) = self.parity.first_entry().filter(|oldest| oldest.key().end() <= self.next) {
             self.parity_count -= oldest.remove().len();
         }
     }
 }
 
-fn end_of((first, sources, _): &Block) -> i64 {
-    first + i64::from(*sources)
-}
-
-/// A datagram, once its last piece has followed all the others.
+/// Appends a piece to the unfinished datagram, and returns the datagram if that completes it. A datagram is dropped if
+/// its start was lost or if it grows too long.
 fn join(unfinished: &mut Option<Vec<u8>>, piece: &Piece) -> Option<Vec<u8>> {
-    let mut datagram = if piece.first { Vec::new() } else { unfinished.take()? };
+    let so_far = unfinished.take();
+    let mut datagram = if piece.first { Vec::new() } else { so_far? };
     datagram.extend_from_slice(&piece.bytes);
-    *unfinished = (datagram.len() <= MAX_DATAGRAM_BYTES).then_some(datagram);
-    unfinished.take_if(|_| piece.last)
+    if datagram.len() > MAX_DATAGRAM_BYTES {
+        return None;
+    }
+    if piece.last {
+        return Some(datagram);
+    }
+    *unfinished = Some(datagram);
+    None
 }

@@ -6,16 +6,24 @@ const SOURCE: u8 = 0xB1;
 const PARITY: u8 = 0xB2;
 const FEEDBACK: u8 = 0xB3;
 
-/// The most by which a packet is longer than its piece, or than the longest that it covers.
+/// The most bytes that a packet adds to a piece. A parity packet adds this many to its block's longest piece.
 pub const HEADER_BYTES: usize = 24;
 /// How many of the latest source packets a feedback packet describes.
 pub const REPORTED: usize = 256;
+/// Every packet has a kind, a stream id and a checksum.
+const ENVELOPE_BYTES: usize = 1 + 4 + 4;
+/// A parity packet also has a sequence number, two counts and an index.
+const PARITY_FIELD_BYTES: usize = 4 + 3;
+/// The shard of an empty piece is its header, padded to an even length.
+const MIN_SHARD_BYTES: usize = 8;
 
-/// A datagram, or as much of one as fits a packet.
+/// A datagram, or as much of one as fits in a packet.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Piece {
     pub sent_at: u32,
+    /// Whether it starts its datagram.
     pub first: bool,
+    /// Whether it ends its datagram.
     pub last: bool,
     pub bytes: Vec<u8>,
 }
@@ -34,15 +42,15 @@ impl Piece {
 pub struct Feedback {
     /// One past the highest sequence number seen.
     pub next: u32,
-    /// By the sender's clock: what left before this and has not arrived is probably lost.
+    /// A time on the sender's clock. A packet that was sent before it and has not arrived is probably lost.
     pub settled_at: u32,
-    /// How long even the quickest recent packets have waited in a queue, or how long one was when it overflowed.
+    /// The queueing delay of the quickest recent packet, or the delay at a recent overflow if that is longer.
     pub queueing_ms: u16,
-    /// The bit for a sequence number, modulo [`REPORTED`], is set if it arrived.
+    /// One bit for each recent packet, set if it arrived. The bit's index is the sequence number modulo [`REPORTED`].
     pub arrived: [u8; REPORTED / 8],
 }
 
-/// Clocks count microseconds, and wrap, as sequence numbers do.
+/// Times are in microseconds. Both times and sequence numbers wrap.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Packet {
     Source { sequence: u32, max_delay_ms: u16, piece: Piece },
@@ -50,12 +58,12 @@ pub enum Packet {
     Feedback(Feedback),
 }
 
-/// For a sender that marks or paces parity differently.
+/// Returns whether a packet holds parity. A sender can use this to mark or pace parity differently.
 pub fn is_parity(packet: &[u8]) -> bool {
     packet.first() == Some(&PARITY)
 }
 
-/// The number nearest to `near` that ends in these 32 bits.
+/// Undoes wrapping: returns the number closest to `near` whose low 32 bits are `wrapped`.
 pub fn widen(wrapped: u32, near: i64) -> i64 {
     near + i64::from(wrapped.wrapping_sub(near as u32) as i32)
 }
@@ -68,15 +76,17 @@ fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
 
 impl Packet {
     pub fn parity_bytes(shard_bytes: usize) -> usize {
-        16 + shard_bytes
+        ENVELOPE_BYTES + PARITY_FIELD_BYTES + shard_bytes
     }
 
     pub fn write(&self, stream: u32) -> Vec<u8> {
         let sealed = |kind: u8, fields: &[&[u8]]| {
-            let mut bytes = Vec::with_capacity(9 + fields.iter().map(|field| field.len()).sum::<usize>());
+            let mut bytes = Vec::with_capacity(ENVELOPE_BYTES + fields.iter().map(|field| field.len()).sum::<usize>());
             bytes.push(kind);
             bytes.extend(stream.to_be_bytes());
-            fields.iter().for_each(|field| bytes.extend_from_slice(field));
+            for field in fields {
+                bytes.extend_from_slice(field);
+            }
             bytes.extend(crc32fast::hash(&bytes).to_be_bytes());
             bytes
         };
@@ -100,7 +110,7 @@ impl Packet {
         }
     }
 
-    /// With its stream. `None` if it is damaged, or is not one of ours.
+    /// Returns the stream id and the packet, or `None` if it is damaged or is not one of ours.
     pub fn read(packet: &[u8]) -> Option<(u32, Self)> {
         let (mut rest, checksum) = packet.split_last_chunk()?;
         if packet.len() > *PACKET_BYTES.end() || crc32fast::hash(rest) != u32::from_be_bytes(*checksum) {
@@ -118,8 +128,11 @@ impl Packet {
             PARITY => {
                 let [sources, parities, index] = take(&mut rest)?;
                 let counts_fit = (1..=MAX_BLOCK).contains(&sources.into()) && usize::from(parities) <= MAX_DEADLINE;
-                let fits = counts_fit && index < parities && rest.len() >= 8 && rest.len() % 2 == 0;
-                fits.then(|| Self::Parity { first: number, sources, parities, index, shard: rest.into() })?
+                let shard_fits = rest.len() >= MIN_SHARD_BYTES && rest.len() % 2 == 0;
+                if !(counts_fit && index < parities && shard_fits) {
+                    return None;
+                }
+                Self::Parity { first: number, sources, parities, index, shard: rest.into() }
             }
             FEEDBACK => Self::Feedback(Feedback {
                 next: number,
