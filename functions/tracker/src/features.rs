@@ -1,5 +1,5 @@
-//! One row: the viewer, its links, and its candidates, each by what was measured and never by who it is.
-//! `models/tracker/gels.py` takes the row apart again by the prefixes of these names.
+//! Builds the model's input: one row that describes the viewer, its links and its candidates. Peers are described by
+//! measurements, never by identity. `models/tracker/gels.py` splits the row again by the prefixes of the feature names.
 
 use braidcast_models::{Model, Schema, loads_as};
 use ipnet::IpNet;
@@ -9,14 +9,15 @@ use crate::neighbourhood::Neighbourhood;
 use crate::peer::{Contact, Peer};
 use crate::report::{Report, mean};
 
+/// A row has room for this many links and candidates. Unused room is filled with zeros.
 pub const LINKS: usize = 8;
 pub const CANDIDATES: usize = 32;
 
-pub const OF_VIEWER: usize = 22;
-pub const OF_LINK: usize = 7;
-pub const OF_CANDIDATE: usize = 26;
+pub const VIEWER_FEATURES: usize = 22;
+pub const LINK_FEATURES: usize = 7;
+pub const CANDIDATE_FEATURES: usize = 26;
 
-const FEATURES: [&str; OF_VIEWER + OF_LINK + OF_CANDIDATE] = [
+const FEATURES: [&str; VIEWER_FEATURES + LINK_FEATURES + CANDIDATE_FEATURES] = [
     "viewer.has_played",
     "viewer.qoe",
     "viewer.qoe_before",
@@ -78,60 +79,67 @@ const FEATURES: [&str; OF_VIEWER + OF_LINK + OF_CANDIDATE] = [
 pub static SCHEMA: Schema = Schema {
     name: "tracker",
     features: &FEATURES,
-    width: OF_VIEWER + LINKS * OF_LINK + CANDIDATES * OF_CANDIDATE,
+    width: VIEWER_FEATURES + LINKS * LINK_FEATURES + CANDIDATES * CANDIDATE_FEATURES,
     outputs: CANDIDATES + LABELS.len(),
     shipped: include_bytes!("../../../models/tracker/model.onnx"),
     loads: loads_as::<Model>,
 };
 
-/// One of a candidate's features in a row.
-pub fn of_candidate(row: &[f32], place: usize, name: &str) -> f32 {
-    let feature = FEATURES[OF_VIEWER + OF_LINK..].iter().position(|own| own.strip_prefix("candidate.") == Some(name));
-    row[OF_VIEWER + LINKS * OF_LINK + place * OF_CANDIDATE + feature.expect("there is such a feature")]
+/// Reads the feature `name` of the candidate at `index` from a row.
+pub fn of_candidate(row: &[f32], index: usize, name: &str) -> f32 {
+    let names = &FEATURES[VIEWER_FEATURES + LINK_FEATURES..];
+    let feature = names.iter().position(|own| own.strip_prefix("candidate.") == Some(name));
+    let start = VIEWER_FEATURES + LINKS * LINK_FEATURES + index * CANDIDATE_FEATURES;
+    row[start + feature.expect("there is such a feature")]
 }
 
-/// 10 Mbit/s are 0.6, and a gigabit is the most.
-fn speed(mbps: Option<f32>) -> f32 {
+/// Puts a speed on a log scale, on which 10 Mbit/s is 0.6. Speeds are capped at a gigabit.
+fn scaled_speed(mbps: Option<f32>) -> f32 {
     mbps.unwrap_or(0.0).min(1000.0).ln_1p() / 4.0
 }
 
-fn few(count: usize) -> f32 {
+fn scaled_count(count: usize) -> f32 {
     (count.min(50) as f32).ln_1p() / 2.0
 }
 
+/// Returns the peer's links as a share of the most that it accepts.
 fn load(peer: &Peer) -> f32 {
     peer.links.len() as f32 / (2 * peer.slots.max(1)) as f32
 }
 
 fn fast_links(peer: &Peer) -> f32 {
-    few(peer.links.iter().filter(|link| link.is_fast()).count())
+    scaled_count(peer.links.iter().filter(|link| link.is_fast()).count())
 }
 
 fn best_speed(peer: &Peer) -> f32 {
-    speed(peer.links.first().and_then(|link| link.mbps))
+    scaled_speed(peer.links.first().and_then(|link| link.mbps))
 }
 
 fn mean_speed(peer: &Peer, wanted: impl Fn(&Contact) -> bool) -> Option<f32> {
-    mean(peer.contacts().filter(|contact| contact.mbps.is_some() && wanted(contact)).map(|contact| speed(contact.mbps)))
+    let measured = peer.contacts().filter(|contact| contact.mbps.is_some() && wanted(contact));
+    mean(measured.map(|contact| scaled_speed(contact.mbps)))
 }
 
+/// Counts the peer's contacts that gave the same network hint as it did.
 fn hint_tries(peer: &Peer) -> f32 {
-    few(peer.contacts().filter(|contact| contact.shares_hint).count())
+    scaled_count(peer.contacts().filter(|contact| contact.shares_hint).count())
 }
 
-/// The share of the first subnet's bits that the second has too.
+/// Returns the share of the viewer's subnet prefix that the other peer's address matches.
 fn shared_prefix(own: &Peer, other: &Peer) -> Option<f32> {
-    let (own, other): (IpNet, IpNet) = (own.hint?.subnet?, other.hint?.subnet?);
+    let own = own.hint?.subnet?;
+    let other = other.hint?.subnet?;
     let common = std::iter::successors(Some(own), IpNet::supernet).find(|wider| wider.contains(&other.addr()))?;
     Some(f32::from(common.prefix_len()) / f32::from(own.prefix_len().max(1)))
 }
 
-/// A link's QoE is the viewer's, times that link's share of its throughput.
+/// Returns a link's QoE: the viewer's QoE, times the link's share of the viewer's throughput.
 pub(crate) fn link_qoe(own: &Peer, link: &Contact) -> f32 {
     let total: f32 = own.links.iter().filter_map(|link| link.mbps).sum();
     own.qoe(0).unwrap_or(0.0) * link.mbps.unwrap_or(0.0) / total.max(f32::MIN_POSITIVE)
 }
 
+/// Builds the row. `before` is the viewer's record before this report, and `own` is its record after it.
 pub(crate) fn row(
     before: &Peer,
     own: &Peer,
@@ -142,25 +150,25 @@ pub(crate) fn row(
     let mut row = Vec::from(viewer(own, report, nearby));
     for link in own.links.iter().take(LINKS) {
         let other = nearby.known.get(&link.peer);
-        row.extend::<[f32; OF_LINK]>([
+        row.extend::<[f32; LINK_FEATURES]>([
             1.0,
             link_qoe(own, link),
-            speed(link.mbps),
-            speed(before.link(link.peer).and_then(|link| link.mbps)),
+            scaled_speed(link.mbps),
+            scaled_speed(before.link(link.peer).and_then(|link| link.mbps)),
             other.and_then(|other| other.qoe(0)).unwrap_or(0.0),
             other.map_or(0.0, load),
             f32::from(other.is_some_and(|other| other.wants.contains(&own.key))),
         ]);
     }
-    row.resize(OF_VIEWER + LINKS * OF_LINK, 0.0);
+    row.resize(VIEWER_FEATURES + LINKS * LINK_FEATURES, 0.0);
     row.extend(candidates.iter().flat_map(|other| candidate(own, other, nearby)));
     row.resize(SCHEMA.width, 0.0);
     row
 }
 
-fn viewer(own: &Peer, report: &Report, nearby: &Neighbourhood) -> [f32; OF_VIEWER] {
+fn viewer(own: &Peer, report: &Report, nearby: &Neighbourhood) -> [f32; VIEWER_FEATURES] {
     let qualities = || report.qualities.iter().copied();
-    // Each peer counts once, so that none can shout.
+    // Each peer counts once, so that no single peer can dominate the mean.
     let among_others = |of: &dyn Fn(&Peer) -> Option<f32>| mean(nearby.known.values().filter_map(of)).unwrap_or(0.0);
     [
         f32::from(own.qoe(0).is_some()),
@@ -171,12 +179,12 @@ fn viewer(own: &Peer, report: &Report, nearby: &Neighbourhood) -> [f32; OF_VIEWE
         qualities().next_back().unwrap_or(0.0),
         qualities().fold(0.0, f32::max),
         2.0 * report.mean_change(),
-        few(report.rebuffers as usize),
-        few(own.reports.min(8) as usize),
-        few(own.slots),
+        scaled_count(report.rebuffers as usize),
+        scaled_count(own.reports.min(8) as usize),
+        scaled_count(own.slots),
         load(own),
         best_speed(own),
-        speed(Some(own.links.iter().filter_map(|link| link.mbps).sum())),
+        scaled_speed(Some(own.links.iter().filter_map(|link| link.mbps).sum())),
         fast_links(own),
         f32::from(own.hint.is_some()),
         hint_tries(own),
@@ -188,27 +196,29 @@ fn viewer(own: &Peer, report: &Report, nearby: &Neighbourhood) -> [f32; OF_VIEWE
     ]
 }
 
-fn candidate(own: &Peer, other: &Peer, nearby: &Neighbourhood) -> [f32; OF_CANDIDATE] {
+fn candidate(own: &Peer, other: &Peer, nearby: &Neighbourhood) -> [f32; CANDIDATE_FEATURES] {
     let contact = own.contact(other.key);
     let mut best_path = 0.0f32;
     let mut shared_fast = 0;
     let mut slow_for_our_fast = 0;
+    // Look at the two-hop paths: `first` leads from the viewer to a contact, and `second` from there to the candidate.
     for first in own.contacts().filter(|first| first.mbps.is_some()) {
-        // Only the peer in between can vouch for a candidate. The candidate's own word can only count against it.
+        // Only the peer in between can vouch for a path to the candidate. What the candidate itself reports can only
+        // count against it.
         let vouched = nearby.known.get(&first.peer).and_then(|between| between.contact(other.key));
         if let Some(second) = vouched.filter(|second| second.mbps.is_some()) {
-            best_path = best_path.max(speed(first.mbps).min(speed(second.mbps)));
+            best_path = best_path.max(scaled_speed(first.mbps).min(scaled_speed(second.mbps)));
             shared_fast += usize::from(first.is_fast() && second.is_fast());
         }
         let second = vouched.or(other.contact(first.peer)).filter(|second| second.mbps.is_some());
         slow_for_our_fast += usize::from(second.is_some_and(|second| second.is_fast() != first.is_fast()));
     }
-    let apart =
+    let difference =
         |of: &dyn Fn(&Peer) -> Option<f32>| of(own).zip(of(other)).map_or(0.5, |(ours, theirs)| (ours - theirs).abs());
     [
         1.0,
         f32::from(own.link(other.key).is_some()),
-        speed(contact.and_then(|contact| contact.mbps)),
+        scaled_speed(contact.and_then(|contact| contact.mbps)),
         f32::from(contact.is_some_and(|contact| contact.mbps.is_some())),
         f32::from(contact.is_some_and(|contact| contact.mbps.is_none())),
         f32::from(own.wants.contains(&other.key)),
@@ -217,21 +227,21 @@ fn candidate(own: &Peer, other: &Peer, nearby: &Neighbourhood) -> [f32; OF_CANDI
         f32::from(other.hint.is_some()),
         shared_prefix(own, other).unwrap_or(0.0),
         best_path,
-        few(shared_fast),
-        few(slow_for_our_fast),
+        scaled_count(shared_fast),
+        scaled_count(slow_for_our_fast),
         load(other),
         other.commitments() as f32 / (2 * other.slots.max(1)) as f32,
-        few(other.slots),
+        scaled_count(other.slots),
         other.qoe(0).unwrap_or(0.0),
-        apart(&|peer| peer.qoe(0)),
+        difference(&|peer| peer.qoe(0)),
         best_speed(other),
         fast_links(other),
         hint_tries(other),
         mean_speed(other, |contact| contact.shares_hint).unwrap_or(0.0),
-        (4.0 * apart(&|peer| mean_speed(peer, |contact| !contact.is_fast()))).min(2.0),
+        (4.0 * difference(&|peer| mean_speed(peer, |contact| !contact.is_fast()))).min(2.0),
         own.round.saturating_sub(other.round).min(4) as f32 / 2.0,
-        // Whoever joined earlier in a crowd has been offered to more of it, which no record shows yet.
+        // When a crowd joins, its earlier members have already been offered to more peers than their records show.
         mean(nearby.known.values().map(|third| f32::from(third.reported_at > other.reported_at))).unwrap_or(0.0),
-        few(other.reports.min(8) as usize),
+        scaled_count(other.reports.min(8) as usize),
     ]
 }

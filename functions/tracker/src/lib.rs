@@ -1,4 +1,6 @@
-//! Connects viewers to the right peers: a graph network scores a few candidates for each report.
+//! Connects viewers to the right peers. For each report, a graph network scores a few candidates.
+//!
+//! QoE is quality of experience: a score from 0 to 1 for a viewer's recent playback.
 
 mod choice;
 mod decision;

@@ -1,3 +1,5 @@
+//! The tracker's routes as a Lambda function.
+
 use std::sync::Arc;
 
 use braidcast_tracker::{LambdaSettings, Tracker, api, routes};

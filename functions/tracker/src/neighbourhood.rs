@@ -1,4 +1,4 @@
-//! The few records that one decision rests on, however large the swarm.
+//! Reads the few peer records that one decision needs. Their number does not grow with the swarm.
 
 use std::collections::BTreeMap;
 
@@ -6,33 +6,56 @@ use braidcast_storage::Result;
 use fastrand::Rng;
 
 use crate::features::CANDIDATES;
-
 use crate::peer::{Key, Peer};
 use crate::settings::Role;
 use crate::swarm::Swarm;
 
-/// Without a hint there is room for more, and more need of them.
-const AT_RANDOM: usize = 14;
-/// More, when most of those turn out to have left.
-const AFTER_AN_EXODUS: usize = 100;
-const WITH_THE_HINT: usize = 8;
-const THROUGH_LINKS: usize = 8;
-const FROM_THE_PAST: usize = 2;
-/// Of a peer's links, the fastest are looked through.
+/// The peers to sample at random. A viewer without a hint samples `PEERS_BY_HINT` more.
+const RANDOM_PEERS: usize = 14;
+/// The extra peers to sample when more than three quarters of the first sample have left.
+const RESAMPLED_PEERS: usize = 100;
+/// The peers to look up that gave the same network hint as the viewer.
+const PEERS_BY_HINT: usize = 8;
+/// The peers to take from the contacts of the viewer's links.
+const TWO_HOP_PEERS: usize = 8;
+/// Two-hop peers are looked for behind this many of the viewer's fastest links.
 const LINKS_FOLLOWED: usize = 3;
+/// The peers to take from the viewer's former fast links.
+const FORMER_PEERS: usize = 2;
 
 pub struct Neighbourhood {
+    /// Every record that was read, except the viewer's own.
     pub known: BTreeMap<Key, Peer>,
-    /// In the order of how promising their source is, since not all may fit.
+    /// Possible candidates. Those from the most promising sources come first, since not all may fit.
     found: Vec<Key>,
 }
 
-/// A swarm's round, by some of its peers. Those who left lag behind, so it is taken from near the top, but never from
-/// the very top, where one peer that reports in a hurry would be.
-pub fn round_of<'a>(peers: impl Iterator<Item = &'a Peer>) -> u32 {
+/// Estimates the swarm's current round from some of its peers.
+///
+/// Peers that have left lag behind, so it takes a round near the highest. It skips the very highest, which could belong
+/// to a peer that reports too often.
+pub fn swarm_round<'a>(peers: impl Iterator<Item = &'a Peer>) -> u32 {
     let mut rounds: Vec<u32> = peers.map(|peer| peer.round).collect();
     rounds.sort_unstable_by(|a, b| b.cmp(a));
-    rounds.get((rounds.len() / 4).max(1)).or(rounds.first()).copied().unwrap_or(0)
+    let upper_quartile = (rounds.len() / 4).max(1);
+    rounds.get(upper_quartile).or(rounds.first()).copied().unwrap_or(0)
+}
+
+/// Returns the peers that the viewer's fastest links know and the viewer does not, the most promising first.
+fn two_hop_peers(own: &Peer, known: &BTreeMap<Key, Peer>, random: &mut Rng) -> Vec<Key> {
+    let mut paths: Vec<(f32, Key)> = Vec::new();
+    for link in own.links.iter().take(LINKS_FOLLOWED) {
+        let Some(first_mbps) = link.mbps else { continue };
+        let Some(between) = known.get(&link.peer) else { continue };
+        for next in between.contacts().filter(|next| own.contact(next.peer).is_none()) {
+            let Some(second_mbps) = next.mbps else { continue };
+            // A path is only as fast as the hop that the viewer measured, whatever the peer in between claims.
+            let path_mbps = first_mbps.min(second_mbps);
+            paths.push((path_mbps * (1.0 + random.f32()), next.peer));
+        }
+    }
+    paths.sort_by(|a, b| b.0.total_cmp(&a.0));
+    paths.into_iter().map(|(_, peer)| peer).filter(|peer| *peer != own.key).take(TWO_HOP_PEERS).collect()
 }
 
 impl Neighbourhood {
@@ -42,34 +65,21 @@ impl Neighbourhood {
         let mut for_hint = random.fork();
         let hinted = async {
             let Some(hint) = own.hint else { return Ok(Vec::new()) };
-            swarm.with_hint(hint, WITH_THE_HINT, &mut for_hint).await
+            swarm.with_hint(hint, PEERS_BY_HINT, &mut for_hint).await
         };
-        let sample =
-            swarm.sample((AT_RANDOM + own.hint.map_or(WITH_THE_HINT, |_| 0)).max(2 * own.slots), &mut for_sample);
+        let sample_size = if own.hint.is_some() { RANDOM_PEERS } else { RANDOM_PEERS + PEERS_BY_HINT };
+        let sample = swarm.sample(sample_size.max(2 * own.slots), &mut for_sample);
         let (linked, mut strangers, hinted) = futures::try_join!(swarm.get_many(&found), sample, hinted)?;
         let has_left = |peer: &Peer| !peer.is_present_at(own.round);
         if strangers.iter().filter(|peer| has_left(peer)).count() * 4 > strangers.len() * 3 {
-            strangers.extend(swarm.sample(AFTER_AN_EXODUS, random).await?.into_iter().filter(|peer| !has_left(peer)));
+            strangers.extend(swarm.sample(RESAMPLED_PEERS, random).await?.into_iter().filter(|peer| !has_left(peer)));
         }
         let stranger_keys: Vec<Key> = strangers.iter().map(|peer| peer.key).collect();
         let mut known: BTreeMap<_, _> = linked.into_iter().chain(strangers).map(|peer| (peer.key, peer)).collect();
 
-        // A peer's word on others counts only as far as our own measurement of that peer.
-        let mut paths: Vec<(f32, Key)> = Vec::new();
-        for link in own.links.iter().take(LINKS_FOLLOWED) {
-            let onward = known
-                .get(&link.peer)
-                .into_iter()
-                .flat_map(Peer::contacts)
-                .filter(|next| own.contact(next.peer).is_none());
-            paths
-                .extend(onward.filter_map(|next| Some((link.mbps?.min(next.mbps?) * (1.0 + random.f32()), next.peer))));
-        }
-        paths.sort_by(|a, b| b.0.total_cmp(&a.0));
-        found.extend(
-            own.former.iter().filter(|contact| contact.is_fast()).take(FROM_THE_PAST).map(|contact| contact.peer),
-        );
-        found.extend(paths.into_iter().map(|(_, peer)| peer).filter(|peer| *peer != own.key).take(THROUGH_LINKS));
+        let formerly_fast = own.former.iter().filter(|contact| contact.is_fast());
+        found.extend(formerly_fast.take(FORMER_PEERS).map(|contact| contact.peer));
+        found.extend(two_hop_peers(own, &known, random));
         found.extend(hinted);
         let unread: Vec<Key> =
             found[own.links.len()..].iter().copied().filter(|peer| !known.contains_key(peer)).collect();
@@ -79,16 +89,19 @@ impl Neighbourhood {
         Ok(Self { known, found })
     }
 
-    /// Those that `own` may be told to connect to.
+    /// Returns the peers that `own` may be told to connect to.
     pub fn candidates(&self, own: &Peer) -> Vec<&Peer> {
+        if own.role == Role::Alone {
+            return Vec::new();
+        }
         let may_link = |peer: &Peer| own.link(peer.key).is_some() || (!peer.is_full() && peer.is_present_at(own.round));
         let mut candidates: Vec<&Peer> = Vec::new();
-        for peer in self.found.iter().filter_map(|key| self.known.get(key)).filter(|_| own.role != Role::Alone) {
+        for peer in self.found.iter().filter_map(|key| self.known.get(key)) {
             if peer.role == Role::Shares && may_link(peer) && candidates.iter().all(|other| other.key != peer.key) {
                 candidates.push(peer);
             }
         }
-        // With very many slots, the slowest links make way for strangers.
+        // Existing links take at most half of the list. The slowest make way for strangers.
         let linked = candidates.iter().take_while(|peer| own.link(peer.key).is_some()).count();
         candidates.drain(linked.min(CANDIDATES / 2)..linked);
         candidates.truncate(CANDIDATES);

@@ -1,4 +1,4 @@
-//! A peer's one record.
+//! The record that the tracker keeps for each peer.
 
 use std::net::IpAddr;
 use std::time::UNIX_EPOCH;
@@ -9,25 +9,25 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::limits::ROUNDS_OF_SILENCE;
-use crate::report::{Report, USUAL_SLOTS};
+use crate::report::{DEFAULT_SLOTS, Report};
 use crate::settings::Role;
 
 const FORMAT: u8 = 1;
-/// With these the record stays within one of DynamoDB's write units.
+/// These two limits keep the record within one DynamoDB write unit.
 const REMEMBERED_CONTACTS: usize = 24;
 const REMEMBERED_REPORTS: usize = 40;
 
-/// The paper's bound for a fast link.
+/// A link counts as fast from this speed on, as in the GELS paper that the model follows.
 pub const FAST_MBPS: f32 = 10.0;
 
-/// Stands for a name, in fewer bytes.
+/// The hash of a name, which takes fewer bytes to store.
 pub type Key = u64;
 
 pub fn key_of(name: &str) -> Key {
     Key::from_be_bytes(*Sha256::digest(name).first_chunk().expect("a hash is longer"))
 }
 
-/// A swarm's records last minutes, so one in another format is simply treated as missing.
+/// Decodes a record. One in another format is treated as missing, because a swarm's records last only minutes.
 pub fn from_record<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     postcard::from_bytes(bytes.strip_prefix(&[FORMAT])?).ok()
 }
@@ -36,10 +36,11 @@ pub fn to_record(value: &impl Serialize) -> Vec<u8> {
     postcard::to_extend(value, vec![FORMAT]).expect("plain data serializes")
 }
 
-pub fn hash_of(token: &str) -> [u8; 16] {
+pub fn hash_token(token: &str) -> [u8; 16] {
     *Sha256::digest(token).first_chunk().expect("a hash is longer")
 }
 
+/// A peer's own claim about which network it is on.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Hint {
     pub key: Key,
@@ -47,20 +48,24 @@ pub struct Hint {
 }
 
 impl Hint {
-    /// An address stands for its subnet. Any other text is a name for a place.
+    /// Parses a hint. An IP address stands for its /24 or /64 subnet. Text that is neither an address nor a subnet is
+    /// the name of a place.
     pub fn of(text: &str) -> Option<Self> {
-        let around = |address: IpAddr| IpNet::new(address, if address.is_ipv4() { 24 } else { 64 }).ok();
-        let subnet = text.parse().ok().or_else(|| around(text.parse().ok()?)).map(|subnet: IpNet| subnet.trunc());
-        (!text.is_empty())
-            .then(|| Self { key: key_of(&subnet.map_or(text.into(), |subnet| subnet.to_string())), subnet })
+        if text.is_empty() {
+            return None;
+        }
+        let subnet_of = |address: IpAddr| IpNet::new(address, if address.is_ipv4() { 24 } else { 64 }).ok();
+        let subnet = text.parse().ok().or_else(|| subnet_of(text.parse().ok()?)).map(|subnet: IpNet| subnet.trunc());
+        let canonical = subnet.map_or(text.into(), |subnet| subnet.to_string());
+        Some(Self { key: key_of(&canonical), subnet })
     }
 }
 
-/// A peer that it is or was linked to, or could not reach.
+/// Another peer that this one is linked to, was linked to, or failed to reach.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Contact {
     pub peer: Key,
-    /// `None` if nothing has come over the link.
+    /// The measured speed, or `None` if nothing has come over the link.
     pub mbps: Option<f32>,
     pub shares_hint: bool,
 }
@@ -78,19 +83,21 @@ pub struct Peer {
     pub token_hash: [u8; 16],
     pub hint: Option<Hint>,
     pub role: Role,
+    /// The number of peers that it asks to be given. It accepts twice as many links.
     pub slots: usize,
+    /// The number of reports that it has made.
     pub reports: u32,
-    /// The swarm's clock, as near as this peer knows it. It ticks with each report.
+    /// The swarm's logical clock, as far as this peer knows it. It advances with each report.
     pub round: u32,
-    /// Microseconds, only to tell which of two reported last.
+    /// The time of its last report, in Unix microseconds.
     pub reported_at: u64,
-    /// In hundredths, for each of its latest reports, the latest last.
+    /// The QoE of each recent report, in hundredths, oldest first.
     pub qoes: Vec<Option<u8>>,
-    /// The fastest first.
+    /// Its current links, fastest first.
     pub links: Vec<Contact>,
-    /// The latest first.
+    /// Its closed and failed links, latest first.
     pub former: Vec<Contact>,
-    /// What it was last told to connect to.
+    /// The peers that it was last told to connect to.
     pub wants: Vec<Key>,
     pub peer_bytes: u64,
     pub origin_bytes: u64,
@@ -105,7 +112,7 @@ impl Peer {
         to_record(self)
     }
 
-    /// So many reports ago.
+    /// Returns its QoE `ago` reports before the latest.
     pub fn qoe(&self, ago: usize) -> Option<f32> {
         Some(f32::from((*self.qoes.iter().nth_back(ago)?)?) / 100.0)
     }
@@ -122,13 +129,14 @@ impl Peer {
         self.contacts().find(|contact| contact.peer == peer)
     }
 
-    /// The links that it can expect to hold next: those that it wants, and the fast ones, which the other end will.
+    /// Returns how many links it can expect to hold next. Those are the links that it wants, plus its other fast links,
+    /// which the far ends will want to keep.
     pub fn commitments(&self) -> usize {
         self.wants.len() + self.links.iter().filter(|link| link.is_fast() && !self.wants.contains(&link.peer)).count()
     }
 
     pub fn has_token(&self, token: &str) -> bool {
-        self.token_hash == hash_of(token)
+        self.token_hash == hash_token(token)
     }
 
     pub fn is_present_at(&self, round: u32) -> bool {
@@ -143,10 +151,10 @@ impl Peer {
         self.hint.is_some() && self.hint == other.hint
     }
 
-    /// Its record once it has made `report`.
+    /// Returns this record, updated with `report`.
     pub fn after(&self, report: &Report) -> Self {
         let key = key_of(&report.peer);
-        let slots = report.slots.unwrap_or(USUAL_SLOTS);
+        let slots = report.slots.unwrap_or(DEFAULT_SLOTS);
         let mut links: Vec<Contact> = Vec::new();
         for (peer, mbps) in report.links.iter().map(|link| (key_of(&link.peer), link.mbps)) {
             let known = self.contact(peer);
@@ -154,6 +162,7 @@ impl Peer {
                 links.push(Contact { peer, mbps: mbps.or(known.and_then(|known| known.mbps)), shares_hint: false });
             }
         }
+        // Links that have not been measured sort last.
         links.sort_by(|a, b| b.mbps.unwrap_or(-1.0).total_cmp(&a.mbps.unwrap_or(-1.0)));
         links.truncate(2 * slots.max(1));
 
@@ -165,7 +174,9 @@ impl Peer {
             }
         }
         former.truncate(REMEMBERED_CONTACTS);
-        let earlier = &self.qoes[self.qoes.len().saturating_sub(REMEMBERED_REPORTS - 1)..];
+        let earlier_qoes = &self.qoes[self.qoes.len().saturating_sub(REMEMBERED_REPORTS - 1)..];
+        // The small margin keeps a rounding error from costing a whole hundredth.
+        let latest_qoe = report.qoe().map(|qoe| (qoe * 100.0 + 0.01) as u8);
         Self {
             name: report.peer.clone(),
             key,
@@ -174,7 +185,7 @@ impl Peer {
             reports: self.reports.saturating_add(1),
             round: self.round.saturating_add(1),
             reported_at: UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64,
-            qoes: [earlier, &[report.qoe().map(|qoe| (qoe * 100.0 + 0.01) as u8)]].concat(),
+            qoes: [earlier_qoes, &[latest_qoe]].concat(),
             links,
             former,
             wants: self.wants.clone(),

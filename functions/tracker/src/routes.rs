@@ -1,3 +1,5 @@
+//! The HTTP routes for reports and for a swarm's overview.
+
 use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -35,7 +37,7 @@ pub fn api() -> utoipa::openapi::OpenApi {
     Api::openapi()
 }
 
-/// The socket's far end, and whatever proxies say lies beyond it.
+/// The addresses that a request came from: those in `X-Forwarded-For`, and the far end of the socket.
 pub struct Addresses(pub Vec<IpAddr>);
 
 impl<S: Sync> FromRequestParts<S> for Addresses {
@@ -44,7 +46,8 @@ impl<S: Sync> FromRequestParts<S> for Addresses {
     async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Infallible> {
         let lines = request.headers.get_all("x-forwarded-for").into_iter().filter_map(|line| line.to_str().ok());
         let forwarded = lines.flat_map(|line| line.split(',')).filter_map(|address| address.trim().parse().ok());
-        Ok(Self(forwarded.chain(request.extensions.get::<ConnectInfo<SocketAddr>>().map(|far| far.ip())).collect()))
+        let far_end = request.extensions.get::<ConnectInfo<SocketAddr>>().map(|socket| socket.ip());
+        Ok(Self(forwarded.chain(far_end).collect()))
     }
 }
 
@@ -55,8 +58,9 @@ struct ViewerToken {
     token: Option<String>,
 }
 
-/// A swarm is named by its video's key, slashes and all, and a router's wildcard must come last.
-pub fn swarm_before<'a>(path: &'a str, action: &str) -> Result<&'a str, Problem> {
+/// Strips `action` from a path to leave the swarm's name. The router cannot do this, because the name is a video key
+/// that may hold slashes, and a wildcard must come last in a route.
+pub fn swarm_name_in<'a>(path: &'a str, action: &str) -> Result<&'a str, Problem> {
     path.strip_suffix(action).ok_or_else(|| Problem::not_found(format_args!("a swarm's name is followed by {action}")))
 }
 
@@ -73,7 +77,7 @@ async fn report(
     headers: HeaderMap,
     request: Request,
 ) -> Result<Json<Advice>, Problem> {
-    let swarm = swarm_before(&path, "/reports")?;
+    let swarm = swarm_name_in(&path, "/reports")?;
     let ViewerPass(viewer_token) = app.access.viewer(query.token.as_deref(), &headers, swarm)?;
     let Body(report) = Body::<Report>::from_request(request, &app).await?;
     app.tracker.report(swarm, &report, &Sender { addresses, viewer_token }).await.map(Json)
@@ -81,16 +85,17 @@ async fn report(
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Named {
+struct SwarmName {
     name: String,
 }
 
-/// A swarm's peers and links, its labels over time, and the bytes that peers carried
-#[utoipa::path(get, path = "/v1/swarm", params(Named), responses((status = 200, body = Overview)))]
+/// Show a swarm's peers and links, its labels over time, and the bytes that peers carried
+#[utoipa::path(get, path = "/v1/swarm", params(SwarmName), responses((status = 200, body = Overview)))]
 async fn overview(
     State(app): State<App>,
     _: Operator,
-    Params(swarm): Params<Named>,
+    Params(swarm): Params<SwarmName>,
 ) -> Result<Json<Overview>, Problem> {
-    Ok(Json(Overview::of(&app.tracker.swarm(&swarm.name)?.list(MAX_SHOWN_PEERS).await?)))
+    let peers = app.tracker.swarm(&swarm.name)?.list(MAX_SHOWN_PEERS).await?;
+    Ok(Json(Overview::of(&peers)))
 }

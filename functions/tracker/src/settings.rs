@@ -1,3 +1,5 @@
+//! The tracker's flags, and the operator's rules on who may share.
+
 use std::net::IpAddr;
 
 use braidcast_gateway::FunctionSettings;
@@ -15,10 +17,10 @@ pub struct LambdaSettings {
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Peers")]
 pub struct TrackerSettings {
-    /// Subnets whose viewers get no peers and are offered to nobody, with commas between
+    /// Comma-separated subnets whose viewers get no peers and are offered to nobody
     #[arg(long, env = "BRAIDCAST_NO_PEERING", default_value = "", hide_default_value = true, value_name = "SUBNETS")]
     pub no_peering: Subnets,
-    /// Subnets whose viewers get peers, but are offered to nobody and told not to upload
+    /// Comma-separated subnets whose viewers get peers, but are offered to nobody and are told not to upload
     #[arg(long, env = "BRAIDCAST_RECEIVE_ONLY", default_value = "", hide_default_value = true, value_name = "SUBNETS")]
     pub receive_only: Subnets,
     /// The share of peers whose reports are logged for retraining
@@ -39,7 +41,7 @@ impl std::str::FromStr for Subnets {
     }
 }
 
-/// The strictest last.
+/// What the rules allow a viewer to do. The variants are in order of increasing strictness.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Role {
     #[default]
@@ -49,11 +51,12 @@ pub enum Role {
 }
 
 impl TrackerSettings {
-    /// Rules only restrict, so every sign of where a viewer is may be believed.
+    /// Returns the strictest role that the hint or any of the addresses falls under. They need not be verified, because
+    /// a rule can only restrict a viewer.
     pub(crate) fn role(&self, hint: Option<IpNet>, addresses: &[IpAddr]) -> Role {
-        let places = || addresses.iter().map(|address| IpNet::from(address.to_canonical())).chain(hint);
+        let networks = || addresses.iter().map(|address| IpNet::from(address.to_canonical())).chain(hint);
         let covers = |Subnets(rules): &Subnets| {
-            places().any(|own| rules.iter().any(|rule| rule.contains(&own) || own.contains(rule)))
+            networks().any(|own| rules.iter().any(|rule| rule.contains(&own) || own.contains(rule)))
         };
         match (covers(&self.no_peering), covers(&self.receive_only)) {
             (true, _) => Role::Alone,

@@ -1,5 +1,5 @@
-//! WebTorrent's announce protocol, by which browsers exchange WebRTC offers and answers. It needs an open socket, so
-//! only a server offers it.
+//! WebTorrent's announce protocol, by which browsers exchange WebRTC offers and answers. It needs a WebSocket that
+//! stays open, so a server offers it and Lambda does not.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -22,28 +22,32 @@ use tokio::time::{Instant, timeout, timeout_at};
 use crate::limits::{MAX_MESSAGE_BYTES, MAX_ROOMS_PER_SOCKET, REPORT_SECONDS};
 use crate::peer::{Key, Peer, key_of};
 use crate::rooms::Room;
-use crate::routes::{Addresses, swarm_before};
+use crate::routes::{Addresses, swarm_name_in};
 use crate::{Report, Sender, Tracker};
 
-/// A browser wakes a tab in the background about once a minute.
-const SILENCE: Duration = Duration::from_secs(150);
-const SEND_PATIENCE: Duration = Duration::from_secs(10);
-/// Offers for a peer that does not read them are dropped past this.
-const OUTBOX: usize = 64;
+/// A socket that is silent for this long is closed. A browser wakes a background tab only about once a minute.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(150);
+const SEND_TIMEOUT: Duration = Duration::from_secs(10);
+/// If a peer has this many messages unread, further ones are dropped.
+const OUTBOX_CAPACITY: usize = 64;
 const ID_CHARACTERS: usize = 20;
+/// With thousands of mostly idle sockets, buffers of the default size would take most of the server's memory.
+const READ_BUFFER_BYTES: usize = 4096;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Peers")]
 pub struct SignallingSettings {
-    /// STUN and TURN servers for players, as JSON for WebRTC's `iceServers`. Without any, only peers on one network connect
-    #[arg(long, env = "BRAIDCAST_ICE_SERVERS", hide_env_values = true, default_value = "[]", value_name = "JSON", value_parser = ice_servers)]
+    /// STUN and TURN servers for players, as JSON for WebRTC's `iceServers`. Without any, only peers on the same
+    /// network can connect
+    #[arg(long, env = "BRAIDCAST_ICE_SERVERS", hide_env_values = true)]
+    #[arg(default_value = "[]", value_name = "JSON", value_parser = ice_servers)]
     ice_servers: Value,
 }
 
 fn ice_servers(text: &str) -> Result<Value, &'static str> {
-    let is_sound =
+    let is_valid =
         |servers: &Value| servers.as_array().is_some_and(|all| all.iter().all(|one| one.get("urls").is_some()));
-    serde_json::from_str(text).ok().filter(is_sound).ok_or(r#"it must be like [{"urls":"stun:stun.example.org"}]"#)
+    serde_json::from_str(text).ok().filter(is_valid).ok_or(r#"it must be like [{"urls":"stun:stun.example.org"}]"#)
 }
 
 pub struct Signalling {
@@ -51,7 +55,7 @@ pub struct Signalling {
     library: Arc<dyn BlobReader>,
     access: Access,
     settings: SignallingSettings,
-    /// By edition and info hash.
+    /// The rooms, keyed by edition and info hash.
     rooms: Mutex<HashMap<(String, String), Room>>,
 }
 
@@ -73,12 +77,13 @@ impl Signalling {
 
 #[derive(Deserialize)]
 struct Tokens {
+    /// The viewer token for the video.
     token: Option<String>,
-    /// That of the reports, from a peer that makes its own.
+    /// The token that the peer uses in its reports, if it makes its own.
     peer_token: Option<String>,
 }
 
-/// A socket, or to a plain request the settings that a player needs with it.
+/// Opens a WebSocket. A plain HTTP request gets the ICE servers instead, which a player needs too.
 async fn open(
     State(signalling): State<Arc<Signalling>>,
     PathParams(path): PathParams<String>,
@@ -87,26 +92,28 @@ async fn open(
     headers: HeaderMap,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response, Problem> {
-    let swarm = swarm_before(&path, "/announce")?.to_owned();
+    let swarm = swarm_name_in(&path, "/announce")?.to_owned();
     let ViewerPass(viewer_token) = signalling.access.viewer(query.token.as_deref(), &headers, &swarm)?;
     signalling.tracker.swarm(&swarm)?;
     let Ok(upgrade) = upgrade else {
         return Ok(Json(json!({ "ice_servers": signalling.settings.ice_servers })).into_response());
     };
-    // The usual buffer, for thousands of sockets that are mostly idle, would be most of the server's memory.
-    let upgrade = upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES).read_buffer_size(4096);
+    let upgrade = upgrade
+        .max_message_size(MAX_MESSAGE_BYTES)
+        .max_frame_size(MAX_MESSAGE_BYTES)
+        .read_buffer_size(READ_BUFFER_BYTES);
     let version = match signalling.library.head(&swarm).await {
         Err(StoreError::Refused { .. }) => None,
         found => found?.map(|file| file.version),
     };
     let edition = format!("{swarm}\0{}", version.unwrap_or_default());
-    let (outbox, inbox) = channel(OUTBOX);
+    let (outbox, inbox) = channel(OUTBOX_CAPACITY);
     let peer_token = query.peer_token;
     let joined = HashSet::new();
     let tokens = HashMap::new();
     let sender = Sender { addresses, viewer_token };
     let session = Session { signalling, swarm, edition, sender, peer_token, outbox, joined, tokens };
-    Ok(upgrade.on_upgrade(|socket| converse(session, inbox, socket)))
+    Ok(upgrade.on_upgrade(|socket| serve_socket(session, inbox, socket)))
 }
 
 #[derive(Deserialize)]
@@ -128,36 +135,36 @@ struct Offer {
     offer_id: String,
 }
 
-/// One socket.
+/// The state of one WebSocket.
 struct Session {
     signalling: Arc<Signalling>,
     swarm: String,
-    /// With the version of its file. Players name segments by number, so those of a file that was replaced must not meet
-    /// those of the new one.
+    /// The swarm's name and its file's version. Players name segments by number, so the viewers of a replaced file must
+    /// not share with the viewers of the new one.
     edition: String,
     sender: Sender,
     peer_token: Option<String>,
     outbox: mpsc::Sender<Value>,
-    /// Info hashes, each with the peer that it announced.
+    /// The rooms that this socket has joined, each as an info hash and the peer that announced it.
     joined: HashSet<(String, Key)>,
-    /// Of the peers that make no reports, and for which this reports instead.
+    /// The report tokens of peers that make no reports. This session reports on their behalf.
     tokens: HashMap<Key, String>,
 }
 
-async fn converse(mut session: Session, mut inbox: Receiver<Value>, mut socket: WebSocket) {
-    let mut heard = Instant::now();
+async fn serve_socket(mut session: Session, mut inbox: Receiver<Value>, mut socket: WebSocket) {
+    let mut last_heard = Instant::now();
     loop {
         let outgoing = tokio::select! {
             Some(message) = inbox.recv() => Some(message),
-            incoming = timeout_at(heard + SILENCE, socket.recv()) => {
+            incoming = timeout_at(last_heard + IDLE_TIMEOUT, socket.recv()) => {
                 let Ok(Some(Ok(message))) = incoming else { break };
-                heard = Instant::now();
+                last_heard = Instant::now();
                 let Message::Text(text) = message else { continue };
                 session.answer(&text).await
             }
         };
         if let Some(message) = outgoing
-            && !matches!(timeout(SEND_PATIENCE, socket.send(message.to_string().into())).await, Ok(Ok(())))
+            && !matches!(timeout(SEND_TIMEOUT, socket.send(message.to_string().into())).await, Ok(Ok(())))
         {
             break;
         }
@@ -170,14 +177,15 @@ async fn converse(mut session: Session, mut inbox: Receiver<Value>, mut socket: 
 impl Session {
     async fn answer(&mut self, text: &str) -> Option<Value> {
         let (info_hash, result) = match serde_json::from_str::<Announcement>(text) {
-            Ok(announcement) => (Some(announcement.info_hash.clone()), self.act(announcement).await),
+            Ok(announcement) => (Some(announcement.info_hash.clone()), self.handle_announcement(announcement).await),
             Err(error) => (None, Err(Problem::bad_request(error))),
         };
-        let refusal = |problem: Problem| json!({ "action": "announce", "info_hash": info_hash, "failure reason": problem.detail });
-        result.unwrap_or_else(|problem| Some(refusal(problem)))
+        result.unwrap_or_else(|problem| {
+            Some(json!({ "action": "announce", "info_hash": info_hash, "failure reason": problem.detail }))
+        })
     }
 
-    async fn act(&mut self, message: Announcement) -> Result<Option<Value>, Problem> {
+    async fn handle_announcement(&mut self, message: Announcement) -> Result<Option<Value>, Problem> {
         let Announcement { action, info_hash, peer_id, .. } = &message;
         if action != "announce" {
             return Err(Problem::bad_request("the only action here is announce"));
@@ -189,13 +197,17 @@ impl Session {
         }
         let room = (self.edition.clone(), info_hash.clone());
         let key = key_of(peer_id);
-        let from_us = |kind: &str, content: &Value, offer_id: &str| json!({ "action": "announce", "info_hash": info_hash, "peer_id": peer_id, "offer_id": offer_id, kind: content });
+        let relayed = |kind: &str, content: &Value, offer_id: &str| {
+            json!({
+                "action": "announce", "info_hash": info_hash, "peer_id": peer_id, "offer_id": offer_id, kind: content
+            })
+        };
         if let (Some(answer), Some(offer_id), Some(to)) = (&message.answer, &message.offer_id, &message.to_peer_id) {
             let mut rooms = self.signalling.rooms();
             if self.joined.contains(&(info_hash.clone(), key))
                 && let Some(offerer) = rooms.get_mut(&room).and_then(|room| room.answered(key, key_of(to)))
             {
-                offerer.outbox.try_send(from_us("answer", answer, offer_id)).ok();
+                offerer.outbox.try_send(relayed("answer", answer, offer_id)).ok();
             }
             return Ok(None);
         }
@@ -213,19 +225,25 @@ impl Session {
             }
             room.enter(&own, reports_itself, &self.outbox);
             self.joined.insert((info_hash.clone(), key));
-            for (to, Offer { offer, offer_id }) in
-                room.addressees(&own, reports_itself, message.offers.len()).into_iter().zip(&message.offers)
-            {
-                room.member(to).map(|member| member.outbox.try_send(from_us("offer", offer, offer_id)));
+            let recipients = room.offer_recipients(&own, reports_itself, message.offers.len());
+            for (to, Offer { offer, offer_id }) in recipients.into_iter().zip(&message.offers) {
+                if let Some(member) = room.member(to) {
+                    member.outbox.try_send(relayed("offer", offer, offer_id)).ok();
+                }
             }
         }
         let listening = self.signalling.rooms().get(&room).map_or(0, Room::len);
-        Ok(Some(
-            json!({ "action": "announce", "info_hash": info_hash, "interval": REPORT_SECONDS, "complete": 0, "incomplete": listening }),
-        ))
+        Ok(Some(json!({
+            "action": "announce",
+            "info_hash": info_hash,
+            "interval": REPORT_SECONDS,
+            "complete": 0,
+            "incomplete": listening,
+        })))
     }
 
-    /// A stock player makes no reports, so each of its announcements stands for one.
+    /// Returns the peer's record, if this socket holds its token. A stock player makes no reports, so each of its
+    /// announcements counts as one.
     async fn record_of(&mut self, name: &str) -> Result<Peer, Problem> {
         let tracker = &self.signalling.tracker;
         let key = key_of(name);
@@ -235,13 +253,15 @@ impl Session {
                 self.tokens.insert(key, advice.token);
                 own
             }
+            // The name is taken, which is normal for a peer that makes its own reports.
             Err(problem) if problem.status == StatusCode::CONFLICT => {
                 let stored = tracker.swarm(&self.swarm)?.get(key).await?;
                 stored.ok_or_else(|| Problem::unavailable("the peer has just left"))?.0
             }
             Err(problem) => return Err(problem),
         };
-        if !self.tokens.get(&key).or(self.peer_token.as_ref()).is_some_and(|token| own.has_token(token)) {
+        let token = self.tokens.get(&key).or(self.peer_token.as_ref());
+        if !token.is_some_and(|token| own.has_token(token)) {
             return Err(Problem::forbidden("this peer makes its own reports: give their token as `peer_token`"));
         }
         Ok(Peer { role: own.role.max(tracker.settings.role(None, &self.sender.addresses)), ..own })
@@ -258,9 +278,12 @@ impl Session {
                 }
             }
         }
-        let is_gone = self.joined.iter().all(|(_, other)| *other != peer) && self.tokens.remove(&peer).is_some();
-        if is_gone && let Ok(swarm) = self.signalling.tracker.swarm(&self.swarm) {
-            // Failing that, its record expires.
+        if self.joined.iter().any(|(_, other)| *other == peer) {
+            return;
+        }
+        let was_reported_for = self.tokens.remove(&peer).is_some();
+        if was_reported_for && let Ok(swarm) = self.signalling.tracker.swarm(&self.swarm) {
+            // If this fails, the record expires by itself.
             swarm.remove(peer).await.ok();
         }
     }

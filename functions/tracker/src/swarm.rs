@@ -1,4 +1,4 @@
-//! A swarm in the store. There is no list of its peers, which every join would have to write.
+//! Stores a swarm's records. There is no list of the peers, because every peer that joined would have to write to it.
 
 use braidcast_storage::{Record, RecordKey, Records, Result, Revision, Swapped, WallTime};
 use fastrand::Rng;
@@ -7,9 +7,9 @@ use futures::future::try_join_all;
 use crate::limits::RECORD_LIFETIME;
 use crate::peer::{Hint, Key, Peer, from_record, key_of, to_record};
 
-/// DynamoDB takes 1,000 writes a second to a partition, so these serve 120,000 peers.
+/// DynamoDB takes 1,000 writes a second to a partition, so this many partitions serve 120,000 peers.
 const SHARDS: u64 = 8;
-/// For each hint, so many records point to peers that gave it lately.
+/// Each network hint has this many seats. A seat is a record that points to a peer that recently gave the hint.
 const SEATS: u64 = 64;
 
 #[derive(Clone, Copy)]
@@ -18,8 +18,8 @@ pub struct Swarm<'a> {
     pub key: Key,
 }
 
-/// Who sits in a seat, and since which round.
-fn sitting_in(seat: &Record) -> Option<(Key, u32)> {
+/// Returns the peer in a seat, and the round in which it took the seat.
+fn occupant_of(seat: &Record) -> Option<(Key, u32)> {
     from_record(&seat.value)
 }
 
@@ -55,17 +55,16 @@ impl<'a> Swarm<'a> {
     }
 
     pub async fn write(&self, peer: &Peer, expected: Option<Revision>) -> Result<Swapped> {
-        self.records
-            .swap(&self.record_key(peer.key), expected, peer.to_bytes(), Some(WallTime::now() + RECORD_LIFETIME))
-            .await
+        let expires = WallTime::now() + RECORD_LIFETIME;
+        self.records.swap(&self.record_key(peer.key), expected, peer.to_bytes(), Some(expires)).await
     }
 
     pub async fn remove(&self, peer: Key) -> Result<()> {
         self.records.remove(&self.record_key(peer)).await
     }
 
-    /// Records are named by hash, so those that follow any point are a fair sample. A large swarm takes one query, and
-    /// the smallest goes once round the shards.
+    /// Returns a random sample of the peers. Records are named by hash, so those that follow any point are a fair
+    /// sample. A large swarm takes one query, and a small one may take a query for every shard.
     pub async fn sample(&self, count: usize, random: &mut Rng) -> Result<Vec<Peer>> {
         let first = random.u64(..SHARDS);
         let start = name(random.u64(..));
@@ -79,33 +78,33 @@ impl<'a> Swarm<'a> {
         Ok(peers_in(found))
     }
 
-    /// Up to `limit`, evenly from all shards.
+    /// Returns up to `limit` peers, taken evenly from all shards.
     pub async fn list(&self, limit: usize) -> Result<Vec<Peer>> {
         let read = async |shard| self.records.query_up_to(&self.shard(shard), limit / SHARDS as usize).await;
         Ok(peers_in(try_join_all((0..SHARDS).map(read)).await?.concat()))
     }
 
+    /// Returns up to `count` peers that recently gave this hint, starting from a random seat.
     pub async fn with_hint(&self, hint: Hint, count: usize, random: &mut Rng) -> Result<Vec<Key>> {
         let seats = self.seats(hint);
         let mut found = self.records.query(&seats, Some(&name(random.u64(..SEATS))), count).await?.items;
         if found.len() < count {
             found.extend(self.records.query(&seats, None, count - found.len()).await?.items);
         }
-        Ok(found.iter().filter_map(|seat| Some(sitting_in(seat)?.0)).collect())
+        Ok(found.iter().filter_map(|seat| Some(occupant_of(seat)?.0)).collect())
     }
 
-    /// A peer can only ever take one seat. Newcomers always do, so that a crowd does not all find the same few.
+    /// Lists a peer under its hint. Its key decides which seat it gets, so it can never hold two. A newcomer always
+    /// takes its seat, so that the members of a crowd do not all find the same few peers.
     pub async fn take_seat(&self, peer: &Peer, hint: Hint) -> Result<()> {
         let key = RecordKey { partition: self.seats(hint), name: name(peer.key / SHARDS % SEATS) };
         let seat = self.records.get(&key).await?;
-        let sitting = seat.as_ref().and_then(sitting_in);
-        if peer.reports == 1 || sitting.is_none_or(|(_, round)| round < peer.round) {
+        let occupant = seat.as_ref().and_then(occupant_of);
+        if peer.reports == 1 || occupant.is_none_or(|(_, round)| round < peer.round) {
             let value = to_record(&(peer.key, peer.round));
-            // Whoever won a race for it will do as well.
-            let _ = self
-                .records
-                .swap(&key, seat.map(|seat| seat.revision), value, Some(WallTime::now() + RECORD_LIFETIME))
-                .await?;
+            let expires = WallTime::now() + RECORD_LIFETIME;
+            // A conflict does not matter: the peer that won the seat is just as useful.
+            let _ = self.records.swap(&key, seat.map(|seat| seat.revision), value, Some(expires)).await?;
         }
         Ok(())
     }

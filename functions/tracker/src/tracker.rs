@@ -1,3 +1,5 @@
+//! Handles one report: it updates the peer's record and chooses the peers to connect to.
+
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -10,8 +12,8 @@ use fastrand::Rng;
 use crate::choice::choose;
 use crate::features::{self, CANDIDATES};
 use crate::limits::{LOG_QUOTA, MAX_SWARM_BYTES, PEERS_PER_TOKEN, PEERS_WITHOUT_TOKEN, REPORT_SECONDS};
-use crate::neighbourhood::{Neighbourhood, round_of};
-use crate::peer::{Peer, hash_of, key_of};
+use crate::neighbourhood::{Neighbourhood, swarm_round};
+use crate::peer::{Peer, hash_token, key_of};
 use crate::settings::Role;
 use crate::swarm::Swarm;
 use crate::usage::UsageByHolder;
@@ -57,7 +59,7 @@ impl Tracker {
         Ok(self.report_and_read(swarm, report, sender).await?.0)
     }
 
-    /// It also returns the peer's new record.
+    /// Like [`Self::report`], but also returns the peer's new record.
     pub(crate) async fn report_and_read(
         &self,
         swarm: &str,
@@ -68,7 +70,7 @@ impl Tracker {
         self.take_report(&model, swarm, report, sender, &mut Rng::new()).await
     }
 
-    /// A simulation calls this, to choose the model and to seed the choices.
+    /// Like [`Self::report`], but with a given model and random generator. Simulations use it.
     pub async fn report_to(
         &self,
         model: &Model,
@@ -92,17 +94,15 @@ impl Tracker {
         let token = report.token.clone().unwrap_or_else(random_secret);
         let (before, revision) = swarm.get(key_of(&report.peer)).await?.unzip();
         let last_report = before.as_ref().map(|peer| WallTime((peer.reported_at / 1000) as i64));
-        // A peer whose record has expired goes on with the token that it has.
-        let before = before.unwrap_or_else(|| Peer { token_hash: hash_of(&token), ..Peer::default() });
-        match &report.token {
-            _ if before.has_token(&token) => {}
-            Some(_) => return Err(Problem::forbidden("the token is not this peer's")),
-            None => {
-                return Err(Problem::new(
-                    StatusCode::CONFLICT,
-                    "the swarm has such a peer: give its token, or another name",
-                ));
-            }
+        // A peer whose record has expired keeps the token that it already has.
+        let before = before.unwrap_or_else(|| Peer { token_hash: hash_token(&token), ..Peer::default() });
+        if !before.has_token(&token) {
+            return Err(match report.token {
+                Some(_) => Problem::forbidden("the token is not this peer's"),
+                None => {
+                    Problem::new(StatusCode::CONFLICT, "the swarm has such a peer: give its token, or another name")
+                }
+            });
         }
 
         match &sender.viewer_token {
@@ -113,18 +113,21 @@ impl Tracker {
         let mut own = before.after(report);
         own.role = self.settings.role(own.hint.and_then(|hint| hint.subnet), &sender.addresses);
         let nearby = Neighbourhood::read(swarm, &own, random).await?;
-        own.round = own.round.max(round_of(nearby.known.values()));
+        own.round = own.round.max(swarm_round(nearby.known.values()));
         let shares_hint = |peer| nearby.known.get(peer).is_some_and(|other| own.shares_hint(other));
         let sharing: Vec<bool> = own.links.iter().map(|link| shares_hint(&link.peer)).collect();
-        own.links.iter_mut().zip(sharing).for_each(|(link, shares)| link.shares_hint = shares);
+        for (link, shares) in own.links.iter_mut().zip(sharing) {
+            link.shares_hint = shares;
+        }
 
         let candidates = nearby.candidates(&own);
         let row = features::row(&before, &own, report, &nearby, &candidates);
         let outputs = model.run(&row).map_err(Problem::unavailable)?;
         let chosen = choose(&own, &candidates, &outputs, random);
-        own.wants = chosen.iter().map(|place| candidates[*place].key).collect();
+        own.wants = chosen.iter().map(|index| candidates[*index].key).collect();
 
-        // A store that retries may call a write that landed a conflict, and the token must not be lost over that.
+        // A store that retries can report a conflict for a write that succeeded. So the record is read back: if it
+        // holds this token, the peer must still get its answer.
         if swarm.write(&own, revision).await? == Swapped::Conflict
             && swarm.get(own.key).await?.is_none_or(|(stored, _)| !stored.has_token(&token))
         {
@@ -133,7 +136,7 @@ impl Tracker {
         let linked = own.links.iter().filter_map(|link| nearby.known.get(&link.peer));
         let kept = linked.filter(|other| own.role != Role::Alone && other.wants.contains(&own.key));
         let advice = Advice {
-            connect: chosen.iter().map(|place| candidates[*place].name.clone()).collect(),
+            connect: chosen.iter().map(|index| candidates[*index].name.clone()).collect(),
             keep: kept.map(|other| other.name.clone()).collect(),
             upload: own.role == Role::Shares,
             token,
@@ -142,9 +145,11 @@ impl Tracker {
             model: model.version.clone(),
         };
 
+        // Mixing in the swarm's key gives the same name a different id in each swarm.
         let peer = own.key ^ swarm.key.rotate_left(17);
         let is_sampled = (peer as f64) < self.settings.peers_logged * u64::MAX as f64;
-        let decision = (is_sampled && self.logged.count(swarm.key, None, WallTime::now()).is_ok()).then(|| Decision {
+        let is_logged = is_sampled && self.logged.count(swarm.key, None, WallTime::now()).is_ok();
+        let decision = is_logged.then(|| Decision {
             peer,
             report: own.reports,
             qoe: report.qoe(),
@@ -153,19 +158,23 @@ impl Tracker {
             chosen,
             features: Decision::rounded(&row),
         });
-        if let Err(error) = self.leave_traces(swarm, &own, decision).await {
+        if let Err(error) = self.index_and_log(swarm, &own, decision).await {
             tracing::warn!("a report was taken, but not indexed or logged: {error}");
         }
         Ok((advice, own))
     }
 
-    async fn leave_traces(
+    /// Lists the peer under its hint if it can take more links, and logs the decision if there is one.
+    async fn index_and_log(
         &self,
         swarm: Swarm<'_>,
         own: &Peer,
         decision: Option<Decision>,
     ) -> braidcast_storage::Result<()> {
-        if let Some(hint) = own.hint.filter(|_| own.role == Role::Shares && !own.is_full()) {
+        if let Some(hint) = own.hint
+            && own.role == Role::Shares
+            && !own.is_full()
+        {
             swarm.take_seat(own, hint).await?;
         }
         match decision {

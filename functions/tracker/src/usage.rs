@@ -1,4 +1,4 @@
-//! Counts the use of quotas in memory, because a count in the store would be written by every report.
+//! Counts the use of quotas. The counts are kept in memory, because a stored count would cost a write for every report.
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
@@ -11,7 +11,7 @@ use crate::peer::Key;
 
 const REMEMBERED_HOLDERS: usize = 16_384;
 
-/// One quota's use by each of its holders, which are swarms or tokens.
+/// How much of one quota each holder has used. A holder is a swarm or a viewer token.
 pub struct UsageByHolder {
     quota: &'static Quota,
     usage: Cache<Key, Arc<Mutex<Usage>>>,
@@ -22,7 +22,8 @@ impl UsageByHolder {
         Self { quota, usage: Cache::new(REMEMBERED_HOLDERS) }
     }
 
-    /// Counts one more thing, unless it was `last_counted` within the current period.
+    /// Charges the holder for one peer or report, unless `last_counted` shows that it was already charged in this
+    /// period.
     pub fn count(&self, holder: Key, last_counted: Option<WallTime>, now: WallTime) -> Result<(), Problem> {
         let Ok(usage) = self.usage.get_or_insert_with(&holder, || Ok::<_, Infallible>(Arc::default()));
         let mut usage = usage.lock().expect("counting does not panic");
