@@ -1,52 +1,63 @@
-//! The first stage: of all that is live, the few that are worth ranking.
+//! The first stage: it picks the few live channels that are worth ranking.
+//!
+//! A channel's *place* is its index in the question's list of live channels.
 
 use anyhow::Result;
 use foldhash::HashMap;
 
-use crate::habits::{Habit, Habits};
+use crate::habits::{Habit, Habits, LASTING, MOOD, OVER_WEEKS};
 use crate::{ChannelId, Knowledge, Question};
 
+/// The candidates to take from the channels that the viewer has watched.
 const FROM_HISTORY: usize = 60;
+/// The candidates to take from the other channels, in each of three rankings: audience, appeal and co-watching.
 const FROM_EACH_OTHER_SOURCE: usize = 40;
-/// Co-watching starts from this many of the latest channels.
+/// Co-watching looks at this many of the viewer's latest channels.
 const SEEDS: usize = 100;
+/// This share of the audience is spread evenly over the live channels, so that none has a share of zero.
+pub(crate) const AUDIENCE_FLOOR: f32 = 0.05;
 
-/// What the sources say of one live channel.
+/// What the first stage knows about one live channel.
 #[derive(Default, Clone, Copy)]
 pub(crate) struct Signals {
-    /// Its place among the viewer's habits.
+    /// The channel's index in the viewer's habits, if the viewer has watched it.
     pub habit: Option<usize>,
-    /// Its share of all who are watching, or NaN.
+    /// The channel's share of everyone who is watching now, or NaN if that is unknown.
     pub audience: f32,
-    /// The same, steadied by its usual share.
-    pub draw: f32,
-    /// Each for the viewer's lasting taste, and for their present mood.
+    /// `audience` plus the channel's usual share, which makes it steadier.
+    pub smoothed_audience: f32,
+    /// The factor model's scores, indexed by `LASTING` and `MOOD`. They are NaN if the model cannot say.
     pub taste: [f32; 2],
+    /// How much of its audience the channel shares with the viewer's channels, indexed by `LASTING` and `MOOD`.
     pub co_watched: [f32; 2],
+    /// The chance that viewers watch it straight after the channels that this viewer watched lately.
     pub follows: f32,
-    /// The viewer's channel that is most like it, and how much.
+    /// The viewer's channel that is most like this one, and how alike they are.
     pub nearest: Option<(ChannelId, f32)>,
 }
 
 impl Signals {
-    /// The factor model scores how much likelier than others this viewer is to choose it.
+    /// Combines the channel's audience with the viewer's taste, on a log scale. Both are needed, because the factor
+    /// model says only how much more this viewer likes the channel than other viewers do.
     pub fn appeal(&self) -> f32 {
-        self.draw.ln() + if self.taste[0].is_nan() { 0.0 } else { (2.0 * self.taste[0] + self.taste[1]) / 3.0 }
+        let lasting = self.taste[LASTING];
+        let taste = if lasting.is_nan() { 0.0 } else { (2.0 * lasting + self.taste[MOOD]) / 3.0 };
+        self.smoothed_audience.ln() + taste
     }
 }
 
 pub struct Candidates<'a> {
-    /// Their places in the question's live channels.
+    /// The candidates' indices in the question's live channels, in ascending order.
     pub places: Vec<usize>,
     pub(crate) question: Question<'a>,
     pub(crate) knowledge: &'a Knowledge,
     pub(crate) habits: Habits,
-    /// For every live channel.
+    /// One entry for every live channel, whether it is a candidate or not.
     pub(crate) signals: Vec<Signals>,
 }
 
 impl<'a> Candidates<'a> {
-    /// At least `wanted` of the places that `allowed` admits, if there are so many.
+    /// Picks candidates among the places that `allowed` accepts. It picks at least `wanted`, if there are that many.
     pub fn gather(
         knowledge: &'a Knowledge,
         question: Question<'a>,
@@ -57,6 +68,7 @@ impl<'a> Candidates<'a> {
         let signals = signals(knowledge, &question, &habits)?;
         let (known, new): (Vec<_>, Vec<_>) =
             (0..signals.len()).filter(|place| allowed(*place)).partition(|place| signals[*place].habit.is_some());
+        // Returns the `count` places with the highest scores, in no order. A score of NaN rules a place out.
         let best = |among: &[usize], count: usize, score: &dyn Fn(&Signals) -> f32| {
             let mut scored: Vec<_> = among.iter().map(|place| (score(&signals[*place]), *place)).collect();
             scored.retain(|(score, _)| !score.is_nan());
@@ -65,12 +77,13 @@ impl<'a> Candidates<'a> {
             }
             scored.into_iter().take(count).map(|(_, place)| place)
         };
-        let mut places: Vec<usize> =
-            best(&known, FROM_HISTORY.max(wanted), &|own| own.habit.map_or(0.0, |at| habits.channels[at].faded[2]))
-                .chain(best(&new, FROM_EACH_OTHER_SOURCE.max(wanted), &|own| own.draw))
-                .chain(best(&new, FROM_EACH_OTHER_SOURCE, &Signals::appeal))
-                .chain(best(&new, FROM_EACH_OTHER_SOURCE, &|own| own.nearest.map_or(f32::NAN, |_| own.co_watched[0])))
-                .collect();
+        let by_viewings = |live: &Signals| live.habit.map_or(0.0, |at| habits.channels[at].faded[OVER_WEEKS]);
+        let by_co_watching = |live: &Signals| if live.nearest.is_some() { live.co_watched[LASTING] } else { f32::NAN };
+        let mut places = Vec::new();
+        places.extend(best(&known, FROM_HISTORY.max(wanted), &by_viewings));
+        places.extend(best(&new, FROM_EACH_OTHER_SOURCE.max(wanted), &|live| live.smoothed_audience));
+        places.extend(best(&new, FROM_EACH_OTHER_SOURCE, &Signals::appeal));
+        places.extend(best(&new, FROM_EACH_OTHER_SOURCE, &by_co_watching));
         places.sort_unstable();
         places.dedup();
         Ok(Self { places, question, knowledge, habits, signals })
@@ -89,29 +102,36 @@ fn signals(knowledge: &Knowledge, question: &Question, habits: &Habits) -> Resul
     let ids: Vec<ChannelId> = question.live.iter().map(|live| live.channel).collect();
     let watched: Vec<_> = habits.channels.iter().map(|habit| (habit.channel, habit.weights())).collect();
     let all_viewers = question.live.iter().filter_map(|live| live.viewers).sum::<f32>().max(1.0);
-    let each = question.live.iter().zip(knowledge.tastes(&watched, &ids)?).map(|(live, taste)| {
+    let mut signals = Vec::with_capacity(ids.len());
+    for (live, taste) in question.live.iter().zip(knowledge.tastes(&watched, &ids)?) {
         let audience = live.viewers.map_or(f32::NAN, |viewers| viewers / all_viewers);
         let usual = knowledge.facts(live.channel).map_or(0.0, |facts| facts.recent_popularity);
-        Signals { audience, draw: audience.max(0.0) + usual + 0.05 / ids.len() as f32, taste, ..Signals::default() }
-    });
-    let (mut signals, places): (Vec<_>, HashMap<_, _>) = (each.collect(), ids.iter().copied().zip(0usize..).collect());
+        let smoothed_audience = audience.max(0.0) + usual + AUDIENCE_FLOOR / ids.len() as f32;
+        signals.push(Signals { audience, smoothed_audience, taste, ..Signals::default() });
+    }
+    let places: HashMap<ChannelId, usize> = ids.iter().copied().zip(0..).collect();
 
-    let totals = [0, 1].map(|which| watched.iter().take(SEEDS).map(|(_, weights)| weights[which]).sum::<f32>());
+    let totals =
+        [LASTING, MOOD].map(|which| watched.iter().take(SEEDS).map(|(_, weights)| weights[which]).sum::<f32>());
     for (nth, (channel, weights)) in watched.into_iter().enumerate() {
-        places.get(&channel).into_iter().for_each(|place| signals[*place].habit = Some(nth));
-        let Some(facts) = knowledge.facts(channel).filter(|_| nth < SEEDS) else { continue };
-        let shares = [0, 1].map(|which| weights[which] / totals[which]);
-        let live = |(other, strength): &(ChannelId, f32)| Some((*places.get(other)?, *strength));
-        for (place, likeness) in facts.co_watched.iter().filter_map(live) {
-            let own = &mut signals[place];
-            own.co_watched = [0, 1].map(|which| own.co_watched[which] + shares[which] * likeness);
-            own.nearest = own.nearest.filter(|(_, best)| *best >= likeness).or(Some((channel, likeness)));
+        if let Some(&place) = places.get(&channel) {
+            signals[place].habit = Some(nth);
         }
-        facts
-            .followed_by
-            .iter()
-            .filter_map(live)
-            .for_each(|(place, chance)| signals[place].follows += shares[1] * chance);
+        if nth >= SEEDS {
+            continue;
+        }
+        let Some(facts) = knowledge.facts(channel) else { continue };
+        let shares = [LASTING, MOOD].map(|which| weights[which] / totals[which]);
+        let if_live = |(other, strength): &(ChannelId, f32)| Some((*places.get(other)?, *strength));
+        for (place, likeness) in facts.co_watched.iter().filter_map(if_live) {
+            let live = &mut signals[place];
+            live.co_watched[LASTING] += shares[LASTING] * likeness;
+            live.co_watched[MOOD] += shares[MOOD] * likeness;
+            live.nearest = live.nearest.filter(|(_, best)| *best >= likeness).or(Some((channel, likeness)));
+        }
+        for (place, chance) in facts.followed_by.iter().filter_map(if_live) {
+            signals[place].follows += shares[MOOD] * chance;
+        }
     }
     Ok(signals)
 }

@@ -1,3 +1,5 @@
+//! A short-lived cache of the channels that are on air.
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,13 +10,14 @@ use tokio::time::Instant;
 
 use crate::recommend::Offered;
 
-/// How late a channel that has just gone on air may appear. One that has gone off is noticed at once.
+/// How long the list is cached, and so how late a new channel may appear. A channel that goes off air is noticed at
+/// once, because each answer is checked against the store.
 const FRESH_FOR: Duration = Duration::from_secs(5);
 
-/// In order of their names. `None` where nobody announces channels.
+/// The channels on air, sorted by name. It is `None` if nobody announces channels.
 pub type Listing = Option<Arc<[Offered]>>;
 
-/// The channels on air, which are too many to read for every request.
+/// Caches the list, which is too long to read for every request.
 pub struct Channels {
     pub on_air: OnAir,
     listing: Mutex<Option<(Instant, Listing)>>,
@@ -26,13 +29,16 @@ impl Channels {
     }
 
     pub async fn listing(&self) -> Result<Listing> {
-        let mut kept = self.listing.lock().await;
-        if let Some((_, listing)) = kept.as_ref().filter(|(read, _)| read.elapsed() < FRESH_FOR) {
+        let mut cached = self.listing.lock().await;
+        if let Some((read_at, listing)) = &*cached
+            && read_at.elapsed() < FRESH_FOR
+        {
             return Ok(listing.clone());
         }
         let offered = |Channel { name, viewers, tags }| Offered { channel: name.into(), viewers, tags };
         let listing = self.on_air.all().await?.map(|all| all.into_iter().map(offered).collect());
-        Ok(kept.insert((Instant::now(), listing)).1.clone())
+        *cached = Some((Instant::now(), Listing::clone(&listing)));
+        Ok(listing)
     }
 
     pub async fn forget(&self) {

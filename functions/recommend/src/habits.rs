@@ -1,52 +1,70 @@
-//! What a history says by itself, with no training.
+//! Summarizes a viewer's history, channel by channel. This needs no training.
 
 use foldhash::HashMap;
 
 use crate::limits::USED_VIEWINGS;
 use crate::{ChannelId, DAY, HOUR, Question};
 
+/// Old viewings fade with each of these half-lives. The three constants below index it, and every `faded` array.
 const HALF_LIVES: [i64; 3] = [6 * HOUR, 2 * DAY, 14 * DAY];
-/// Viewings this far apart in the time of day count as half alike.
-const SAME_TIME: f32 = 1.5 * HOUR as f32;
-/// How much of its weight as a sign of the present mood a viewing keeps with each later one.
-const MOOD_KEPT: f32 = 0.6;
-const SITTING: i64 = 6 * HOUR;
-const LATELY: usize = 20;
+pub const OVER_HOURS: usize = 0;
+pub const OVER_DAYS: usize = 1;
+pub const OVER_WEEKS: usize = 2;
 
-/// One viewer's with one channel. Ages are in seconds.
+/// A viewer's channels are weighted in two ways, which these index: by lasting taste, and by present mood.
+pub const LASTING: usize = 0;
+pub const MOOD: usize = 1;
+
+/// Two times of day that are this far apart count as half alike.
+const SAME_TIME: f32 = 1.5 * HOUR as f32;
+/// Each later viewing multiplies a viewing's weight in the present mood by this factor.
+const MOOD_DECAY: f32 = 0.6;
+/// A return to a channel within this time counts as quick.
+const QUICK_RETURN: i64 = 6 * HOUR;
+/// Novelty is measured over this many of the latest viewings.
+const RECENT_VIEWINGS: usize = 20;
+/// Decay stops at this exponent, so that no weight reaches zero.
+const MAX_EXPONENT: u8 = 50;
+
+/// One viewer's history with one channel. Ages are in seconds.
 #[derive(Default)]
 pub struct Habit {
     pub channel: ChannelId,
     pub viewings: f32,
-    /// Its viewings, fading by each of the half-lives.
+    /// The number of viewings, with old ones faded by each of the half-lives.
     pub faded: [f32; 3],
+    /// The channel's weight in the viewer's present mood.
     pub mood: f32,
     pub last_age: f32,
     pub second_last_age: Option<f32>,
     pub first_age: f32,
+    /// The viewings of other channels since this one was last watched.
     pub viewings_since: f32,
-    /// Its viewings at about this time of day, and at this time of the week.
+    /// The viewings at about the current time of day.
     pub same_time: f32,
+    /// The viewings at about the current time of the week.
     pub same_weekday: f32,
-    /// Those within minutes of it, and those some hours earlier in the day or later.
+    /// The viewings within minutes of the current time of day.
     pub same_minute: f32,
+    /// The viewings about three hours earlier in the day than now.
     pub earlier_in_day: f32,
+    /// The viewings about three hours later in the day than now.
     pub later_in_day: f32,
-    /// Those that came within a sitting of the one before.
+    /// The viewings that came within `QUICK_RETURN` of the channel's previous one.
     pub quick_returns: f32,
-    /// How often it came straight after the channel that was watched last.
+    /// How often this channel came straight after the channel that the viewer watched last.
     pub followed_last: f32,
 }
 
 impl Habit {
-    /// Its weight in the viewer's lasting taste, and in their present mood.
+    /// Returns the channel's weights, indexed by `LASTING` and `MOOD`.
     pub fn weights(&self) -> [f32; 2] {
-        [self.faded[2].sqrt(), self.mood]
+        [self.faded[OVER_WEEKS].sqrt(), self.mood]
     }
 }
 
 pub struct Habits {
-    /// The latest watched first.
+    /// The viewer's channels, the most recently watched first.
     pub channels: Vec<Habit>,
     pub viewings: f32,
     pub faded: [f32; 3],
@@ -56,8 +74,9 @@ pub struct Habits {
     pub stickiness: f32,
 }
 
-/// How far `age` is past a whole number of periods, or short of one.
-pub fn off_by(age: i64, period: i64) -> f32 {
+/// Returns how far `age` is past the nearest whole number of periods. The result is negative if `age` falls short of
+/// it.
+pub fn offset_in_period(age: i64, period: i64) -> f32 {
     ((age + period / 2).rem_euclid(period) - period / 2) as f32
 }
 
@@ -67,7 +86,8 @@ impl Habits {
         let mut channels = Vec::<Habit>::new();
         let mut places = HashMap::default();
         let mut faded = [0.0; 3];
-        // Fading from the last viewing, and not from now, keeps the shares of someone who was away for a year.
+        // Viewings fade from the time of the last one, not from now. That keeps the shares meaningful for someone who
+        // has been away for a year.
         let latest = history.last().map_or(0, |viewing| viewing.start);
         for (since, viewing) in history.iter().rev().enumerate() {
             let age = question.now - viewing.start;
@@ -79,18 +99,23 @@ impl Habits {
                 channels.len() - 1
             });
             let habit = &mut channels[place];
-            habit.quick_returns += f32::from(habit.viewings > 0.0 && age as f32 - habit.first_age < SITTING as f32);
+            habit.quick_returns +=
+                f32::from(habit.viewings > 0.0 && age as f32 - habit.first_age < QUICK_RETURN as f32);
             habit.viewings += 1.0;
             habit.first_age = age as f32;
-            habit.second_last_age = habit.second_last_age.or((habit.viewings == 2.0).then_some(age as f32));
-            habit.mood += MOOD_KEPT.powi(since.min(50) as i32);
+            if habit.viewings == 2.0 {
+                habit.second_last_age = Some(age as f32);
+            }
+            habit.mood += MOOD_DECAY.powi(since.min(MAX_EXPONENT.into()) as i32);
             for (nth, half_life) in HALF_LIVES.into_iter().enumerate() {
-                let left = (-((latest - viewing.start) as f32 / half_life as f32).min(50.0)).exp2();
-                habit.faded[nth] += left;
-                faded[nth] += left;
+                let weight = (-((latest - viewing.start) as f32 / half_life as f32).min(MAX_EXPONENT.into())).exp2();
+                habit.faded[nth] += weight;
+                faded[nth] += weight;
             }
             if age > DAY / 2 {
-                let alike = |age, period, width: f32| (-(off_by(age, period) / width).powi(2).min(50.0)).exp2();
+                let alike = |age, period, width: f32| {
+                    (-(offset_in_period(age, period) / width).powi(2).min(MAX_EXPONENT.into())).exp2()
+                };
                 habit.same_time += alike(age, DAY, SAME_TIME);
                 habit.same_weekday += alike(age, 7 * DAY, SAME_TIME);
                 habit.same_minute += alike(age, DAY, SAME_TIME / 5.0);
@@ -100,17 +125,17 @@ impl Habits {
             let before = history.len().checked_sub(since + 2).map(|before| history[before].channel);
             habit.followed_last += f32::from(before == history.last().map(|last| last.channel));
         }
-        let lately = &history[history.len().saturating_sub(LATELY)..];
-        let lately_age = lately.first().map_or(0, |viewing| question.now - viewing.start) as f32;
-        let novelty =
-            channels.iter().filter(|habit| habit.first_age <= lately_age).count() as f32 / lately.len() as f32;
-        let stuck = history.windows(2).filter(|pair| pair[0].channel == pair[1].channel).count();
+        let recent = &history[history.len().saturating_sub(RECENT_VIEWINGS)..];
+        let recent_age = recent.first().map_or(0, |viewing| question.now - viewing.start) as f32;
+        let new_channels = channels.iter().filter(|habit| habit.first_age <= recent_age).count();
+        let novelty = new_channels as f32 / recent.len() as f32;
+        let repeats = history.windows(2).filter(|pair| pair[0].channel == pair[1].channel).count();
         Self {
             channels,
             viewings: history.len() as f32,
             faded,
             novelty,
-            stickiness: stuck as f32 / history.len() as f32,
+            stickiness: repeats as f32 / history.len() as f32,
         }
     }
 }

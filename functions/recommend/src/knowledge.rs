@@ -8,28 +8,31 @@ use serde::{Deserialize, Serialize};
 
 use crate::ChannelId;
 
-/// The names of a version's files beside its ranker.
+/// The names of the files that a version holds besides its ranker.
 pub const CATALOGUE: &str = "catalogue";
 pub const FACTORS: &str = "factors.onnx";
 
 const FORMAT: u8 = 1;
 
+/// What the training log says about one channel.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Facts {
     pub name: String,
-    /// Its share of all viewings, and of those weighted towards the last days.
+    /// The channel's share of all viewings.
     pub popularity: f32,
+    /// The channel's share of all viewings, weighted towards the last few days.
     pub recent_popularity: f32,
     /// The share of all viewers who have watched it.
     pub reach: f32,
-    /// The share of its viewings that were not a viewer's first.
+    /// The share of its viewings that came from returning viewers.
     pub loyalty: f32,
     /// How its viewings spread over the hours of the day in UTC, in 255ths.
     pub hours: [u8; 24],
     /// Its row in the factor model, if enough viewers have watched it.
     pub row: Option<u32>,
-    /// The channels that share most of its viewers, and those that are watched straight after it, with how strongly.
+    /// The channels that share the most viewers with it, each with a likeness.
     pub co_watched: Vec<(ChannelId, f32)>,
+    /// The channels that are watched straight after it, each with a chance.
     pub followed_by: Vec<(ChannelId, f32)>,
 }
 
@@ -42,7 +45,7 @@ impl Catalogue {
     }
 }
 
-/// Empty until a deployment has trained its own.
+/// The catalogue of channels, and the factor model. Both are empty until a deployment trains on its own log.
 #[derive(Default)]
 pub struct Knowledge {
     catalogue: Catalogue,
@@ -53,6 +56,7 @@ pub struct Knowledge {
 impl Knowledge {
     pub fn new(catalogue: Catalogue, factors: &[u8]) -> Result<Self> {
         let ids = catalogue.0.iter().map(|facts| facts.name.as_str().into()).zip(0..).collect();
+        // A trial run on the highest row shows whether the factor model has every row that the catalogue names.
         let last = catalogue.0.iter().zip(0..).max_by_key(|(facts, _)| facts.row).map_or(0, |(_, id)| id);
         let knowledge = Self { catalogue, ids, factors: Some(Graph::load(factors)?) };
         knowledge.tastes(&[(last, [1.0; 2])], &[last]).context("its factors do not fit its catalogue")?;
@@ -75,13 +79,15 @@ impl Knowledge {
         self.ids.get(name).copied()
     }
 
-    /// `None` for a channel that nobody had watched.
+    /// Returns `None` for a channel that nobody in the training log watched.
     pub fn facts(&self, channel: ChannelId) -> Option<&Facts> {
         self.catalogue.0.get(channel as usize).filter(|facts| facts.popularity > 0.0)
     }
 
-    /// How well each of `live` suits someone who watches `watched`, under each of two weightings of those. A viewer
-    /// is only the weighted mean of their channels, so the model need never have seen them. NaN where it cannot say.
+    /// Scores how well each of `live` suits a viewer of the `watched` channels, under two weightings of those channels.
+    /// A score is NaN if the model cannot say.
+    ///
+    /// The model sees a viewer only as the weighted mean of their channels, so it need not have met them in training.
     pub fn tastes(&self, watched: &[(ChannelId, [f32; 2])], live: &[ChannelId]) -> Result<Vec<[f32; 2]>> {
         let row = |channel: ChannelId| Some(i64::from(self.facts(channel)?.row?));
         let (history, weights): (Vec<_>, Vec<_>) =
@@ -89,7 +95,10 @@ impl Knowledge {
         let (places, rows): (Vec<usize>, Vec<_>) =
             live.iter().enumerate().filter_map(|(place, channel)| Some((place, row(*channel)?))).unzip();
         let mut tastes = vec![[f32::NAN; 2]; live.len()];
-        if let Some(factors) = self.factors.as_ref().filter(|_| !history.is_empty() && !rows.is_empty()) {
+        if let Some(factors) = &self.factors
+            && !history.is_empty()
+            && !rows.is_empty()
+        {
             let totals = [0, 1].map(|which| weights.iter().map(|both| both[which]).sum::<f32>().max(f32::MIN_POSITIVE));
             let shares: Vec<f32> = weights.iter().flat_map(|both| [both[0] / totals[0], both[1] / totals[1]]).collect();
             let scores = factors.run(&[
@@ -97,7 +106,9 @@ impl Knowledge {
                 ("weights", Input::Matrix(&shares, 2)),
                 ("live", Input::Indices(&rows)),
             ])?;
-            places.into_iter().zip(scores.as_chunks().0).for_each(|(place, score)| tastes[place] = *score);
+            for (place, score) in places.into_iter().zip(scores.as_chunks().0) {
+                tastes[place] = *score;
+            }
         }
         Ok(tastes)
     }

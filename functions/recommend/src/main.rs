@@ -1,3 +1,5 @@
+//! The recommender's routes as a Lambda function.
+
 use braidcast_gateway::FunctionSettings;
 use braidcast_recommend::{Recommend, api, routes};
 use clap::Parser;

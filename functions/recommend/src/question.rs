@@ -1,8 +1,9 @@
-/// Times are Unix seconds.
+//! The recommender's input, with channels as numbers. Times are Unix seconds.
+
 pub const HOUR: i64 = 3600;
 pub const DAY: i64 = 24 * HOUR;
 
-/// A place in the catalogue. Channels that it does not hold are numbered on from its end.
+/// A channel's index in the catalogue. Channels that are not in the catalogue get the numbers after its end.
 pub type ChannelId = u32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,12 +18,12 @@ pub struct Live {
     pub viewers: Option<f32>,
 }
 
-/// What will this viewer watch now?
+/// What the recommender is asked: which of the live channels will this viewer watch now?
 #[derive(Clone, Copy)]
 pub struct Question<'a> {
-    /// Oldest first, and none after `now`.
+    /// The viewer's viewings, oldest first. None starts after `now`.
     pub history: &'a [Viewing],
-    /// Each channel once.
+    /// The channels on air, with no duplicates.
     pub live: &'a [Live],
     pub now: i64,
 }

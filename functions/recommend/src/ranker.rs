@@ -1,4 +1,4 @@
-//! The second stage.
+//! The second stage: boosted trees rank the candidates.
 
 use anyhow::Result;
 use braidcast_models::{Files, Model, Schema, Servable, loads_as};
@@ -22,9 +22,9 @@ pub struct Recommender {
 
 #[derive(Debug, Clone, Copy)]
 pub struct Ranked {
-    /// In the question's live channels.
+    /// The channel's index in the question's live channels.
     pub place: usize,
-    /// That it is the one which the viewer chooses, of the candidates.
+    /// The chance that the viewer chooses this channel out of all the candidates.
     pub chance: f32,
 }
 
@@ -36,7 +36,7 @@ impl Servable for Recommender {
 }
 
 impl Recommender {
-    /// The likeliest first.
+    /// Returns the candidates, likeliest first.
     pub fn rank(&self, candidates: &Candidates) -> Result<Vec<Ranked>> {
         let scores = self.ranker.run(&candidates.features(&candidates.places))?;
         let best = scores.iter().copied().fold(f32::MIN, f32::max);
@@ -44,9 +44,9 @@ impl Recommender {
         let chances = scores.iter().map(|score| (score - best).exp() / total);
         let mut ranked: Vec<_> =
             candidates.places.iter().zip(chances).map(|(&place, chance)| Ranked { place, chance }).collect();
-        // Trees give many small channels one score.
-        let draw = |ranked: &Ranked| candidates.signals[ranked.place].draw;
-        ranked.sort_by(|a, b| b.chance.total_cmp(&a.chance).then(draw(b).total_cmp(&draw(a))));
+        // The trees give many small channels the same score, so audience breaks ties.
+        let audience = |ranked: &Ranked| candidates.signals[ranked.place].smoothed_audience;
+        ranked.sort_by(|a, b| b.chance.total_cmp(&a.chance).then(audience(b).total_cmp(&audience(a))));
         Ok(ranked)
     }
 }

@@ -1,8 +1,9 @@
+//! The HTTP routes for recommendations, viewings and announcements.
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{FromRef, State};
-
 use axum::routing::{delete, post};
 use axum::{Extension, Json, Router};
 use braidcast_channels::{Channel, OnAir};
@@ -15,7 +16,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::{OpenApi, ToSchema};
 
 use crate::channels::Channels;
-use crate::limits::{MAX_BATCH, MAX_BODY_BYTES, MAX_ITEMS, MAX_ON_AIR_SECONDS, MAX_TAGS, USUAL_ON_AIR_SECONDS};
+use crate::limits::{
+    DEFAULT_ITEMS, DEFAULT_ON_AIR_SECONDS, MAX_BATCH, MAX_BODY_BYTES, MAX_ITEMS, MAX_ON_AIR_SECONDS, MAX_TAGS,
+};
 use crate::recommend::{Item, Offered, Request, Watched};
 use crate::time::{Time, Written};
 use crate::viewings::Viewings;
@@ -60,7 +63,7 @@ fn seconds_now() -> i64 {
 #[derive(Serialize, ToSchema)]
 struct Recommendations {
     items: Vec<Item>,
-    /// The version that ranked them.
+    /// The version of the model that ranked the items.
     model: String,
 }
 
@@ -72,41 +75,37 @@ async fn recommend(
     Body(mut request): Body<Request>,
 ) -> Result<Json<Recommendations>, Problem> {
     let now = request.now.map_or_else(seconds_now, |now| now.0);
-    let limit = request.limit.unwrap_or(10);
+    let limit = request.limit.unwrap_or(DEFAULT_ITEMS);
     caller.may_act_for(request.user.as_deref())?;
     check_range("`limit`", limit, 1..=MAX_ITEMS)?;
     check_range("the number of `tags`", request.tags.len(), 0..=MAX_TAGS)?;
     request.live.iter().flatten().try_for_each(check_channel)?;
     if let Some(user) = &request.user {
         check_name("user", user)?;
-        // A player's clock may be ahead of ours.
-        let recorded = state.viewings.of(user, request.now.map_or(now + DAY, |_| now)).await?.into_iter();
+        // Without a `now` in the request, allow for a player whose clock is ahead of ours.
+        let latest_start = if request.now.is_some() { now } else { now + DAY };
+        let recorded = state.viewings.of(user, latest_start).await?.into_iter();
         request.history.extend(recorded.map(|event| Watched { channel: event.channel, start: Time(event.start) }));
     }
     let model = state.model.get().await.ok_or_else(|| Problem::unavailable("no recommender can be loaded"))?;
-    if let Some(live) = request.live.as_mut().filter(|_| !request.tags.is_empty() || request.similar_to.is_some()) {
-        // The channel to resemble may be off air. It is listed for its tags, and never recommended.
-        live.extend(request.similar_to.iter().map(|name| Offered {
-            channel: name.into(),
-            viewers: None,
-            tags: Vec::new(),
-        }));
+    let needs_tags = !request.tags.is_empty() || request.similar_to.is_some();
+    if needs_tags && let Some(live) = &mut request.live {
+        // The `similar_to` channel may be missing from `live`. It is added to get its tags, and is never recommended.
+        if let Some(name) = &request.similar_to {
+            live.push(Offered { channel: name.into(), viewers: None, tags: Vec::new() });
+        }
         add_announced_tags(live, &state.channels.listing().await?.unwrap_or_default());
     }
     let request = Arc::new(request);
+    // The cached list may hold channels that have gone off air. If the answer has one, refresh the list and try again.
     loop {
         let listing = if request.live.is_some() { None } else { state.channels.listing().await? };
         let is_from_listing = listing.is_some();
         let own_model = model.clone();
         let request = request.clone();
         let items = compute(move || {
-            crate::recommend::recommend(
-                &own_model,
-                &request,
-                request.live.as_deref().or(listing.as_deref()),
-                now,
-                limit,
-            )
+            let offered = request.live.as_deref().or(listing.as_deref());
+            crate::recommend::recommend(&own_model, &request, offered, now, limit)
         })
         .await?;
         let names: Vec<&str> = items.iter().map(|item| item.channel.as_str()).collect();
@@ -123,6 +122,7 @@ fn check_channel(Offered { channel, tags, .. }: &Offered) -> Result<(), Problem>
     tags.iter().try_for_each(|tag| check_name("tag", tag))
 }
 
+/// Gives each channel that has no tags its announced ones. `announced` must be sorted by name.
 fn add_announced_tags(live: &mut [Offered], announced: &[Offered]) {
     for own in live.iter_mut().filter(|own| own.tags.is_empty()) {
         if let Ok(at) = announced.binary_search_by(|other| other.channel.cmp(&own.channel)) {
@@ -150,7 +150,7 @@ struct Watch {
 
 #[derive(Serialize, ToSchema)]
 struct Recorded {
-    /// Those that were not known before.
+    /// The number of viewings that were new, or that got a later `stop`.
     recorded: usize,
 }
 
@@ -162,36 +162,39 @@ async fn record(
     Body(batch): Body<Watches>,
 ) -> Result<Json<Recorded>, Problem> {
     check_range("the number of `events`", batch.events.len(), 0..=MAX_BATCH)?;
-    let checked =
-        batch.events.into_iter().enumerate().map(|(nth, Watch { user, channel, start: Time(start), stop })| {
-            caller.may_act_for(Some(&user))?;
-            check_name("user", &user)?;
-            check_name("channel", &channel)?;
-            let stop = stop.map(|stop| stop.0);
-            let refuse = |fault| Problem::bad_request(format_args!("event {nth} {fault}"));
-            match stop {
-                Some(stop) if stop < start => Err(refuse("stops before it starts")),
-                _ if start > seconds_now() + DAY => Err(refuse("starts more than a day from now")),
-                _ => Ok(WatchEvent { user, channel, start, stop }),
-            }
-        });
-    let news = state.viewings.news(checked.collect::<Result<_, _>>()?).await?;
-    if let Caller::User(user) = &caller {
-        state.viewings.charge(user, news.len()).await?;
+    let mut events = Vec::new();
+    for (nth, Watch { user, channel, start: Time(start), stop }) in batch.events.into_iter().enumerate() {
+        caller.may_act_for(Some(&user))?;
+        check_name("user", &user)?;
+        check_name("channel", &channel)?;
+        let stop = stop.map(|stop| stop.0);
+        if stop.is_some_and(|stop| stop < start) {
+            return Err(Problem::bad_request(format_args!("event {nth} stops before it starts")));
+        }
+        if start > seconds_now() + DAY {
+            return Err(Problem::bad_request(format_args!("event {nth} starts more than a day from now")));
+        }
+        events.push(WatchEvent { user, channel, start, stop });
     }
-    let recorded = news.len();
-    state.viewings.record(news).await?;
+    let changes = state.viewings.changes(events).await?;
+    if let Caller::User(user) = &caller {
+        state.viewings.charge(user, changes.len()).await?;
+    }
+    let recorded = changes.len();
+    state.viewings.record(changes).await?;
     Ok(Json(Recorded { recorded }))
 }
 
 #[derive(Serialize, ToSchema)]
 struct Erased {
-    /// Viewings.
+    /// The number of viewings that were erased.
     erased: usize,
 }
 
-/// Erase a user's viewings, from their history and from what models are trained on
-#[utoipa::path(delete, path = "/v1/users/{user}", params(("user" = String, Path)), responses((status = 200, body = Erased)))]
+/// Erase a user's viewings, both from their history and from the log that models are trained on
+#[utoipa::path(
+    delete, path = "/v1/users/{user}", params(("user" = String, Path)), responses((status = 200, body = Erased))
+)]
 async fn erase(
     State(state): State<Recommend>,
     _: Operator,
@@ -208,7 +211,7 @@ struct Announcement {
     on_air: Vec<Offered>,
     #[serde(default)]
     off_air: Vec<String>,
-    /// Seconds until those in `on_air` count as off air, unless they are announced again; 600 unless given.
+    /// Seconds until the channels in `on_air` count as off air, unless they are announced again; 600 by default.
     expires_in: Option<u64>,
 }
 
@@ -223,22 +226,22 @@ struct Announced {
 async fn announce(
     State(state): State<Recommend>,
     _: Operator,
-    Body(news): Body<Announcement>,
+    Body(announcement): Body<Announcement>,
 ) -> Result<Json<Announced>, Problem> {
-    let seconds = news.expires_in.unwrap_or(USUAL_ON_AIR_SECONDS);
-    let on_air = news.on_air.len();
-    let off_air = news.off_air.len();
+    let seconds = announcement.expires_in.unwrap_or(DEFAULT_ON_AIR_SECONDS);
+    let on_air = announcement.on_air.len();
+    let off_air = announcement.off_air.len();
     check_range("`expires_in`", seconds, 1..=MAX_ON_AIR_SECONDS)?;
     check_range("the number of channels", on_air + off_air, 0..=MAX_BATCH)?;
-    news.on_air.iter().try_for_each(check_channel)?;
-    news.off_air.iter().try_for_each(|name| check_name("channel", name))?;
-    let channels = news.on_air.into_iter().map(|Offered { channel, viewers, tags }| Channel {
+    announcement.on_air.iter().try_for_each(check_channel)?;
+    announcement.off_air.iter().try_for_each(|name| check_name("channel", name))?;
+    let channels = announcement.on_air.into_iter().map(|Offered { channel, viewers, tags }| Channel {
         name: channel.into(),
         viewers,
         tags,
     });
     state.channels.on_air.announce(channels.collect(), Duration::from_secs(seconds)).await?;
-    state.channels.on_air.withdraw(news.off_air).await?;
+    state.channels.on_air.withdraw(announcement.off_air).await?;
     state.channels.forget().await;
     Ok(Json(Announced { on_air, off_air }))
 }

@@ -1,17 +1,20 @@
+//! Parses the times in requests and in training logs.
+
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-/// In the year 5138. Unix times in milliseconds lie past it.
+/// Times must lie before this one, in the year 5138. A Unix time in milliseconds lies past it, and so is refused.
 pub const LATEST_SECOND: f64 = 1e11;
 
-/// ISO 8601, in UTC unless it names an offset.
+/// Parses ISO 8601 into Unix seconds. The text is taken as UTC unless it names an offset.
 pub fn parse_date(text: &str) -> Option<i64> {
     let pieces = jiff::fmt::temporal::Pieces::parse(text.trim_end_matches(" UTC")).ok()?;
     let civil = pieces.date().to_datetime(pieces.time().unwrap_or_default());
-    Some(pieces.to_numeric_offset().unwrap_or(jiff::tz::Offset::UTC).to_timestamp(civil).ok()?.as_second())
+    let offset = pieces.to_numeric_offset().unwrap_or(jiff::tz::Offset::UTC);
+    Some(offset.to_timestamp(civil).ok()?.as_second())
 }
 
-/// Unix seconds, or RFC 3339.
+/// A time, as Unix seconds or as RFC 3339 text.
 #[derive(Deserialize, ToSchema)]
 #[serde(untagged, expecting = "a time must be Unix seconds or RFC 3339")]
 pub enum Written {
@@ -19,6 +22,7 @@ pub enum Written {
     Text(String),
 }
 
+/// A time in Unix seconds.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "Written")]
 pub struct Time(pub i64);

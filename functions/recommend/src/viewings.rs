@@ -1,4 +1,5 @@
-//! What users have watched: a history each, to recommend from, and the event log, to learn from.
+//! Stores what users have watched. Each viewing goes into the user's history, for recommending, and into the event log,
+//! for training.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -49,27 +50,27 @@ fn usage_key(user: &str) -> RecordKey {
     RecordKey::new(format!("quota/{user}"), "viewings")
 }
 
-/// The latest sorts first.
-fn countdown(time: i64) -> String {
+/// Formats a time so that later times sort first.
+fn descending_time(time: i64) -> String {
     format!("{:012}", LATEST_SECOND as i64 - time)
 }
 
-/// The same viewing, sent again, has the same key.
+/// A viewing that is sent again gets the same key, so it is stored only once.
 fn key(event: &WatchEvent) -> RecordKey {
-    RecordKey { partition: partition(&event.user), name: format!("{}/{}", countdown(event.start), event.channel) }
+    RecordKey { partition: partition(&event.user), name: format!("{}/{}", descending_time(event.start), event.channel) }
 }
 
 impl Viewings {
-    /// Those of the events that are new, or have a later stop than before.
-    pub async fn news(&self, mut events: Vec<WatchEvent>) -> Result<Vec<WatchEvent>> {
+    /// Returns the events that are new, or that have a later stop than the stored viewing.
+    pub async fn changes(&self, mut events: Vec<WatchEvent>) -> Result<Vec<WatchEvent>> {
         events.sort_by_key(|event| event.stop);
-        let mut news: BTreeMap<_, _> = events.into_iter().map(|event| (key(&event), event)).collect();
-        for record in self.0.get_many(&news.keys().cloned().collect::<Vec<_>>()).await? {
-            if Stored::decode(&record.value)?.event.stop >= news[&record.key].stop {
-                news.remove(&record.key);
+        let mut changes: BTreeMap<_, _> = events.into_iter().map(|event| (key(&event), event)).collect();
+        for record in self.0.get_many(&changes.keys().cloned().collect::<Vec<_>>()).await? {
+            if Stored::decode(&record.value)?.event.stop >= changes[&record.key].stop {
+                changes.remove(&record.key);
             }
         }
-        Ok(news.into_values().collect())
+        Ok(changes.into_values().collect())
     }
 
     /// Counts viewings against the quota of a user's own tokens. The count is a record, so it holds on Lambda too.
@@ -86,26 +87,27 @@ impl Viewings {
         update(&*self.0, &usage_key(user), decide).await
     }
 
-    pub async fn record(&self, news: Vec<WatchEvent>) -> Result<()> {
+    pub async fn record(&self, changes: Vec<WatchEvent>) -> Result<()> {
         let now = WallTime::now();
-        // The log first: after a crash between the two, a retry logs it again, and training drops the double.
+        // The log is written first. After a crash between the two writes, a retry logs the event again, and training
+        // drops the duplicate.
         let write = async |event: WatchEvent| {
             EventLog(self.0.clone()).append(now, event.clone()).await?;
             let key = key(&event);
             let value = Stored { event }.encode();
             self.0.put(&key, value, Some(now + HISTORY_KEPT)).await
         };
-        stream::iter(news).map(write).buffer_unordered(WRITES_AT_ONCE).try_collect::<()>().await?;
+        stream::iter(changes).map(write).buffer_unordered(WRITES_AT_ONCE).try_collect::<()>().await?;
         self.0.sync().await
     }
 
-    /// The latest that had started by `now`.
+    /// Returns the user's latest viewings that had started by `now`.
     pub async fn of(&self, user: &str, now: i64) -> Result<Vec<WatchEvent>> {
-        let records = self.0.query(&partition(user), Some(&countdown(now)), USED_VIEWINGS).await?.items;
+        let records = self.0.query(&partition(user), Some(&descending_time(now)), USED_VIEWINGS).await?.items;
         Ok(Stored::decode_readable(&records).into_iter().map(|stored| stored.event).collect())
     }
 
-    /// Returns how many viewings the user's history held.
+    /// Erases everything that is stored about a user. Returns how many viewings their history held.
     pub async fn erase(&self, user: &str) -> Result<usize> {
         let count = self.0.clear(&partition(user)).await?;
         self.0.remove(&usage_key(user)).await?;
