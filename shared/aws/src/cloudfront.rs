@@ -12,13 +12,14 @@ use tokio::sync::OnceCell;
 
 use crate::signed::{JSON, SignedPost, region_of};
 
-const PATIENCE: Duration = Duration::from_secs(10);
-/// CloudFront is a global service, and takes only this region's signatures.
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// CloudFront is a global service, and accepts only requests that are signed for this region.
 const SIGNING_REGION: &str = "us-east-1";
 
 #[derive(Clone, clap::Args)]
 pub struct CloudFrontSettings {
-    /// The SSM parameter that holds the distribution's id. A template cannot pass the id itself without a circle
+    /// The SSM parameter that holds the distribution's id. Passing the id itself would make a circular dependency in
+    /// the template
     #[arg(long, env = "BRAIDCAST_DISTRIBUTION_PARAMETER")]
     distribution_parameter: Option<String>,
     #[arg(long, env = "AWS_ENDPOINT_URL_SSM")]
@@ -51,7 +52,7 @@ impl CloudFront {
         let url = self.settings.ssm_endpoint.clone().unwrap_or_else(|| format!("https://ssm.{region}.amazonaws.com/"));
         let headers = &[JSON, ("x-amz-target", "AmazonSSM.GetParameter")];
         let body = json!({ "Name": self.parameter }).to_string();
-        let call = SignedPost { service: "ssm", region, url: &url, headers, body, patience: PATIENCE };
+        let call = SignedPost { service: "ssm", region, url: &url, headers, body, timeout: TIMEOUT };
         let answer: Value = serde_json::from_str(&call.send(&self.config).await?)?;
         Ok(answer["Parameter"]["Value"].as_str().context("the parameter has no value")?.into())
     }
@@ -68,7 +69,7 @@ impl CloudFront {
         );
         let headers = &[("content-type", "application/xml")];
         let call =
-            SignedPost { service: "cloudfront", region: SIGNING_REGION, url: &url, headers, body, patience: PATIENCE };
+            SignedPost { service: "cloudfront", region: SIGNING_REGION, url: &url, headers, body, timeout: TIMEOUT };
         call.send(&self.config).await.map(drop)
     }
 }

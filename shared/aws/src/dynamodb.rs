@@ -1,3 +1,5 @@
+//! Records in a DynamoDB table.
+
 use std::collections::{BTreeSet, HashMap};
 
 use async_trait::async_trait;
@@ -15,9 +17,9 @@ const IS_ABSENT: &str = "attribute_not_exists(revision) OR expires_ms <= :now";
 
 type Item = HashMap<String, AttributeValue>;
 
-/// Records in a table whose keys are the strings `part` and `name`, and whose time to live is `expires`.
+/// The table's keys are the strings `part` and `name`, and its time-to-live attribute is `expires`.
 ///
-/// DynamoDB removes expired items days late, so every read and condition goes by `expires_ms` instead.
+/// DynamoDB removes expired items days late, so every read and condition checks `expires_ms` instead.
 pub struct DynamoDb {
     client: Client,
     table: String,
@@ -42,10 +44,13 @@ fn condition_values(expected: Option<Revision>) -> Option<Item> {
     Some([(":now".into(), number(WallTime::now().0))].into_iter().chain(revision).collect())
 }
 
-fn live_record(item: &Item) -> Option<Record> {
+fn unexpired_record(item: &Item) -> Option<Record> {
     let text = |name| item.get(name)?.as_s().ok().cloned();
     let number = |name| item.get(name)?.as_n().ok()?.parse().ok();
-    (WallTime(number("expires_ms")?) > WallTime::now()).then_some(Record {
+    if WallTime(number("expires_ms")?) <= WallTime::now() {
+        return None;
+    }
+    Some(Record {
         key: RecordKey { partition: text("part")?, name: text("name")? },
         value: item.get("value")?.as_b().ok()?.as_ref().to_vec(),
         revision: Revision(number("revision")?),
@@ -70,10 +75,10 @@ fn swapped<T, E: ProvideErrorMetadata + std::error::Error + 'static>(
 impl Records for DynamoDb {
     async fn get(&self, key: &RecordKey) -> Result<Option<Record>> {
         let get = self.client.get_item().table_name(&self.table).set_key(Some(item_key(key))).consistent_read(true);
-        Ok(get.send().await.map_err(unavailable)?.item.as_ref().and_then(live_record))
+        Ok(get.send().await.map_err(unavailable)?.item.as_ref().and_then(unexpired_record))
     }
 
-    /// A batch read costs the same, and would leave the retrying of throttled keys to us.
+    /// Reads the items one by one. `BatchGetItem` would cost the same, and would leave us to retry throttled keys.
     async fn get_many(&self, keys: &[RecordKey]) -> Result<Vec<Record>> {
         let reads: Vec<_> = keys.iter().collect::<BTreeSet<_>>().into_iter().map(|key| self.get(key)).collect();
         let found: Vec<_> = stream::iter(reads).buffer_unordered(READS_AT_ONCE).try_collect().await?;
@@ -91,7 +96,9 @@ impl Records for DynamoDb {
         item.insert("value".into(), B(Blob::new(value)));
         item.insert("revision".into(), number(Revision::random().0));
         item.insert("expires_ms".into(), number(expires.map_or(i64::MAX, |at| at.0)));
-        item.extend(expires.map(|at| ("expires".into(), number(at.0 / 1000 + 1))));
+        if let Some(at) = expires {
+            item.insert("expires".into(), number(at.0 / 1000 + 1));
+        }
         let put = self.client.put_item().table_name(&self.table).set_item(Some(item));
         let put = put.condition_expression(if expected.is_some() { IS_AT_REVISION } else { IS_ABSENT });
         swapped(put.set_expression_attribute_values(condition_values(expected)).send().await)
@@ -115,6 +122,6 @@ impl Records for DynamoDb {
         let query = query.expression_attribute_values(":part", S(partition.into())).set_exclusive_start_key(start);
         let page = query.send().await.map_err(unavailable)?;
         let next = page.last_evaluated_key().and_then(|key| key.get("name")?.as_s().ok().cloned());
-        Ok(Page { items: page.items().iter().filter_map(live_record).collect(), next })
+        Ok(Page { items: page.items().iter().filter_map(unexpired_record).collect(), next })
     }
 }

@@ -1,3 +1,5 @@
+//! Runs jobs on Lambda.
+
 use async_trait::async_trait;
 use aws_config::SdkConfig;
 use aws_sdk_lambda::Client;

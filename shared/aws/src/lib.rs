@@ -1,4 +1,5 @@
-//! Blobs on S3, records on DynamoDB and jobs on Lambda, and the few calls that we make to CloudFront and SageMaker.
+//! Everything that talks to AWS: blobs on S3, records on DynamoDB, jobs on Lambda, and a few calls to CloudFront and
+//! SageMaker.
 
 mod cloudfront;
 mod dynamodb;
@@ -23,7 +24,8 @@ pub use invoker::Invoker;
 pub use s3::{S3, S3Location};
 pub use sagemaker::{SageMaker, SageMakerSettings, TRAINING_PREFIX};
 
-/// The SDK's usual settings, from the environment and the profile files, with timeouts that suit a waiting viewer.
+/// Loads the SDK's usual settings from the environment and the profile files. The timeouts are short, because a viewer
+/// may be waiting.
 pub fn config_loader() -> aws_config::ConfigLoader {
     let timeouts =
         TimeoutConfig::builder().connect_timeout(Duration::from_secs(2)).read_timeout(Duration::from_secs(5));
@@ -32,17 +34,18 @@ pub fn config_loader() -> aws_config::ConfigLoader {
             aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring)).build_https(),
         )
         .region(RegionProviderChain::default_provider().or_else("us-east-1"))
-        // With all its retries a call ends before a worker takes itself to be hung.
+        // A call must end, retries included, before a worker decides that it has hung.
         .timeout_config(timeouts.operation_timeout(Duration::from_secs(10)).build())
 }
 
-/// Loaded on first use, so that a server on a folder never looks for AWS.
+/// Returns the shared configuration. It is loaded on first use, so that a server that uses only folders never looks for
+/// AWS.
 pub async fn config() -> &'static SdkConfig {
     static CONFIG: tokio::sync::OnceCell<SdkConfig> = tokio::sync::OnceCell::const_new();
     CONFIG.get_or_init(|| config_loader().load()).await
 }
 
-/// The whole error goes to the log. Callers, who may be strangers, learn only which service it was.
+/// Logs the whole error, and returns one that names only the service, because it may reach an untrusted client.
 fn unavailable(service: &'static str, error: impl std::error::Error) -> StoreError {
     tracing::warn!(service, error = %DisplayErrorContext(&error), "a call to AWS failed");
     StoreError::unavailable(format_args!("a call to {service} failed; the log has the cause"))

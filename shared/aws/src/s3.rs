@@ -1,3 +1,5 @@
+//! Blobs in an S3 bucket, or in a store that is compatible with S3.
+
 use std::ops::Range;
 use std::str::FromStr;
 use std::time::Duration;
@@ -20,13 +22,14 @@ const DOWNLOAD_URL_LIFETIME: Duration = Duration::from_secs(3600);
 const MAX_CREATE_CONFLICTS: u32 = 5;
 const MAX_KEYS_PER_PAGE: usize = 1000;
 
-/// Without a bound, a burst of requests would hold all their blobs in memory before any had been answered.
+/// Limits how many whole blobs are read at once. Otherwise a burst of requests would hold all their blobs in memory
+/// before any was answered.
 static WHOLE_READS: Semaphore = Semaphore::const_new(64);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct S3Location {
     pub bucket: String,
-    /// Empty, or ending in a slash.
+    /// This is empty or ends in a slash.
     pub prefix: String,
 }
 
@@ -44,22 +47,22 @@ impl FromStr for S3Location {
 
 pub struct S3 {
     client: Client,
-    at: S3Location,
+    location: S3Location,
 }
 
 impl S3 {
-    pub fn new(config: &SdkConfig, at: S3Location) -> Self {
-        // Compatible stores seldom have a DNS name for each bucket, or the newest checksums.
+    pub fn new(config: &SdkConfig, location: S3Location) -> Self {
+        // S3-compatible stores seldom have a DNS name for each bucket, or support the newest checksums.
         let compatible = config.endpoint_url().is_some() || std::env::var_os("AWS_ENDPOINT_URL_S3").is_some();
         let config = aws_sdk_s3::config::Builder::from(config)
             .force_path_style(compatible)
             .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
             .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
-        Self { client: Client::from_conf(config.build()), at }
+        Self { client: Client::from_conf(config.build()), location }
     }
 
     fn key(&self, key: &str) -> String {
-        format!("{}{key}", self.at.prefix)
+        format!("{}{key}", self.location.prefix)
     }
 }
 
@@ -82,22 +85,22 @@ async fn body(object: GetObjectOutput) -> Result<Bytes> {
 #[async_trait]
 impl BlobReader for S3 {
     async fn head(&self, key: &str) -> Result<Option<BlobInfo>> {
-        match self.client.head_object().bucket(&self.at.bucket).key(self.key(key)).send().await {
+        match self.client.head_object().bucket(&self.location.bucket).key(self.key(key)).send().await {
             Ok(object) => {
                 let size = object.content_length.unwrap_or_default() as u64;
                 Ok(Some(BlobInfo { size, version: object.e_tag.unwrap_or_default() }))
             }
             Err(error) if status(&error) == Some(404) => Ok(None),
-            // An answer to HEAD has no body, and so no code.
+            // An answer to HEAD has no body, so there is no error code to check.
             Err(error) if status(&error) == Some(403) => Err(denied(key)),
             Err(error) => Err(unavailable(error)),
         }
     }
 
     async fn read(&self, key: &str, version: Option<&str>, range: Range<u64>) -> Result<Bytes> {
-        // HTTP cannot ask for no bytes.
+        // An HTTP range cannot be empty, so an empty range asks for one byte.
         let header = format!("bytes={}-{}", range.start, range.end.saturating_sub(1).max(range.start));
-        let get = self.client.get_object().bucket(&self.at.bucket).key(self.key(key));
+        let get = self.client.get_object().bucket(&self.location.bucket).key(self.key(key));
         match get.range(header).set_if_match(version.map(Into::into)).send().await {
             Ok(_) if range.is_empty() => Ok(Bytes::new()),
             Ok(object) => body(object).await,
@@ -115,10 +118,10 @@ impl BlobReader for S3 {
     }
 
     async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Page<String>> {
-        let list = self.client.list_objects_v2().bucket(&self.at.bucket).prefix(self.key(prefix));
+        let list = self.client.list_objects_v2().bucket(&self.location.bucket).prefix(self.key(prefix));
         let list =
             list.set_start_after(after.map(|after| self.key(after))).max_keys(limit.min(MAX_KEYS_PER_PAGE) as i32);
-        // A page of nothing but delete markers is empty, and has no key to go on from.
+        // A page that held only delete markers comes back empty. It has no key to continue from, so it is skipped.
         let mut pages = list.into_paginator().send();
         let page = loop {
             match pages.try_next().await.map_err(unavailable)? {
@@ -126,9 +129,9 @@ impl BlobReader for S3 {
                 page => break page.unwrap_or_else(|| ListObjectsV2Output::builder().build()),
             }
         };
-        let keys = page.contents().iter().filter_map(|object| object.key()?.strip_prefix(&self.at.prefix));
+        let keys = page.contents().iter().filter_map(|object| object.key()?.strip_prefix(&self.location.prefix));
         let items: Vec<String> = keys.map(Into::into).collect();
-        let next = items.last().filter(|_| page.is_truncated == Some(true)).cloned();
+        let next = if page.is_truncated == Some(true) { items.last().cloned() } else { None };
         Ok(Page { items, next })
     }
 }
@@ -136,8 +139,8 @@ impl BlobReader for S3 {
 #[async_trait]
 impl Blobs for S3 {
     async fn get(&self, key: &str) -> Result<Option<Bytes>> {
-        let _turn = WHOLE_READS.acquire().await;
-        match self.client.get_object().bucket(&self.at.bucket).key(self.key(key)).send().await {
+        let _permit = WHOLE_READS.acquire().await;
+        match self.client.get_object().bucket(&self.location.bucket).key(self.key(key)).send().await {
             Ok(object) => body(object).await.map(Some),
             Err(error) if error.code() == Some("NoSuchKey") => Ok(None),
             Err(error) => Err(unavailable(error)),
@@ -147,7 +150,7 @@ impl Blobs for S3 {
     async fn create(&self, key: &str, bytes: Bytes) -> Result<Created> {
         let mut conflicts = 0;
         loop {
-            let put = self.client.put_object().bucket(&self.at.bucket).key(self.key(key));
+            let put = self.client.put_object().bucket(&self.location.bucket).key(self.key(key));
             match put.if_none_match("*").body(bytes.clone().into()).send().await {
                 Ok(_) => return Ok(Created::Now),
                 Err(error) if status(&error) == Some(412) => return Ok(Created::Earlier),
@@ -159,20 +162,14 @@ impl Blobs for S3 {
     }
 
     async fn delete(&self, key: &str) -> Result<()> {
-        self.client
-            .delete_object()
-            .bucket(&self.at.bucket)
-            .key(self.key(key))
-            .send()
-            .await
-            .map(drop)
-            .map_err(unavailable)
+        let delete = self.client.delete_object().bucket(&self.location.bucket).key(self.key(key));
+        delete.send().await.map(drop).map_err(unavailable)
     }
 
     async fn download_url(&self, key: &str) -> Result<Option<String>> {
         let lifetime = PresigningConfig::expires_in(DOWNLOAD_URL_LIFETIME).expect("it is under a week");
-        let get =
-            self.client.get_object().bucket(&self.at.bucket).key(self.key(key)).response_content_type("video/mp4");
+        let get = self.client.get_object().bucket(&self.location.bucket).key(self.key(key));
+        let get = get.response_content_type("video/mp4");
         Ok(Some(get.presigned(lifetime).await.map_err(unavailable)?.uri().into()))
     }
 }

@@ -1,4 +1,5 @@
-//! Calls to AWS without an SDK, for services of which we need one operation each. Their SDKs take minutes to build.
+//! Signed calls to AWS without an SDK. We need only one operation from each of these services, and their SDKs take
+//! minutes to build.
 
 use std::time::{Duration, SystemTime};
 
@@ -16,7 +17,7 @@ pub struct SignedPost<'a> {
     pub url: &'a str,
     pub headers: &'a [(&'a str, &'a str)],
     pub body: String,
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 pub fn region_of(config: &SdkConfig) -> Result<&str> {
@@ -26,7 +27,7 @@ pub fn region_of(config: &SdkConfig) -> Result<&str> {
 impl SignedPost<'_> {
     /// Returns the body of a successful answer.
     pub async fn send(self, config: &SdkConfig) -> Result<String> {
-        let Self { service, region, url, headers, body, patience } = self;
+        let Self { service, region, url, headers, body, timeout } = self;
         let provider = config.credentials_provider().context("there are no credentials")?;
         let identity = provider.provide_credentials().await?.into();
         let signing = SigningParams::builder().identity(&identity).region(region).name(service).time(SystemTime::now());
@@ -35,7 +36,7 @@ impl SignedPost<'_> {
             SignableRequest::new("POST", url, headers.iter().copied(), SignableBody::Bytes(body.as_bytes()))?;
         let (signature, _) = sign(signable, &signing.into())?.into_parts();
 
-        let mut post = crate::https_client().timeout(patience).build()?.post(url).body(body);
+        let mut post = crate::https_client().timeout(timeout).build()?.post(url).body(body);
         for (name, value) in headers.iter().copied().chain(signature.headers()) {
             post = post.header(name, value);
         }

@@ -1,4 +1,4 @@
-//! What every HTTP function does on Lambda, behind API Gateway.
+//! Runs an HTTP function on Lambda, behind API Gateway.
 
 use axum::Router;
 use braidcast_http::{Access, AccessSettings, escape_path};
@@ -9,7 +9,7 @@ use lambda_http::request::RequestContext;
 use lambda_http::tower::ServiceExt;
 use lambda_http::{Request, RequestExt};
 
-/// Set by `infra/edge/pass-request.js`.
+/// The request's path as the client sent it. `infra/edge/pass-request.js` sets this header.
 const PATH_HEADER: &str = "x-braidcast-path";
 
 /// The settings of a function that needs no library.
@@ -45,21 +45,21 @@ pub async fn run(service: impl Future<Output = anyhow::Result<Router>>) -> Resul
 
 /// Makes an event's request look like the one that the client sent.
 ///
-/// API Gateway undoes the escapes in a path, after which a `%`, `#` or `?` in a video's key reads as something else. So
-/// the CDN passes the path on in a header. Without the CDN, it is built again from the route's parameter.
+/// API Gateway decodes the escapes in a path, which changes the meaning of a `%`, `#` or `?` in a video's key. So the
+/// CDN passes the original path in a header. Without the CDN, the path is rebuilt from the route's parameter.
 fn restore_path(mut request: Request) -> Request {
     let Some(RequestContext::ApiGatewayV2(context)) = request.request_context_ref().cloned() else { return request };
-    // The gateway's request id is the one that its own logs and the client know.
+    // Use the gateway's request id, because that is the one that its logs and the client know.
     if let Some(id) = context.request_id.and_then(|id| id.parse().ok()) {
         request.headers_mut().insert("x-request-id", id);
     }
-    let start = context.route_key.as_deref().and_then(|route| route.split_once(' ')?.1.strip_suffix("{proxy+}"));
-    if let Some((start, rest)) = start.zip(request.path_parameters().first("proxy")) {
+    let route_prefix = context.route_key.as_deref().and_then(|route| route.split_once(' ')?.1.strip_suffix("{proxy+}"));
+    if let Some((route_prefix, rest)) = route_prefix.zip(request.path_parameters().first("proxy")) {
         let as_sent = request.headers().get(PATH_HEADER).and_then(|path| path.to_str().ok());
         // Anyone can send the header, so it must not lead out of the route that the gateway chose.
-        let path = match as_sent.filter(|path| path.starts_with(start)) {
+        let path = match as_sent.filter(|path| path.starts_with(route_prefix)) {
             Some(path) => path.to_owned(),
-            None => format!("{start}{}", escape_path(rest)),
+            None => format!("{route_prefix}{}", escape_path(rest)),
         };
         if let Ok(uri) = format!("{path}?{}", request.query_string_parameters().to_query_string()).parse() {
             *request.uri_mut() = uri;

@@ -1,3 +1,5 @@
+//! Keeps the current version of a model loaded.
+
 use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
@@ -8,43 +10,49 @@ use tokio::time::{Instant, timeout};
 
 use crate::{Files, Model, Registry, Servable, version_of};
 
-const LOOK_EVERY: Duration = Duration::from_secs(30);
-/// The most that a look at the registry may add to the request that makes it.
-const LOOK_PATIENCE: Duration = Duration::from_secs(1);
-/// The same for fetching a new version, which may be tens of megabytes.
-const FETCH_PATIENCE: Duration = Duration::from_secs(5);
+const CHECK_INTERVAL: Duration = Duration::from_secs(30);
+/// The longest that checking the registry may delay a request.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(1);
+/// The longest that fetching a new version may delay a request. A version may be tens of megabytes.
+const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The model that serves. A request refreshes it when that is due, because on Lambda nothing runs between requests.
+/// The model that is being served. Requests refresh it, because on Lambda nothing runs between requests.
 pub struct Current<T = Model> {
     registry: Registry,
-    /// With its version.
+    /// The loaded version's name, and its model.
     model: RwLock<Option<(String, Arc<T>)>>,
-    looked: Mutex<Option<Instant>>,
+    last_checked: Mutex<Option<Instant>>,
 }
 
 impl<T: Servable> Current<T> {
     pub fn new(registry: Registry) -> Self {
-        Self { registry, model: RwLock::default(), looked: Mutex::default() }
+        Self { registry, model: RwLock::default(), last_checked: Mutex::default() }
     }
 
-    /// `None` only if no version at all can be loaded. While one request looks, the others use what is there.
+    /// Returns the model, or `None` if no version at all can be loaded. While one request checks for a new version, the
+    /// others use the one that is loaded.
     pub async fn get(&self) -> Option<Arc<T>> {
-        let turn = if self.loaded().is_some() { self.looked.try_lock().ok() } else { Some(self.looked.lock().await) };
-        if let Some(mut looked) = turn
-            && looked.is_none_or(|at| at.elapsed() >= LOOK_EVERY)
+        let guard = if self.loaded().is_some() {
+            self.last_checked.try_lock().ok()
+        } else {
+            Some(self.last_checked.lock().await)
+        };
+        if let Some(mut last_checked) = guard
+            && last_checked.is_none_or(|at| at.elapsed() >= CHECK_INTERVAL)
         {
             self.refresh().await;
-            *looked = Some(Instant::now());
+            *last_checked = Some(Instant::now());
         }
         self.loaded().map(|(_, model)| model)
     }
 
-    /// As [`Self::get`], for a caller that can do without. The first load takes a while, and runs beside that caller.
+    /// Like [`Self::get`], for a caller that can do without a model. The first load is slow, so it runs in the
+    /// background while this returns `None`.
     pub async fn get_if_loaded(self: &Arc<Self>) -> Option<Arc<T>> {
         if self.loaded().is_some() {
             return self.get().await;
         }
-        if self.looked.try_lock().is_ok() {
+        if self.last_checked.try_lock().is_ok() {
             let current = self.clone();
             // Loading ONNX Runtime blocks, and a Lambda function has only one thread to answer with.
             tokio::task::spawn_blocking(move || Handle::current().block_on(current.get()));
@@ -56,11 +64,12 @@ impl<T: Servable> Current<T> {
         self.model.read().expect("it is only swapped").clone()
     }
 
-    /// Takes the latest version that is good: the current one, or else one that was current before.
+    /// Loads the current version if it has changed. If no model is loaded yet and that version fails, it tries the
+    /// earlier ones, and finally the shipped one.
     async fn refresh(&self) {
         let schema = self.registry.schema;
         let loaded = self.loaded().map(|(version, _)| version);
-        let lineage = match within(LOOK_PATIENCE, self.registry.lineage()).await {
+        let lineage = match within(CHECK_TIMEOUT, self.registry.lineage()).await {
             Ok(lineage) => lineage,
             Err(error) => {
                 tracing::warn!(model = schema.name, "cannot read the registry: {error:#}");
@@ -68,8 +77,9 @@ impl<T: Servable> Current<T> {
             }
         };
         let newer = lineage.into_iter().take_while(|version| loaded.as_ref() != Some(version));
-        for version in newer.take(if loaded.is_some() { 1 } else { usize::MAX }) {
-            match within(FETCH_PATIENCE, self.registry.load(&version)).await {
+        let attempts = if loaded.is_some() { 1 } else { usize::MAX };
+        for version in newer.take(attempts) {
+            match within(FETCH_TIMEOUT, self.registry.load(&version)).await {
                 Ok(model) => return self.serve(version, model),
                 Err(error) => tracing::warn!(model = schema.name, version, "cannot use this version: {error:#}"),
             }
@@ -86,6 +96,6 @@ impl<T: Servable> Current<T> {
     }
 }
 
-async fn within<T>(patience: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
-    timeout(patience, work).await?
+async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    timeout(limit, work).await?
 }

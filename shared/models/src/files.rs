@@ -1,3 +1,5 @@
+//! The files of one version of a model, and the name that they give it.
+
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
@@ -5,11 +7,10 @@ use sha2::{Digest, Sha256};
 
 const VERSION_DIGITS: usize = 12;
 
-/// What a version consists of.
 #[derive(Clone)]
 pub struct Files {
     pub onnx: Bytes,
-    /// What else its function needs, by name.
+    /// Any other files that the function needs, by name.
     pub extras: BTreeMap<String, Bytes>,
 }
 
@@ -20,17 +21,19 @@ impl Files {
 
     pub(crate) fn checksum(&self) -> String {
         let mut hash = Sha256::new_with_prefix(&self.onnx);
-        self.extras.values().for_each(|bytes| hash.update(bytes));
+        for bytes in self.extras.values() {
+            hash.update(bytes);
+        }
         hex::encode(hash.finalize())
     }
 
-    /// A version is named by its bytes, so it cannot change.
+    /// Returns the version's name. It is a hash of the files, so a name always means the same bytes.
     pub fn version(&self) -> String {
         self.checksum()[..VERSION_DIGITS].into()
     }
 }
 
-/// Of a model that is one file.
+/// Returns the version's name for a model that has no extra files.
 pub fn version_of(onnx: &[u8]) -> String {
     Files::of(onnx.to_vec()).version()
 }

@@ -1,4 +1,4 @@
-//! What every model shares: running it, the registry of its versions, and keeping the current one loaded.
+//! Code that all models share. It runs them, keeps a registry of their versions, and keeps the current version loaded.
 
 mod current;
 mod files;

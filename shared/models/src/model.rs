@@ -1,4 +1,4 @@
-//! The fence round ONNX Runtime.
+//! Loads and runs models. This is the only file that calls ONNX Runtime.
 
 use std::sync::{LazyLock, Mutex, MutexGuard};
 
@@ -10,13 +10,14 @@ use ort::value::TensorRef;
 
 use crate::{Files, version_of};
 
-/// A model takes a matrix with a row of features for each case, and gives one with a row of outputs.
+/// The names of a model's input and output. Both are matrices with one row for each case.
 pub const INPUT: &str = "features";
 pub const OUTPUT: &str = "outputs";
-/// The metadata in which a model names its features, joined by commas.
+/// The metadata key under which a model lists its features, joined by commas.
 pub const FEATURES_PROPERTY: &str = "features";
 
-/// Opened at run time, so that a function can start, and answer, without it. The program's rpath says where it is.
+/// The library is opened on first use, so that a function can start and answer without it. The program's rpath says
+/// where it is.
 static RUNTIME: LazyLock<Result<Environment, String>> = LazyLock::new(|| {
     let library = std::env::var("ORT_DYLIB_PATH").unwrap_or_else(|_| "libonnxruntime.so.1".into());
     ort::init_from(library)
@@ -30,16 +31,16 @@ static RUNTIME: LazyLock<Result<Environment, String>> = LazyLock::new(|| {
 pub struct Schema {
     pub name: &'static str,
     pub features: &'static [&'static str],
-    /// The numbers in a row. They outnumber the features where a row holds a sequence or a set.
+    /// The number of values in an input row. It exceeds the number of features if a row holds a sequence or a set.
     pub width: usize,
     pub outputs: usize,
-    /// The version that is compiled in, and serves until another is promoted.
+    /// The version that is compiled in. It is served until another is promoted.
     pub shipped: &'static [u8],
-    /// [`loads_as`] the type that the function serves.
+    /// Checks that a version loads. Set it to [`loads_as`] for the type that the function serves.
     pub loads: fn(&'static Schema, &Files) -> Result<()>,
 }
 
-/// A version in the form in which a function uses it.
+/// A version of a model, loaded into the form that a function uses.
 pub trait Servable: Sized + Send + Sync + 'static {
     fn open(schema: &'static Schema, files: &Files) -> Result<Self>;
 }
@@ -89,6 +90,7 @@ impl Graph {
     }
 }
 
+/// An ONNX model that fits a [`Schema`].
 pub struct Model {
     pub version: String,
     schema: &'static Schema,
@@ -96,7 +98,7 @@ pub struct Model {
 }
 
 impl Model {
-    /// Refuses a model that was made for other features, or that does not give numbers.
+    /// Loads a model and runs it once. Fails if it was made for other features, or if its output is not finite.
     pub fn load(schema: &'static Schema, onnx: &[u8]) -> Result<Self> {
         let graph = Graph::load(onnx)?;
         let features = graph.session().metadata()?.custom(FEATURES_PROPERTY).unwrap_or_default();
@@ -106,7 +108,7 @@ impl Model {
         Ok(model)
     }
 
-    /// Rows in, rows out, each laid end to end.
+    /// Takes rows of features and returns rows of outputs. In both, the rows are laid end to end.
     pub fn run(&self, features: &[f32]) -> Result<Vec<f32>> {
         let rows = features.len() / self.schema.width;
         if rows == 0 {

@@ -1,4 +1,5 @@
-//! Versions are immutable blobs. Which one serves is one small record, moved by compare-and-swap.
+//! Stores the versions of a model as immutable blobs. One small record says which is current, and changes by
+//! compare-and-swap.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,19 +14,20 @@ const MANIFEST_FORMAT: u32 = 1;
 /// How far back rollbacks can go before they reach the shipped model.
 const REMEMBERED_PROMOTIONS: usize = 100;
 
+/// Describes one version, and how it was trained.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
     pub format: u32,
     pub version: String,
     pub sha256: String,
     pub features: Vec<String>,
-    /// The names of its other files.
+    /// The names of its files other than the ONNX model.
     #[serde(default)]
     pub extras: Vec<String>,
     pub created: WallTime,
     /// What it was trained on.
     pub data: String,
-    /// When that data was recorded, if it says.
+    /// The period in which that data was recorded, if it is known.
     pub window: Option<(WallTime, WallTime)>,
     pub seed: u64,
     pub scores: BTreeMap<String, f64>,
@@ -48,10 +50,12 @@ impl Manifest {
     }
 }
 
+/// The record that says which version is current.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Pointer {
-    /// The last is current. With none, the shipped model is.
+    /// The promoted versions, oldest first. The last one is current. If there are none, the shipped model is current.
     pub promoted: Vec<String>,
+    /// The time of the latest rollback.
     #[serde(default)]
     rolled_back: Option<WallTime>,
 }
@@ -82,23 +86,27 @@ impl Registry {
         RecordKey { partition: "models".into(), name: self.schema.name.into() }
     }
 
-    /// Adds a version without making it current. The manifest goes last, so that a listed version is whole.
+    /// Adds a version without making it current. The manifest is written last, so that a listed version is always
+    /// complete.
     pub async fn add(&self, manifest: &Manifest, files: &Files) -> Result<()> {
         let extras = files.extras.iter().map(|(name, bytes)| (name.as_str(), bytes.clone()));
-        let described = ("json", serde_json::to_vec_pretty(manifest)?.into());
-        for (name, bytes) in extras.chain([("onnx", files.onnx.clone()), described]) {
+        let manifest_file = ("json", serde_json::to_vec_pretty(manifest)?.into());
+        for (name, bytes) in extras.chain([("onnx", files.onnx.clone()), manifest_file]) {
             self.blobs.create(&self.blob_key(&format!("{}.{name}", manifest.version)), bytes).await?;
         }
         Ok(())
     }
 
-    /// Oldest first.
+    /// Returns the manifests of all versions, oldest first. One that cannot be read is logged and skipped.
     pub async fn versions(&self) -> Result<Vec<Manifest>> {
         let mut manifests = Vec::new();
         let prefix = self.blob_key("");
         for key in self.blobs.list_all(&prefix).await? {
             if let Some(version) = key[prefix.len()..].strip_suffix(".json") {
-                manifests.extend(self.manifest(version).await.inspect_err(|error| tracing::warn!("{error:#}")));
+                match self.manifest(version).await {
+                    Ok(manifest) => manifests.push(manifest),
+                    Err(error) => tracing::warn!("{error:#}"),
+                }
             }
         }
         manifests.sort_by_key(|manifest: &Manifest| manifest.created);
@@ -132,7 +140,7 @@ impl Registry {
         Ok(files)
     }
 
-    /// Of the latest version that loads, which is the one that a function would serve.
+    /// Returns the files of the version that a function would serve, which is the latest promoted one that loads.
     pub async fn serving_files(&self) -> Result<Files> {
         for version in self.lineage().await? {
             match self.check(&version).await {
@@ -159,9 +167,10 @@ impl Registry {
         Ok((pointer, record.map(|record| record.revision)))
     }
 
-    /// The versions that have been current, latest first, down to the shipped one.
+    /// Returns the versions that have been current, from the latest back to the shipped one.
     pub async fn lineage(&self) -> Result<Vec<String>> {
-        Ok(self.read_pointer().await?.0.promoted.into_iter().rev().chain([version_of(self.schema.shipped)]).collect())
+        let (pointer, _) = self.read_pointer().await?;
+        Ok(pointer.promoted.into_iter().rev().chain([version_of(self.schema.shipped)]).collect())
     }
 
     pub async fn rolled_back(&self) -> Result<Option<WallTime>> {
@@ -173,7 +182,8 @@ impl Registry {
         self.promote_over(version, None).await.map(drop)
     }
 
-    /// The same, unless a `champion` is given and is no longer current. Returns whether `version` is now current.
+    /// Like [`Self::promote`], but does nothing if `champion` is given and is no longer current. Returns whether
+    /// `version` is now current.
     pub async fn promote_over(&self, version: &str, champion: Option<&str>) -> Result<bool> {
         self.check(version).await?;
         let decide = |stored: Option<&[u8]>| {
@@ -189,7 +199,8 @@ impl Registry {
         update(&*self.records, &self.pointer_key(), decide).await
     }
 
-    /// Undoes the last promotion, and any before it that no longer loads, and returns the version that is then current.
+    /// Undoes the last promotion, along with any just before it whose versions no longer load. Returns the version that
+    /// is then current.
     pub async fn rollback(&self) -> Result<String> {
         let (Pointer { mut promoted, .. }, revision) = self.read_pointer().await?;
         promoted
@@ -198,12 +209,12 @@ impl Registry {
         while let Some(version) = promoted.last()
             && let Err(error) = self.check(version).await
         {
-            // The store's trouble says nothing about the version.
+            // A failure of the store does not mean that the version is bad.
             ensure!(!error.is::<StoreError>(), error);
             tracing::warn!("going back further: {error:#}");
             promoted.pop();
         }
-        // Trying again could undo a promotion that the caller has never seen.
+        // A conflict is not retried, because that could undo a promotion that the caller has never seen.
         let pointer = Pointer { promoted, rolled_back: Some(WallTime::now()) };
         if self.records.swap(&self.pointer_key(), revision, pointer.encode(), None).await? == Swapped::Conflict {
             bail!("the current version changed meanwhile: list the versions, and try again");

@@ -1,4 +1,4 @@
-//! Opens the library and the state that a function is pointed at, whether they are folders or are on AWS.
+//! Opens a function's library and state, each of which is either a folder or on AWS.
 
 use std::fs::{self, DirBuilder, Metadata, Permissions};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
@@ -8,9 +8,8 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use anyhow::{Context, bail, ensure};
-use braidcast_storage::{BlobReader, Blobs, Folder, Records, Sqlite};
-
 use braidcast_aws::{DynamoDb, S3, S3Location};
+use braidcast_storage::{BlobReader, Blobs, Folder, Records, Sqlite};
 
 const RECORDS_FILE: &str = "records.sqlite";
 
@@ -56,7 +55,8 @@ pub struct Stores {
     pub library: Arc<dyn BlobReader>,
     pub blobs: Arc<dyn Blobs>,
     pub records: Arc<dyn Records>,
-    /// Where the state is a folder, nothing expires or evicts unless someone tends it.
+    /// The concrete stores, if the state is a folder. The caller must expire their records and evict their blobs,
+    /// because nothing else does.
     pub embedded: Option<(Folder, Arc<Sqlite>)>,
 }
 
@@ -77,18 +77,11 @@ impl StoreSettings {
         Ok(Stores { library, blobs, records, embedded })
     }
 
-    /// Under a hidden name it is no part of the library, as when a home folder is served.
+    /// Returns whether the state lies inside the library. It may do so under a hidden name, as when a home folder is
+    /// served, because hidden files are not part of the library.
     fn state_shows_in_library(&self) -> bool {
         let inside = match (&self.library, &self.state) {
-            (Location::Folder(library), Location::Folder(state)) => {
-                let state = std::path::absolute(state).unwrap_or_default();
-                let resolved = state
-                    .ancestors()
-                    .find_map(|made| Some(made.canonicalize().ok()?.join(state.strip_prefix(made).ok()?)));
-                resolved
-                    .zip(library.canonicalize().ok())
-                    .and_then(|(state, library)| Some(state.strip_prefix(library).ok()?.display().to_string()))
-            }
+            (Location::Folder(library), Location::Folder(state)) => path_within(library, state),
             (Location::S3(library), Location::S3(state)) if library.bucket == state.bucket => {
                 state.prefix.strip_prefix(&library.prefix).map(Into::into)
             }
@@ -96,6 +89,16 @@ impl StoreSettings {
         };
         inside.is_some_and(|path| !path.split('/').any(|name| name.starts_with('.')))
     }
+}
+
+/// Returns the state's path relative to the library, if it lies inside. The state need not exist yet.
+fn path_within(library: &Path, state: &Path) -> Option<String> {
+    let state = std::path::absolute(state).unwrap_or_default();
+    // Links can be resolved only in the part of the path that exists.
+    let resolve_from = |existing: &Path| Some(existing.canonicalize().ok()?.join(state.strip_prefix(existing).ok()?));
+    let resolved = state.ancestors().find_map(resolve_from)?;
+    let library = library.canonicalize().ok()?;
+    Some(resolved.strip_prefix(library).ok()?.display().to_string())
 }
 
 /// The stores without the library.
@@ -125,16 +128,17 @@ impl State {
     }
 }
 
-/// The state holds stream keys, recordings and viewings, so no other user of the machine may read it.
+/// Opens the state's blobs, and makes the state readable only by its owner. It holds stream keys, recordings and
+/// viewings.
 ///
-/// A folder that was there before keeps its own permissions, because it may hold other things too.
+/// A state folder that already exists keeps its own permissions, because it may hold other things too.
 fn open_privately(state: &Path) -> io::Result<Folder> {
     DirBuilder::new().recursive(true).mode(0o700).create(state.join("blobs"))?;
     for entry in fs::read_dir(state)? {
         let entry = entry?;
         let name = entry.file_name();
         if name == "blobs" || name.as_encoded_bytes().starts_with(RECORDS_FILE.as_bytes()) {
-            // It fails for a log that has just gone, and for another user's file, which is theirs to protect.
+            // Failures are ignored: SQLite may have just removed its log, and another user's file is theirs to protect.
             let owner_only = |file: Metadata| Permissions::from_mode(file.permissions().mode() & 0o700);
             fs::metadata(entry.path()).and_then(|file| fs::set_permissions(entry.path(), owner_only(file))).ok();
         }

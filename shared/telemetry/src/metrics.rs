@@ -1,5 +1,5 @@
-//! Every metric. A server keeps them for Prometheus; a Lambda function logs each value in CloudWatch's embedded
-//! metric format, because it may be frozen before any later flush.
+//! Defines every metric. A server keeps totals for Prometheus. A Lambda function logs each value at once, in
+//! CloudWatch's embedded metric format, because it may be frozen before it could flush them.
 
 use std::io::Write;
 use std::sync::LazyLock;
@@ -11,6 +11,8 @@ use prometheus_client::registry::Registry;
 use serde_json::json;
 
 pub const CLOUDWATCH_NAMESPACE: &str = "Braidcast";
+
+const LATENCY_BUCKET_SECONDS: [f64; 9] = [0.001, 0.01, 0.1, 0.25, 0.5, 1.0, 2.5, 8.0, 25.0];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Metric {
@@ -28,7 +30,7 @@ pub enum Metric {
 
 #[derive(Clone, Copy)]
 enum Kind {
-    /// With CloudWatch's name for the unit.
+    /// A running total. The text is CloudWatch's name for its unit.
     Total(&'static str),
     Latency,
     /// Each value replaces the one before.
@@ -111,6 +113,7 @@ enum Series {
     Gauge(Family<Labels, Gauge<f64, AtomicU64>>),
 }
 
+/// Whether values go to the log for CloudWatch, instead of being kept for Prometheus.
 static EMBEDDED: AtomicBool = AtomicBool::new(false);
 
 static PROMETHEUS: LazyLock<(Registry, [Series; Metric::ALL.len()])> = LazyLock::new(|| {
@@ -129,7 +132,7 @@ static PROMETHEUS: LazyLock<(Registry, [Series; Metric::ALL.len()])> = LazyLock:
                 Series::Gauge(family)
             }
             Kind::Latency => {
-                let buckets: fn() -> Histogram = || Histogram::new([0.001, 0.01, 0.1, 0.25, 0.5, 1.0, 2.5, 8.0, 25.0]);
+                let buckets: fn() -> Histogram = || Histogram::new(LATENCY_BUCKET_SECONDS);
                 let family = Family::new_with_constructor(buckets);
                 registry.register(name, help, family.clone());
                 Series::Latency(family)
@@ -139,12 +142,12 @@ static PROMETHEUS: LazyLock<(Registry, [Series; Metric::ALL.len()])> = LazyLock:
     (registry, series)
 });
 
-/// From now on every value goes to standard output, for CloudWatch.
+/// Sends all later values to standard output, for CloudWatch.
 pub fn embed_in_logs() {
     EMBEDDED.store(true, Ordering::Relaxed);
 }
 
-/// The totals so far, as OpenMetrics text.
+/// Returns the totals so far, as OpenMetrics text.
 pub fn for_prometheus() -> String {
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &PROMETHEUS.0).expect("writing to a string succeeds");
