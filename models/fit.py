@@ -1,7 +1,7 @@
 """Fits one of the neural models to a tensor file, and exports it as ONNX: fit.py [INPUT_FOLDER OUTPUT_FOLDER]
 
-It needs PyTorch alone, and uses CUDA where there is one. The input folder holds tensors.safetensors, and initial.pt to
-go on from earlier weights. Without arguments the folders are those of a SageMaker training job.
+It needs only PyTorch, and uses CUDA if that is available. The input folder holds tensors.safetensors. If it also holds
+initial.pt, fitting continues from those weights. Without arguments, the folders are those of a SageMaker training job.
 """
 
 import importlib
@@ -17,9 +17,11 @@ from network import Network, Tensors
 
 TYPES = {"F32": torch.float32, "U8": torch.uint8}
 CHECKED_ROWS = 8
+SECONDS_BETWEEN_REPORTS = 10
 
 
 def read_tensors(path: Path) -> tuple[Tensors, dict[str, str]]:
+    """Reads a safetensors file, without needing that package. Returns the tensors and the settings in its metadata."""
     data = bytearray(path.read_bytes())
     start = 8 + int.from_bytes(data[:8], "little")
     header = json.loads(data[8:start])
@@ -35,7 +37,8 @@ def read_tensors(path: Path) -> tuple[Tensors, dict[str, str]]:
 def fit(network: Network, tensors: Tensors, steps: int) -> None:
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.02)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, network.learning_rate, total_steps=steps, pct_start=0.1)
-    reported, losses = time.monotonic(), []
+    last_report = time.monotonic()
+    losses = []
     for step in range(1, steps + 1):
         loss = network.loss(tensors)
         optimiser.zero_grad()
@@ -44,9 +47,10 @@ def fit(network: Network, tensors: Tensors, steps: int) -> None:
         optimiser.step()
         schedule.step()
         losses.append(loss.item())
-        if step == steps or time.monotonic() > reported + 10:
+        if step == steps or time.monotonic() > last_report + SECONDS_BETWEEN_REPORTS:
             print(f"step {step} of {steps}: loss {sum(losses) / len(losses):.4f}", file=sys.stderr)
-            reported, losses = time.monotonic(), []
+            last_report = time.monotonic()
+            losses = []
 
 
 def export(network: Network, example: torch.Tensor, path: Path) -> None:
@@ -65,11 +69,12 @@ def export(network: Network, example: torch.Tensor, path: Path) -> None:
 
 
 def main(source: Path, target: Path) -> None:
-    began, device = time.monotonic(), "cuda" if torch.cuda.is_available() else "cpu"
+    began = time.monotonic()
+    device = "cuda" if torch.cuda.is_available() else "cpu"
     tensors, settings = read_tensors(source / "tensors.safetensors")
     torch.manual_seed(int(settings["seed"]))
     torch.set_flush_denormal(True)
-    # The networks are too small to gain from more, and with one a seed gives the same weights every time.
+    # The networks are too small to gain from more threads. With one, the same seed always gives the same weights.
     torch.set_num_threads(1)
     torch.backends.cudnn.allow_tf32 = False
     module, _, name = settings["network"].rpartition(".")
@@ -78,7 +83,7 @@ def main(source: Path, target: Path) -> None:
         network.load_state_dict(torch.load(source / "initial.pt", weights_only=True))
     fit(network.to(device), {name: tensor.to(device) for name, tensor in tensors.items()}, int(settings["steps"]))
 
-    # Whoever takes the model checks that ONNX Runtime gives what PyTorch gave, on the device that fitted it.
+    # The report holds a few outputs from the device that did the fitting. The caller checks ONNX Runtime against them.
     example = tensors["features"][:CHECKED_ROWS]
     report = {
         "device": torch.cuda.get_device_name() if device == "cuda" else "CPU",

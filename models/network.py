@@ -7,12 +7,15 @@ Tensors = dict[str, Tensor]
 
 
 class Network(nn.Module):
-    """Made from the tensor file's settings. `forward` takes rows of features, and is what is exported."""
+    """A subclass is constructed from the tensor file's settings. Its `forward` maps rows of features to outputs.
+
+    Only `forward` is exported to ONNX.
+    """
 
     learning_rate: float
 
     def loss(self, tensors: Tensors) -> Tensor:
-        """Of one batch, which the network draws itself."""
+        """Draws one batch from `tensors`, and returns its loss."""
         raise NotImplementedError
 
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Trains the shipped models anew, and rewrites the figures on their cards. docs/models.md says what DATA holds.
+# Trains the shipped models again, and rewrites the figures on their cards. docs/models.md says what DATA holds.
 # Usage, through `make models`: models/rebuild.sh DATA [MODEL…]
 set -euo pipefail
 shopt -s inherit_errexit
@@ -36,14 +36,16 @@ evaluate() {
 
 cargo build --release --locked --bin braidcast
 for model in "${models[@]}"; do
+  # The summary that `train` prints becomes the first line of the card's results.
   train "$model" | sed 's/^.* is now current\./Trained on/; s/$/.\n/' > "$state/$model.md"
   cat "$state/blobs/models/$model"/*.onnx > "models/$model/model.onnx"
   [[ ! -f models/$model/weights.pt ]] || cat "$state/blobs/models/$model"/*.weights > "models/$model/weights.pt"
 done
 
-# The models are compiled in.
+# The models are compiled in, so the program must be rebuilt before it can evaluate the new ones.
 cargo build --release --locked --bin braidcast
 for model in "${models[@]}"; do
   evaluate "$model" >> "$state/$model.md"
+  # This replaces the text between the card's two markers.
   sed -i -e '/^<!-- make models -->$/,/^<!-- end -->$/{//!d}' -e "/^<!-- make models -->$/r $state/$model.md" "models/$model/README.md"
 done

@@ -23,7 +23,7 @@ use serde_json::{Value, json};
 
 fn retrainer(store: &Arc<Memory>) -> Retrainer {
     let settings = RetrainSettings { retrain_window: Duration::from_secs(86_400), retrain_steps: 60 };
-    Retrainer { blobs: store.clone(), records: store.clone(), fitter: Fitter::Here(Python::default()), settings }
+    Retrainer { blobs: store.clone(), records: store.clone(), fitter: Fitter::Local(Python::default()), settings }
 }
 
 fn registry(store: &Arc<Memory>, model: ModelName) -> Registry {

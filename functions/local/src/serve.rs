@@ -85,7 +85,7 @@ impl Serve {
             .route("/metrics", get(prometheus))
             .route("/v1/activity", get(activity::report).layer(Extension((front.clone(), activity))))
             .with_state(access.clone());
-        tokio::spawn(self.schedule.keep(state, records.clone(), log_format));
+        tokio::spawn(self.schedule.run(state, records.clone(), log_format));
         let tracker = Arc::new(Tracker::new(self.tracker, blobs.clone(), records.clone()));
         let signalling = Signalling::routes(tracker.clone(), node.library, access.clone(), self.signalling);
         let functions = [

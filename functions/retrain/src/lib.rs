@@ -1,10 +1,11 @@
-//! Scheduled retraining, with every trainer, baseline, evaluation and simulator. No serving function depends on this.
+//! Scheduled retraining, with every trainer, baseline, evaluation and simulator. No serving function depends on this
+//! crate.
 
-mod chance;
+mod distributions;
 pub mod fec;
 pub mod merge;
 mod mlp;
-mod name;
+mod model_name;
 mod onnx;
 pub mod recommend;
 pub mod schedule;
@@ -14,5 +15,5 @@ pub mod torch;
 pub mod tracker;
 mod trees;
 
-pub use name::ModelName;
-pub use trees::{Settings, Trees};
+pub use model_name::ModelName;
+pub use trees::{TreeSettings, Trees};

@@ -1,3 +1,5 @@
+//! The entry point of the `Retrain` Lambda function.
+
 use braidcast_retrain::schedule::{LambdaSettings, serve_lambda};
 use braidcast_telemetry::{LogFormat, metrics, start_logs};
 use clap::Parser;

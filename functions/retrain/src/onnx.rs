@@ -1,14 +1,23 @@
-//! Writes trees and factor models as ONNX. The messages are those fields of `onnx.proto` that this needs.
+//! Writes trees and factor models as ONNX. The message types declare only the fields of `onnx.proto` that are needed.
 
 use braidcast_models::{FEATURES_PROPERTY, INPUT, OUTPUT, Schema};
 use prost::Message;
-
-use crate::trees::Tree;
+use serde::Deserialize;
 
 const IR_VERSION: i64 = 8;
 const ML_DOMAIN: &str = "ai.onnx.ml";
+const OPERATOR_SET_VERSION: i64 = 17;
+const ML_OPERATOR_SET_VERSION: i64 = 3;
+
+// These are values of `TensorProto.DataType`.
 const FLOAT: i32 = 1;
 const INT64: i32 = 7;
+
+// These are values of `AttributeProto.AttributeType`.
+const ATTRIBUTE_INT: i32 = 2;
+const ATTRIBUTE_FLOATS: i32 = 6;
+const ATTRIBUTE_INTS: i32 = 7;
+const ATTRIBUTE_STRINGS: i32 = 8;
 
 #[derive(Message)]
 struct Model {
@@ -49,7 +58,7 @@ struct Constant {
     #[prost(int64, repeated, tag = "1")]
     shape: Vec<i64>,
     #[prost(int32, tag = "2")]
-    element: i32,
+    element_type: i32,
     #[prost(float, repeated, tag = "4")]
     values: Vec<f32>,
     #[prost(string, tag = "8")]
@@ -82,7 +91,7 @@ struct Attribute {
     ints: Vec<i64>,
     #[prost(string, repeated, tag = "9")]
     strings: Vec<String>,
-    /// 2 for `int`, 6 for `floats`, 7 for `ints`, 8 for `strings`.
+    /// The `ATTRIBUTE_` constant that says which of the fields above holds the value.
     #[prost(int32, tag = "20")]
     kind: i32,
 }
@@ -92,11 +101,11 @@ struct Value {
     #[prost(string, tag = "1")]
     name: String,
     #[prost(message, tag = "2")]
-    kind: Option<Kind>,
+    kind: Option<ValueType>,
 }
 
 #[derive(Message)]
-struct Kind {
+struct ValueType {
     #[prost(message, tag = "1")]
     tensor: Option<Tensor>,
 }
@@ -104,7 +113,7 @@ struct Kind {
 #[derive(Message)]
 struct Tensor {
     #[prost(int32, tag = "1")]
-    element: i32,
+    element_type: i32,
     #[prost(message, tag = "2")]
     shape: Option<Shape>,
 }
@@ -121,16 +130,16 @@ struct Dimension {
     size: Option<i64>,
 }
 
-/// The bytes to append to a model to give it a schema: protocol buffers merge when they are joined.
+/// Returns the bytes to append to a model to record its feature names. Concatenated protocol buffers merge into one.
 pub fn feature_names(features: &[&str]) -> Vec<u8> {
     Model { metadata: [(FEATURES_PROPERTY.into(), features.join(","))].into(), ..Model::default() }.encode_to_vec()
 }
 
-/// Of any number of rows.
-fn value(name: &str, element: i32, columns: Option<usize>) -> Value {
+/// Declares an input or output with any number of rows. Without `columns` it has one dimension.
+fn value(name: &str, element_type: i32, columns: Option<usize>) -> Value {
     let sizes = [None].into_iter().chain(columns.map(|columns| Some(columns as i64)));
     let shape = Some(Shape { dimensions: sizes.map(|size| Dimension { size }).collect() });
-    Value { name: name.into(), kind: Some(Kind { tensor: Some(Tensor { element, shape }) }) }
+    Value { name: name.into(), kind: Some(ValueType { tensor: Some(Tensor { element_type, shape }) }) }
 }
 
 fn node(output: &str, operator: &str, inputs: [&str; 2]) -> Node {
@@ -138,19 +147,22 @@ fn node(output: &str, operator: &str, inputs: [&str; 2]) -> Node {
 }
 
 fn model(graph: Graph) -> Vec<u8> {
-    let operator_sets =
-        [("", 17), (ML_DOMAIN, 3)].map(|(domain, version)| OperatorSet { domain: domain.into(), version });
-    Model { ir_version: IR_VERSION, graph: Some(graph), operator_sets: operator_sets.into(), ..Model::default() }
-        .encode_to_vec()
+    let operator_sets = vec![
+        OperatorSet { domain: String::new(), version: OPERATOR_SET_VERSION },
+        OperatorSet { domain: ML_DOMAIN.into(), version: ML_OPERATOR_SET_VERSION },
+    ];
+    Model { ir_version: IR_VERSION, graph: Some(graph), operator_sets, ..Model::default() }.encode_to_vec()
 }
 
-/// For each row of `live`, its target's product with two weighted sums of the contexts of `history`.
+/// Builds the recommender's factor model. It describes a viewer by two weighted sums of the context vectors of the
+/// channels in `history`. For each channel in `live`, it outputs the dot products of that channel's target vector with
+/// the two sums.
 pub fn factor_model(contexts: &[f32], targets: &[f32], dimensions: usize) -> Vec<u8> {
     let table = |name: &str, values: &[f32]| {
         let shape = vec![(values.len() / dimensions) as i64, dimensions as i64];
-        Constant { shape, element: FLOAT, values: values.into(), name: name.into() }
+        Constant { shape, element_type: FLOAT, values: values.into(), name: name.into() }
     };
-    let transposed = Attribute { name: "transA".into(), int: Some(1), kind: 2, ..Attribute::default() };
+    let transposed = Attribute { name: "transA".into(), int: Some(1), kind: ATTRIBUTE_INT, ..Attribute::default() };
     model(Graph {
         name: "factors".into(),
         nodes: vec![
@@ -166,10 +178,10 @@ pub fn factor_model(contexts: &[f32], targets: &[f32], dimensions: usize) -> Vec
 }
 
 /// A model whose every output is 0.
-pub fn indifferent_model(schema: &Schema) -> Vec<u8> {
+pub fn zero_model(schema: &Schema) -> Vec<u8> {
     let shape = vec![schema.width as i64, schema.outputs as i64];
     let zeros =
-        Constant { shape, element: FLOAT, values: vec![0.0; schema.width * schema.outputs], name: "zeros".into() };
+        Constant { shape, element_type: FLOAT, values: vec![0.0; schema.width * schema.outputs], name: "zeros".into() };
     let graph = Graph {
         name: "indifferent".into(),
         nodes: vec![node(OUTPUT, "MatMul", [INPUT, "zeros"])],
@@ -180,39 +192,50 @@ pub fn indifferent_model(schema: &Schema) -> Vec<u8> {
     [model(graph), feature_names(schema.features)].concat()
 }
 
+/// One tree as XGBoost saves it: each list has an entry for each node.
+#[derive(Deserialize)]
+pub struct Tree {
+    /// A leaf has -1 for both of its children.
+    left_children: Vec<i64>,
+    right_children: Vec<i64>,
+    split_indices: Vec<i64>,
+    /// A branch's threshold, or a leaf's value.
+    split_conditions: Vec<f32>,
+    default_left: Vec<i64>,
+}
+
 /// One node of one tree.
 #[derive(Clone, Copy)]
-struct Place<'a> {
+struct TreeNode<'a> {
     output: usize,
     tree_number: usize,
     tree: &'a Tree,
     node: usize,
 }
 
+/// Builds a model in which each output is the sum of one list of trees.
 pub fn tree_ensemble(outputs: &[Vec<Tree>], features: &[&str]) -> Vec<u8> {
-    let trees =
-        outputs.iter().enumerate().flat_map(|(output, trees)| trees.iter().map(move |tree| (output, tree))).enumerate();
-    let nodes: Vec<Place> = trees
-        .flat_map(|(tree_number, (output, tree))| {
-            (0..tree.left_children.len()).map(move |node| Place { output, tree_number, tree, node })
-        })
-        .collect();
-    let is_leaf = |at: &Place| at.tree.left_children[at.node] < 0;
-    let leaves: Vec<Place> = nodes.iter().copied().filter(is_leaf).collect();
+    let trees = outputs.iter().enumerate().flat_map(|(output, trees)| trees.iter().map(move |tree| (output, tree)));
+    let mut nodes = Vec::new();
+    for (tree_number, (output, tree)) in trees.enumerate() {
+        nodes.extend((0..tree.left_children.len()).map(|node| TreeNode { output, tree_number, tree, node }));
+    }
+    let is_leaf = |at: &TreeNode| at.tree.left_children[at.node] < 0;
+    let leaves: Vec<TreeNode> = nodes.iter().copied().filter(is_leaf).collect();
 
     let named = |name: &str, kind| Attribute { name: name.into(), kind, ..Attribute::default() };
-    let ints = |name, places: &[Place], of: fn(&Place) -> i64| Attribute {
-        ints: places.iter().map(of).collect(),
-        ..named(name, 7)
+    let ints = |name, nodes: &[TreeNode], of: fn(&TreeNode) -> i64| Attribute {
+        ints: nodes.iter().map(of).collect(),
+        ..named(name, ATTRIBUTE_INTS)
     };
-    let values = |name, places: &[Place]| Attribute {
-        floats: places.iter().map(|at| at.tree.split_conditions[at.node]).collect(),
-        ..named(name, 6)
+    let values = |name, nodes: &[TreeNode]| Attribute {
+        floats: nodes.iter().map(|at| at.tree.split_conditions[at.node]).collect(),
+        ..named(name, ATTRIBUTE_FLOATS)
     };
     let modes = nodes.iter().map(|at| if is_leaf(at) { "LEAF" } else { "BRANCH_LT" }.into());
     let attributes = vec![
-        Attribute { int: Some(outputs.len() as i64), ..named("n_targets", 2) },
-        Attribute { strings: modes.collect(), ..named("nodes_modes", 8) },
+        Attribute { int: Some(outputs.len() as i64), ..named("n_targets", ATTRIBUTE_INT) },
+        Attribute { strings: modes.collect(), ..named("nodes_modes", ATTRIBUTE_STRINGS) },
         ints("nodes_treeids", &nodes, |at| at.tree_number as i64),
         ints("nodes_nodeids", &nodes, |at| at.node as i64),
         ints("nodes_featureids", &nodes, |at| at.tree.split_indices[at.node]),

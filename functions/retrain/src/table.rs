@@ -1,4 +1,5 @@
-//! CSV as people export it: any usual separator, columns in any order and letter case, a title, and blank rows.
+//! Reads CSV as people export it: with any usual separator, with columns in any order and letter case, and perhaps with
+//! a title or blank rows.
 
 use std::io::{BufReader, Cursor, Read};
 use std::path::{Path, PathBuf};
@@ -7,69 +8,76 @@ use anyhow::{Context, Result, ensure};
 use csv::StringRecord;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
-/// How far down the header, or the first row, is looked for.
+/// The header, or the first row, must be within this many lines of the top.
 pub const TOP_LINES: usize = 20;
 const TOP_BYTES: u64 = 1 << 16;
 
 pub struct Table {
     path: PathBuf,
     reader: csv::Reader<Box<dyn Read>>,
-    /// Of each wanted column, if the file has it.
-    places: Vec<Option<usize>>,
-    /// Of the header, if there is one.
+    /// The position of each wanted column, if the file has it.
+    positions: Vec<Option<usize>>,
+    /// The number of cells in the header, if there is one.
     width: Option<usize>,
 }
 
-/// What a line near the top is.
-pub enum Line {
+/// The line at which a table starts. Both variants hold the position of each wanted column.
+pub enum TopLine {
     Header(Vec<Option<usize>>),
     FirstRow(Vec<Option<usize>>),
 }
 
-/// Where each wanted name stands. `None` unless the first `needed` are there, and none is there twice.
-pub fn places<'a>(
+/// Finds each of `wanted` among `names`. Returns `None` if one appears twice, or if any of the first `required` is
+/// missing.
+pub fn column_positions<'a>(
     names: impl Iterator<Item = &'a str> + Clone,
     wanted: &[&str],
-    needed: usize,
+    required: usize,
 ) -> Option<Vec<Option<usize>>> {
-    let find = |(nth, wanted): (usize, &&str)| {
+    let mut positions = Vec::new();
+    for (nth, wanted) in wanted.iter().enumerate() {
         let mut found = names.clone().enumerate().filter(|(_, name)| name.trim().eq_ignore_ascii_case(wanted));
-        let place = found.next().map(|(place, _)| place);
-        (found.next().is_none() && (place.is_some() || nth >= needed)).then_some(place)
-    };
-    wanted.iter().enumerate().map(find).collect()
+        let position = found.next().map(|(position, _)| position);
+        let is_repeated = found.next().is_some();
+        if is_repeated || (position.is_none() && nth < required) {
+            return None;
+        }
+        positions.push(position);
+    }
+    Some(positions)
 }
 
-fn records<R: Read>(text: R, separator: u8) -> csv::Reader<R> {
+fn csv_reader<R: Read>(text: R, separator: u8) -> csv::Reader<R> {
     csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text)
 }
 
-/// The reader places a record where the one before it ended, which may be blank lines earlier.
-fn line_at(path: &Path, byte: u64) -> usize {
+/// Returns the line number of the record at `offset`. The CSV reader gives the offset at which the previous record
+/// ended, so any blank lines after that offset are counted too.
+fn line_at(path: &Path, offset: u64) -> usize {
     let bytes = crate::text::open(path).into_iter().flat_map(|text| BufReader::new(text).bytes()).map_while(Result::ok);
-    let before = bytes.zip(0..).take_while(|(own, at)| *at < byte || b"\r\n".contains(own));
+    let before = bytes.zip(0..).take_while(|(byte, at)| *at < offset || b"\r\n".contains(byte));
     let mut line = 1;
     let mut previous = 0;
-    for (own, _) in before {
-        line += usize::from(own == b'\r' || (own == b'\n' && previous != b'\r'));
-        previous = own;
+    for (byte, _) in before {
+        line += usize::from(byte == b'\r' || (byte == b'\n' && previous != b'\r'));
+        previous = byte;
     }
     line
 }
 
 impl Table {
-    /// `None` if no line near the top names them all.
+    /// Returns `None` if no line near the top names all the `wanted` columns.
     pub fn with_columns(path: &Path, wanted: &[&str]) -> Result<Option<Self>> {
-        Self::open(path, |line| places(line.iter(), wanted, wanted.len()).map(Line::Header))
+        Self::open(path, |line| column_positions(line.iter(), wanted, wanted.len()).map(TopLine::Header))
     }
 
-    /// With whichever separator lets `recognise` know a line soonest.
-    pub fn open(path: &Path, recognise: impl Fn(&StringRecord) -> Option<Line>) -> Result<Option<Self>> {
+    /// Tries each separator, and uses the one with which `recognise` accepts the earliest line.
+    pub fn open(path: &Path, recognise: impl Fn(&StringRecord) -> Option<TopLine>) -> Result<Option<Self>> {
         let mut text = crate::text::open(path)?;
         let mut top = Vec::new();
         text.by_ref().take(TOP_BYTES).read_to_end(&mut top)?;
         let first_with = |separator| {
-            let lines = records(&top[..], separator).into_byte_records().take(TOP_LINES).map_while(Result::ok);
+            let lines = csv_reader(&top[..], separator).into_byte_records().take(TOP_LINES).map_while(Result::ok);
             let mut lines = lines.map(StringRecord::from_byte_record_lossy).enumerate();
             lines.find_map(|(nth, line)| Some((nth, separator, line.len(), recognise(&line)?)))
         };
@@ -78,30 +86,36 @@ impl Table {
         else {
             return Ok(None);
         };
-        let (places, width, skipped) = match line {
-            Line::Header(places) => (places, Some(width), nth + 1),
-            Line::FirstRow(places) => (places, None, nth),
+        let (positions, width, skipped) = match line {
+            TopLine::Header(positions) => (positions, Some(width), nth + 1),
+            TopLine::FirstRow(positions) => (positions, None, nth),
         };
-        let mut reader = records(Box::new(Cursor::new(top).chain(text)) as Box<dyn Read>, separator);
-        reader.byte_records().take(skipped).try_for_each(|line| line.map(drop))?;
-        Ok(Some(Self { path: path.into(), reader, places, width }))
+        let mut reader = csv_reader(Box::new(Cursor::new(top).chain(text)) as Box<dyn Read>, separator);
+        for line in reader.byte_records().take(skipped) {
+            line?;
+        }
+        Ok(Some(Self { path: path.into(), reader, positions, width }))
     }
 
-    /// Calls `row` with each row's wanted cells, trimmed, and empty where there is none. An error gets its line.
-    pub fn each(&mut self, mut row: impl FnMut(&[&str]) -> Result<()>) -> Result<()> {
+    /// Calls `row` with the wanted cells of each row, trimmed. A missing cell is empty. Errors are given the line
+    /// number.
+    pub fn for_each_row(&mut self, mut row: impl FnMut(&[&str]) -> Result<()>) -> Result<()> {
         let mut record = StringRecord::new();
-        let filled = |cell: &str| !cell.trim().is_empty();
+        let is_filled = |cell: &str| !cell.trim().is_empty();
         while self.reader.read_record(&mut record)? {
-            if record.iter().any(filled) {
+            if record.iter().any(is_filled) {
                 let line = || line_at(&self.path, record.position().map_or(0, csv::Position::byte));
-                let is_too_wide = self.width.is_some_and(|width| record.iter().skip(width).any(filled));
+                let is_too_wide = self.width.is_some_and(|width| record.iter().skip(width).any(is_filled));
                 ensure!(
                     !is_too_wide,
                     "line {} has more cells than the header: text that holds the separator needs quotes",
                     line()
                 );
-                let cell = |place: &Option<usize>| place.and_then(|place| record.get(place)).unwrap_or_default().trim();
-                row(&self.places.iter().map(cell).collect::<Vec<_>>()).with_context(|| format!("line {}", line()))?;
+                let cell = |position: &Option<usize>| {
+                    position.and_then(|position| record.get(position)).unwrap_or_default().trim()
+                };
+                row(&self.positions.iter().map(cell).collect::<Vec<_>>())
+                    .with_context(|| format!("line {}", line()))?;
             }
         }
         Ok(())

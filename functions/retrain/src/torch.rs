@@ -1,4 +1,5 @@
-//! The fence round PyTorch: a folder goes in, with the program and one tensor file, and a folder comes out.
+//! All contact with PyTorch. `fit.py` is given a folder with one tensor file, and returns a folder with the fitted
+//! model.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -10,9 +11,10 @@ use bytes::Bytes;
 use safetensors::tensor::{Dtype, TensorView};
 use serde::Deserialize;
 
-/// The extra file of a version from which PyTorch can go on fitting it.
+/// The name of a version's extra file that holds PyTorch's weights, from which fitting can continue.
 const WEIGHTS: &str = "weights";
 pub const ENTRY_POINT: &str = "fit.py";
+/// The largest difference allowed between ONNX Runtime's output and PyTorch's. It is relative for outputs above 1.
 const TOLERANCE: f32 = 5e-3;
 
 macro_rules! source {
@@ -21,20 +23,22 @@ macro_rules! source {
     };
 }
 
+/// The path and text of each Python source file.
 pub const PROGRAM: &[(&str, &str)] =
     &[source!("fit.py"), source!("network.py"), source!("fec/lstm.py"), source!("tracker/gels.py")];
 
-/// Files by their paths.
+/// The contents of files, by name.
 pub type Folder = BTreeMap<String, Bytes>;
 
-/// Rows of a given width, laid end to end.
+/// A matrix: its values row by row, and the width of a row.
 pub enum Tensor {
     Floats(Vec<f32>, usize),
     Flags(Vec<bool>, usize),
 }
 
+/// Everything that PyTorch needs to fit one network.
 pub struct Fitting {
-    /// The module and the class.
+    /// The Python module and class, such as `fec.lstm.Forecaster`.
     pub network: &'static str,
     pub schema: &'static Schema,
     pub tensors: Vec<(&'static str, Tensor)>,
@@ -50,27 +54,35 @@ pub struct Fitted {
     pub seconds: f64,
 }
 
-/// `shipped` are the weights of the version that is compiled in, which has no extra files.
+/// Returns a version's PyTorch weights. The compiled-in version has no extra files, so it gets `shipped`.
 pub fn weights_of(version: &Files, shipped: &'static [u8]) -> Bytes {
     version.extras.get(WEIGHTS).cloned().unwrap_or(shipped.into())
 }
 
-impl Fitting {
-    pub fn input(self) -> Result<Folder> {
-        let raw = self.tensors.into_iter().map(|(name, tensor)| match tensor {
-            Tensor::Floats(values, width) => (
-                name,
-                Dtype::F32,
-                [values.len() / width, width],
-                values.iter().flat_map(|value| value.to_le_bytes()).collect(),
-            ),
-            Tensor::Flags(flags, width) => {
-                (name, Dtype::U8, [flags.len() / width, width], flags.into_iter().map(u8::from).collect::<Vec<_>>())
+impl Tensor {
+    /// Returns the element type, the shape and the bytes, as safetensors stores them.
+    fn into_raw(self) -> (Dtype, [usize; 2], Vec<u8>) {
+        match self {
+            Self::Floats(values, width) => {
+                let shape = [values.len() / width, width];
+                (Dtype::F32, shape, values.iter().flat_map(|value| value.to_le_bytes()).collect())
             }
-        });
-        let raw: Vec<_> = raw.collect();
-        let views =
-            raw.iter().map(|(name, kind, shape, bytes)| Ok((*name, TensorView::new(*kind, shape.into(), bytes)?)));
+            Self::Flags(flags, width) => {
+                let shape = [flags.len() / width, width];
+                (Dtype::U8, shape, flags.into_iter().map(u8::from).collect())
+            }
+        }
+    }
+}
+
+impl Fitting {
+    /// Builds the input folder of `fit.py`.
+    pub fn input(self) -> Result<Folder> {
+        let raw: Vec<_> = self.tensors.into_iter().map(|(name, tensor)| (name, tensor.into_raw())).collect();
+        let mut views = Vec::new();
+        for (name, (dtype, shape, bytes)) in &raw {
+            views.push((*name, TensorView::new(*dtype, shape.into(), bytes)?));
+        }
         let settings = [
             ("network", self.network.into()),
             ("features", self.schema.features.join(",")),
@@ -79,14 +91,17 @@ impl Fitting {
             ("seed", self.seed.to_string()),
         ];
         let settings = HashMap::from(settings.map(|(name, value)| (name.to_owned(), value)));
-        let tensors = safetensors::serialize(views.collect::<Result<Vec<_>>>()?, Some(settings))?;
-        let initial = self.initial.map(|weights| ("initial.pt".into(), weights));
-        Ok([("tensors.safetensors".into(), tensors.into())].into_iter().chain(initial).collect())
+        let mut folder = Folder::new();
+        folder.insert("tensors.safetensors".into(), safetensors::serialize(views, Some(settings))?.into());
+        if let Some(weights) = self.initial {
+            folder.insert("initial.pt".into(), weights);
+        }
+        Ok(folder)
     }
 }
 
 impl Fitted {
-    /// Refuses a model that does not load, or that ONNX Runtime and PyTorch disagree on.
+    /// Reads the output folder of `fit.py`. Fails if the model does not load, or if ONNX Runtime and PyTorch disagree.
     pub fn from_output(schema: &'static Schema, mut output: Folder) -> Result<Self> {
         #[derive(Deserialize)]
         struct Report {
@@ -100,8 +115,12 @@ impl Fitted {
         let mut files = Files::of([&take("model.onnx")?, &crate::onnx::feature_names(schema.features)[..]].concat());
         files.extras.insert(WEIGHTS.into(), take("weights.pt")?);
         let outputs = Model::load(schema, &files.onnx)?.run(&report.features)?;
-        let agree = outputs.iter().zip(&report.outputs).all(|(a, b)| (a - b).abs() <= TOLERANCE * b.abs().max(1.0));
-        ensure!(agree && outputs.len() == report.outputs.len(), "ONNX Runtime and PyTorch disagree on its output");
+        let outputs_agree =
+            outputs.iter().zip(&report.outputs).all(|(a, b)| (a - b).abs() <= TOLERANCE * b.abs().max(1.0));
+        ensure!(
+            outputs_agree && outputs.len() == report.outputs.len(),
+            "ONNX Runtime and PyTorch disagree on its output"
+        );
         Ok(Self { files, device: report.device, seconds: report.seconds })
     }
 }
@@ -119,7 +138,7 @@ impl Python {
         self.python.clone().or_else(installed).unwrap_or_else(|| "python3".into())
     }
 
-    /// Before minutes are spent on making tensors.
+    /// Fails if PyTorch is missing. Call it before spending minutes on building tensors.
     pub fn check(&self) -> Result<()> {
         let find = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('torch'))";
         let found = Command::new(self.program()).args(["-c", find]).status().is_ok_and(|status| status.success());
@@ -127,16 +146,24 @@ impl Python {
         Ok(())
     }
 
+    /// Runs `fit.py` on `input`, and returns its output folder.
     pub fn run(&self, input: Folder) -> Result<Folder> {
-        let [program, source, target] = [tempfile::tempdir()?, tempfile::tempdir()?, tempfile::tempdir()?];
+        let program = tempfile::tempdir()?;
+        let input_folder = tempfile::tempdir()?;
+        let output_folder = tempfile::tempdir()?;
         for (path, text) in PROGRAM {
             let path = program.path().join(path);
             std::fs::create_dir_all(path.parent().expect("it is inside a folder"))?;
             std::fs::write(path, text)?;
         }
-        input.into_iter().try_for_each(|(name, bytes)| std::fs::write(source.path().join(name), bytes))?;
+        for (name, bytes) in input {
+            std::fs::write(input_folder.path().join(name), bytes)?;
+        }
         let mut python = Command::new(self.program());
-        python.args(["-W", "ignore"]).arg(program.path().join(ENTRY_POINT)).args([source.path(), target.path()]);
+        python
+            .args(["-W", "ignore"])
+            .arg(program.path().join(ENTRY_POINT))
+            .args([input_folder.path(), output_folder.path()]);
         let status =
             python.stdin(Stdio::null()).status().with_context(|| format!("cannot run {:?}", self.program()))?;
         ensure!(status.success(), "PyTorch failed: {status}");
@@ -144,7 +171,7 @@ impl Python {
             let entry = entry?;
             Ok((entry.file_name().display().to_string(), std::fs::read(entry.path())?.into()))
         };
-        std::fs::read_dir(target.path())?.map(read).collect()
+        std::fs::read_dir(output_folder.path())?.map(read).collect()
     }
 
     pub fn fit(&self, fitting: Fitting) -> Result<Fitted> {

@@ -1,3 +1,5 @@
+//! `braidcast train fec` and `braidcast eval fec`.
+
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -14,26 +16,25 @@ use braidcast_bench::Figures;
 
 const GENERATED_PACKETS: usize = 120_000;
 const PLOTTED_OVERHEAD: f64 = 0.4;
+/// These entries of `Palette99` colour the curves.
+const COLOURS: [usize; 7] = [0, 4, 1, 3, 5, 9, 11];
 
 pub fn train(data: &Data, neural: &Neural, start: Option<Files>) -> Result<(Manifest, Files)> {
     let traces = fec::read(&data.paths)?;
     let steps = neural.steps as usize;
     neural.python.check()?;
     let packets: usize = traces.iter().map(|trace| trace.lost.len()).sum();
-    let (earlier, later): (Vec<_>, Vec<_>) = traces.into_iter().map(Trace::split).unzip();
+    let (training, held_out): (Vec<_>, Vec<_>) = traces.into_iter().map(Trace::split).unzip();
     if let Some(path) = &neural.baseline {
-        std::fs::write(path, neural.python.fit(fec::paper_fitting(&earlier, steps / 4, data.seed))?.files.onnx)?;
+        let baseline = neural.python.fit(fec::paper_fitting(&training, steps / 4, data.seed))?;
+        std::fs::write(path, baseline.files.onnx)?;
     }
-    let fitted = neural.python.fit(fec::fitting(
-        &earlier,
-        steps,
-        data.seed,
-        start.map(|files| weights_of(&files, fec::SHIPPED_WEIGHTS)),
-    ))?;
+    let initial = start.map(|files| weights_of(&files, fec::SHIPPED_WEIGHTS));
+    let fitted = neural.python.fit(fec::fitting(&training, steps, data.seed, initial))?;
     let about = format!("{}: {packets} packets, fitted on {} in {:.0} s", data.name(), fitted.device, fitted.seconds);
     let mut manifest = Manifest::new(&SCHEMA, &fitted.files, about, data.seed);
     // The end of a trace may hold no loss, and then there is no score.
-    if let Ok(curve) = fec::model_curve(&Model::load(&SCHEMA, &fitted.files.onnx)?, &later) {
+    if let Ok(curve) = fec::model_curve(&Model::load(&SCHEMA, &fitted.files.onnx)?, &held_out) {
         manifest.scores = OVERHEADS.map(|overhead| (format!("recovery_at_{overhead}"), curve.at(overhead))).into();
     }
     Ok((manifest, fitted.files))
@@ -53,16 +54,18 @@ pub fn evaluate(data: &Data, files: &Files, plot: &Path) -> Result<Report> {
     let (rule, with_rule) = fec::sender_with_tables(None, &traces)?;
     curves.extend([("rule of thumb", rule), ("policy table", table), ("model", ours.clone())]);
     let mut recovery = Figures::new(&["at 10% overhead", "at 20% overhead"]);
-    curves.iter().for_each(|(name, curve)| recovery.row(*name, OVERHEADS.map(|overhead| curve.at(overhead))));
+    for (name, curve) in &curves {
+        recovery.row(*name, OVERHEADS.map(|overhead| curve.at(overhead)));
+    }
     let caption =
         format!("The share of lost packets recovered on {}, where parity is lost like any packet.", data.name());
     report.table("recovery", caption, &recovery);
     draw(&curves, plot).with_context(|| format!("cannot write {}", plot.display()))?;
-    let [always, warned] = fec::ceilings(&traces)?;
+    let [always, after_loss] = fec::ceilings(&traces)?;
     report.fact("ceiling", always);
     report.say(format!(
-        "No plan can recover more than {always:.3}, which takes an overhead of 233%, or more than {warned:.3} if it sends \
-         nothing after 12 s without a loss. {} draws recovery against overhead.",
+        "No plan can recover more than {always:.3}, and that takes an overhead of 233%. A plan that sends no parity \
+         after 12 s without a loss can recover at most {after_loss:.3}. The curves are plotted in {}.",
         plot.display()
     ));
 
@@ -74,16 +77,18 @@ pub fn evaluate(data: &Data, files: &Files, plot: &Path) -> Result<Report> {
     }
     report.table(
         "senders",
-        "A sender that keeps to its budget at every moment, beside the model at equal overhead.",
+        "Senders that stay within their budget at every moment. The last column is their recovery divided by the \
+         model's at the same overhead.",
         &senders,
     );
 
     let mut memoryless = Figures::new(&["fixed at 10%", "model at 10%", "fixed at 20%", "model at 20%"]);
     for percent in [1, 3, 10, 20] {
         let traces = play(Channel::memoryless(f64::from(percent) / 100.0));
-        let both = [fec::fixed_curve(&traces)?, fec::model_curve(&model, &traces)?];
-        memoryless
-            .row(format!("{percent}% lost"), OVERHEADS.map(|at| both.each_ref().map(|curve| curve.at(at))).concat());
+        let fixed = fec::fixed_curve(&traces)?;
+        let ours = fec::model_curve(&model, &traces)?;
+        let row = OVERHEADS.map(|overhead| [fixed.at(overhead), ours.at(overhead)]).concat();
+        memoryless.row(format!("{percent}% lost"), row);
     }
     report.table("memoryless", "Recovery of generated memoryless loss.", &memoryless);
 
@@ -106,8 +111,9 @@ pub fn evaluate(data: &Data, files: &Files, plot: &Path) -> Result<Report> {
         experiment(format!("{percent}% lost in bursts of {burst}"), &play(channel))?;
     }
     experiment(data.name(), &traces)?;
-    let caption = "The paper's experiments, where parity is never lost: recovery at the redundancy that DeepRS spends, \
-                   and the share of blocks whose losses are counted exactly. The channels are generated.";
+    let caption = "The paper's experiments, in which parity is never lost. Recovery is measured at the redundancy that \
+                   DeepRS spends. The last three columns give the share of blocks whose number of losses is predicted \
+                   exactly. The channels with bursts are generated.";
     report.table("paper", caption, &paper);
     Ok(report)
 }
@@ -124,7 +130,7 @@ fn draw(curves: &[(&str, Curve)], path: &Path) -> Result<()> {
     mesh.max_light_lines(0).label_style(("sans-serif", 15)).x_label_formatter(&percent).y_label_formatter(&percent);
     mesh.x_desc("Overhead").y_desc("Lost packets recovered").draw()?;
     for (nth, (name, curve)) in curves.iter().rev().enumerate() {
-        let style = Palette99::pick([0, 4, 1, 3, 5, 9, 11][nth % 7]).stroke_width(2);
+        let style = Palette99::pick(COLOURS[nth % COLOURS.len()]).stroke_width(2);
         let points = (0..=40).map(|step| f64::from(step) / 40.0 * PLOTTED_OVERHEAD).map(|at| (at, curve.at(at)));
         let line = chart.draw_series(LineSeries::new(points, style))?;
         line.label(*name).legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], style));

@@ -1,3 +1,5 @@
+//! `braidcast train merge` and `braidcast eval merge`.
+
 use anyhow::Result;
 use braidcast_merge::predictor::SCHEMA;
 use braidcast_models::{Files, Manifest};
@@ -31,8 +33,7 @@ pub fn evaluate(data: &Data) -> Result<Report> {
     } else {
         merge::read(data.only_path()?)?
     };
-    let merge::Evaluation { videos, scores, time_errors: [median, worst_tenth] } =
-        merge::evaluate(&measurements, data.seed)?;
+    let merge::Evaluation { videos, scores, time_errors: [median, p90] } = merge::evaluate(&measurements, data.seed)?;
     let mut figures = Figures::new(&["jobs", "RMSE of the saving", "within 0.12", "within 0.05"]);
     for score in scores {
         let degree = score.degree.map_or("all".into(), |degree| format!("{degree} outputs"));
@@ -44,12 +45,12 @@ pub fn evaluate(data: &Data) -> Result<Report> {
     let mut report = Report::default();
     report.fact("data", data.name());
     report.fact("videos", videos);
-    report.fact("time_error", serde_json::json!({ "median": median, "p90": worst_tenth }));
+    report.fact("time_error", serde_json::json!({ "median": median, "p90": p90 }));
     report.table("saving", format!("Cross-validated by video, on {} ({videos} videos).", data.name()), &figures);
     report.say(format!(
         "Our trees miss a job's CPU time by {:.0}% at the median and {:.0}% at the 90th percentile.",
         median * 100.0,
-        worst_tenth * 100.0
+        p90 * 100.0
     ));
     Ok(report)
 }

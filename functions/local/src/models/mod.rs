@@ -25,14 +25,14 @@ use crate::node::StateSettings;
 
 #[derive(clap::Args)]
 struct Data {
-    /// For `merge`, what `braidcast bench merge` wrote; for `fec`, loss traces or folders of them; for `recommend`, a log as CSV; for
-    /// `tracker`, bandwidth traces to fit its simulator to
+    /// The data to read. `merge` takes the file that `braidcast bench merge` wrote. `fec` takes loss traces, or folders
+    /// of them. `recommend` takes a viewing log as CSV. `tracker` takes bandwidth traces, to fit its simulator to
     #[arg(long = "data", env = "BRAIDCAST_DATA", value_name = "PATH", num_args = 1..)]
     paths: Vec<PathBuf>,
-    /// The same seed and data give the same model
+    /// The random seed. The same seed and data give the same model
     #[arg(long, env = "BRAIDCAST_SEED", default_value = "1")]
     seed: u64,
-    /// For `tracker`: the events to simulate [default: 40 in each pass of `train`, and 12 in `eval`]
+    /// For `tracker`: the number of events to simulate [default: 40 in each pass of `train`, and 12 in `eval`]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     events: Option<u16>,
     #[command(flatten)]
@@ -54,13 +54,13 @@ impl Data {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Neural models")]
 struct Neural {
-    /// Batches to fit
+    /// The number of training batches
     #[arg(long, env = "BRAIDCAST_STEPS", default_value = "2000", value_parser = clap::value_parser!(u32).range(20..))]
     steps: u32,
-    /// For `tracker`: how often to play events and fit them
+    /// For `tracker`: the number of passes. Each plays events and then fits the model to them
     #[arg(long, default_value = "3", value_parser = clap::value_parser!(u8).range(1..60))]
     passes: u8,
-    /// Start from nothing, and not from the current version
+    /// Start from random weights instead of the current version's
     #[arg(long)]
     from_scratch: bool,
     /// Also fit the baseline that `eval` compares with, and write it here as ONNX
@@ -76,7 +76,8 @@ pub struct Train {
     model: ModelName,
     #[command(flatten)]
     data: Data,
-    /// For `recommend`: fit only a ranker that suits any site, to the log's first 85%, as the shipped one is
+    /// For `recommend`: fit only the ranker, which suits any site, to the first 85% of the log. The shipped model is
+    /// made this way
     #[arg(long, help_heading = "Viewing logs")]
     ranker_only: bool,
     #[command(flatten)]
@@ -113,7 +114,7 @@ pub struct Eval {
     /// Print the figures as JSON
     #[arg(long, env = "BRAIDCAST_JSON", help_heading = "Output")]
     json: bool,
-    /// Where `fec` draws recovery against overhead
+    /// For `fec`: where to write the plot of recovery against overhead
     #[arg(long, default_value = "braidcast-fec.svg", help_heading = "Output", value_name = "FILE")]
     plot: PathBuf,
     #[command(flatten)]

@@ -1,3 +1,5 @@
+//! `braidcast train recommend` and `braidcast eval recommend`.
+
 use anyhow::Result;
 use braidcast_models::{Files, Manifest};
 use braidcast_recommend::SCHEMA;
@@ -21,7 +23,7 @@ fn describe(data: &Data, log: &Log) -> String {
 pub fn train(data: &Data, ranker_only: bool) -> Result<(Manifest, Files)> {
     let progress = Progress::start("reading the log");
     let log = recommend::read(data.only_path()?, &data.layout)?;
-    let until = if ranker_only { log.time_at(recommend::PAST) } else { i64::MAX };
+    let until = if ranker_only { log.time_at(recommend::TRAINING_SHARE) } else { i64::MAX };
     let files = recommend::train(&log, until, !ranker_only, data.seed, &|step| progress.say(step))?;
     let mut manifest = Manifest::new(&SCHEMA, &files, describe(data, &log), data.seed);
     let time = |row: Option<&_>| row.map(|row: &recommend::Row| WallTime(row.start * 1000));
@@ -38,16 +40,17 @@ pub fn evaluate(data: &Data) -> Result<Report> {
     let evaluations = recommend::evaluate(&log, data.seed, &|step| progress.say(step))?;
     let mut report = Report::default();
     report.fact("data", data.name());
-    report.say(format!("On {}. Models are fitted to the first 85%, and asked about the rest.", describe(data, &log)));
+    report.say(format!("On {}. Models are fitted to the first 85%, and tested on the rest.", describe(data, &log)));
     for (key, caption, repeats) in [
         ("repeat", "Viewings of a channel that the viewer had watched before.", Some(true)),
         ("new", "Viewings of a channel that was new to the viewer.", Some(false)),
         ("all", "All viewings.", None),
-        ("discover", "New channels again, with the viewer's own left out of the list.", None),
+        ("discover", "Viewings of a new channel, when the channels that the viewer had watched are not ranked.", None),
     ] {
         let mut figures = Figures::new(&["questions", "hit@1", "hit@6", "hit@10", "MRR"]);
-        for each in &evaluations {
-            figures.row(each.model, if key == "discover" { &each.discover } else { &each.plain }.summary(repeats));
+        for evaluation in &evaluations {
+            let ranks = if key == "discover" { &evaluation.discover } else { &evaluation.plain };
+            figures.row(evaluation.model, ranks.summary(repeats));
         }
         report.table(key, caption, &figures);
     }

@@ -1,10 +1,11 @@
+//! What `braidcast eval` prints, as text or as JSON.
+
 use std::fmt;
 
 use serde_json::{Map, Value};
 
 use braidcast_bench::Figures;
 
-/// What `eval` prints, as text or as JSON.
 #[derive(Default)]
 pub struct Report {
     text: Vec<String>,
@@ -12,11 +13,12 @@ pub struct Report {
 }
 
 impl Report {
+    /// Adds a paragraph that appears only in the text.
     pub fn say(&mut self, sentence: impl Into<String>) {
         self.text.push(sentence.into() + "\n");
     }
 
-    /// For JSON alone.
+    /// Adds a value that appears only in the JSON.
     pub fn fact(&mut self, key: &str, value: impl Into<Value>) {
         self.json.insert(key.into(), value.into());
     }

@@ -12,12 +12,12 @@ use braidcast_telemetry::LogFormat;
 
 use crate::node::StateSettings;
 
-/// Behind the server and its workers.
+/// Retraining gets the CPU only after the server and its workers.
 const NICENESS: i32 = 15;
 
 #[derive(clap::Args)]
 pub struct Retrain {
-    /// Which [default: all]
+    /// The models to retrain [default: all]
     models: Vec<ModelName>,
     #[command(flatten)]
     settings: RetrainSettings,
@@ -34,7 +34,7 @@ impl Retrain {
         let retrainer = Retrainer {
             blobs: state.blobs,
             records: state.records,
-            fitter: Fitter::Here(self.python),
+            fitter: Fitter::Local(self.python),
             settings: self.settings,
         };
         let mut has_failed = false;
@@ -51,7 +51,7 @@ impl Retrain {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Retraining")]
 pub struct Schedule {
-    /// Retrain every model from this server's traffic so often, as in 1day
+    /// Retrain every model from this server's traffic at this interval, such as 1day
     #[arg(long, env = "BRAIDCAST_RETRAIN_EVERY", value_parser = humantime::parse_duration, value_name = "TIME")]
     retrain_every: Option<Duration>,
     #[command(flatten)]
@@ -61,20 +61,24 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// Each run is a process, so that its memory goes back, and a crash costs no viewer anything.
-    pub async fn keep(self, state: StateSettings, records: Arc<dyn Records>, log_format: LogFormat) -> Result<()> {
+    /// Each run is a separate process, so that its memory is freed afterwards and a crash affects no viewer.
+    pub async fn run(self, state: StateSettings, records: Arc<dyn Records>, log_format: LogFormat) -> Result<()> {
         let Some(every) = self.retrain_every else { return Ok(()) };
-        // The very first run is at once, so that restarts never put one off.
-        let mut last =
-            runs(&*records, ModelName::Merge, 1).await.unwrap_or_default().first().map_or(WallTime(0), |run| run.at);
+        // The schedule continues from the last recorded run, so a restart never delays one. The first run starts at
+        // once.
+        let recorded = runs(&*records, ModelName::Merge, 1).await.unwrap_or_default();
+        let mut last_run = recorded.first().map_or(WallTime(0), |run| run.at);
         loop {
-            tokio::time::sleep(Duration::from_millis(((last + every).0 - WallTime::now().0).max(0) as u64)).await;
-            last = WallTime::now();
+            let wait_ms = ((last_run + every).0 - WallTime::now().0).max(0);
+            tokio::time::sleep(Duration::from_millis(wait_ms as u64)).await;
+            last_run = WallTime::now();
             let mut command = state.own_program("retrain", log_format)?;
             command
                 .env("BRAIDCAST_RETRAIN_WINDOW", humantime::format_duration(self.settings.retrain_window).to_string());
             command.env("BRAIDCAST_RETRAIN_STEPS", self.settings.retrain_steps.to_string());
-            command.envs(self.python.python.iter().map(|python| ("BRAIDCAST_PYTHON", python)));
+            if let Some(python) = &self.python.python {
+                command.env("BRAIDCAST_PYTHON", python);
+            }
             match command.stdout(std::process::Stdio::null()).kill_on_drop(true).status().await {
                 Ok(status) if status.success() => {}
                 ended => tracing::warn!("retraining ended badly: {ended:?}"),

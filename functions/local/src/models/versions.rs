@@ -1,4 +1,4 @@
-//! What each model's versions are, and what became of its runs.
+//! `braidcast models` and `GET /v1/models`: each model's versions and retraining runs.
 
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
@@ -27,9 +27,9 @@ pub struct Models {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Every version of every model, and the latest runs of retraining. A star marks the current version
+    /// List every model's versions and its latest retraining runs. A star marks the current version
     List,
-    /// Make a version current. Running servers take it up within a minute
+    /// Make a version current. Running servers switch to it within a minute
     Promote { model: ModelName, version: String },
     /// Undo the last promotion
     Rollback { model: ModelName },
@@ -45,10 +45,15 @@ impl Models {
         };
         let (model, version) = match self.action {
             Action::List => {
-                histories(state.blobs, state.records).await?.iter().for_each(History::print);
+                for history in histories(state.blobs, state.records).await? {
+                    history.print();
+                }
                 return Ok(());
             }
-            Action::Promote { model, version } => (model, registry(model).promote(&version).await.map(|()| version)?),
+            Action::Promote { model, version } => {
+                registry(model).promote(&version).await?;
+                (model, version)
+            }
             Action::Rollback { model } => (model, registry(model).rollback().await?),
         };
         println!("{} {version} is now current", model.schema().name);
@@ -61,9 +66,9 @@ struct History {
     name: &'static str,
     current: String,
     shipped: String,
-    /// Oldest first.
+    /// The oldest version comes first.
     versions: Vec<Manifest>,
-    /// Newest first.
+    /// The newest run comes first.
     runs: Vec<Run>,
 }
 
@@ -89,7 +94,9 @@ impl History {
             println!("{} {} {version}  {about}", if version == self.current { '*' } else { ' ' }, self.name)
         };
         line(&self.shipped, "shipped");
-        self.versions.iter().for_each(|own| line(&own.version, &format!("{}  {}", date(own.created), about(own))));
+        for manifest in &self.versions {
+            line(&manifest.version, &format!("{}  {}", date(manifest.created), about(manifest)));
+        }
         for Run { at, outcome, reason, version, .. } in self.runs.iter().rev() {
             let version = version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
             println!("    run at {}: {}{version}: {reason}", date(*at), outcome.name());
@@ -97,6 +104,7 @@ impl History {
     }
 }
 
+/// Describes a version's data, seed and scores in one line.
 pub fn about(manifest: &Manifest) -> String {
     let scores = manifest.scores.iter().map(|(name, score)| format!(", {name} {score:.3}"));
     format!("{}; seed {}{}", manifest.data, manifest.seed, scores.collect::<String>())
@@ -104,7 +112,7 @@ pub fn about(manifest: &Manifest) -> String {
 
 pub type Stores = (Arc<dyn Blobs>, Arc<dyn Records>);
 
-/// Every model's versions, and its latest runs of retraining
+/// List every model's versions and its latest retraining runs
 #[utoipa::path(get, path = "/v1/models", responses((status = 200, body = Object)))]
 pub async fn report(_: Operator, Extension((blobs, records)): Extension<Stores>) -> Result<Json<Value>, Problem> {
     Ok(Json(json!({ "models": histories(blobs, records).await.map_err(Problem::unavailable)? })))

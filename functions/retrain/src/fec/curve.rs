@@ -1,4 +1,7 @@
-/// Recovery against overhead: the share of lost packets that come back, and parity for each source packet.
+//! Curves of recovery against overhead, by which FEC methods are compared.
+
+/// Points of `(overhead, recovery)`, sorted by overhead. Overhead is parity packets per source packet, and recovery is
+/// the share of lost packets that are recovered.
 #[derive(Clone)]
 pub struct Curve(pub Vec<(f64, f64)>);
 
@@ -9,7 +12,7 @@ impl Curve {
         Self(points)
     }
 
-    /// Between two points a sender can use each for part of the time.
+    /// Returns the recovery at `overhead`. Interpolating is fair, because a sender can alternate between two points.
     pub fn at(&self, overhead: f64) -> f64 {
         let past = self.0.partition_point(|point| point.0 <= overhead);
         let low = self.0[past - 1];
@@ -18,7 +21,7 @@ impl Curve {
     }
 }
 
-/// From `first` to `last`, in equal ratios.
+/// Returns `count` values in a geometric progression from `first` to `last`.
 pub fn geometric(first: f32, last: f32, count: u16) -> impl Iterator<Item = f32> + Clone {
     (0..count).map(move |nth| first * (last / first).powf(f32::from(nth) / f32::from(count - 1)))
 }

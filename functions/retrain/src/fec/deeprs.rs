@@ -16,7 +16,7 @@ pub fn features(history: &[bool]) -> impl Iterator<Item = f32> {
     history[history.len() - DEEP_RS.width..].iter().map(|lost| f32::from(*lost))
 }
 
-/// What its loss counter says of the block after each history and a gap.
+/// Predicts, for each history, the number of losses in the block that follows the feedback gap.
 pub fn expected_losses<'a>(histories: impl Iterator<Item = &'a [bool]>) -> Result<Vec<f32>> {
     Model::load(&DEEP_RS, DEEP_RS.shipped)?.run(&histories.flat_map(features).collect::<Vec<_>>())
 }

@@ -1,25 +1,28 @@
+//! Reads traces of packet loss from files.
+
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-/// Shorter ones hold no block with a history before it and parity after it.
-pub const LEAST_PACKETS: usize = 200;
+/// A shorter trace has no room for a block with a history before it and parity after it.
+pub const MIN_PACKETS: usize = 200;
 
 pub struct Trace {
-    /// True where a packet was lost.
+    /// One entry for each packet, which is `true` if the packet was lost.
     pub lost: Vec<bool>,
 }
 
 impl Trace {
-    /// What to fit to, and the last tenth to judge by.
+    /// Splits the trace into nine tenths for training and the last tenth for judging.
     pub fn split(mut self) -> (Self, Self) {
         let later = Self { lost: self.lost.split_off(self.lost.len() * 9 / 10) };
         (self, later)
     }
 }
 
-/// Every file under `paths`: a `0` or a `1` for each packet, with any white space or commas between.
+/// Reads every file under `paths`. A file has a `0` or a `1` for each packet, and may have white space or commas
+/// between them.
 pub fn read(paths: &[PathBuf]) -> Result<Vec<Trace>> {
     let read = |path: PathBuf| read_one(&path).with_context(|| format!("cannot read {}", path.display()));
     let traces: Vec<_> = crate::text::files_under(paths)?.into_iter().map(read).collect::<Result<_>>()?;
@@ -41,6 +44,6 @@ fn read_one(path: &Path) -> Result<Trace> {
             }
         }
     }
-    ensure!(lost.len() >= LEAST_PACKETS, "it has {} packets, and a trace needs {LEAST_PACKETS}", lost.len());
+    ensure!(lost.len() >= MIN_PACKETS, "it has {} packets, and a trace needs {MIN_PACKETS}", lost.len());
     Ok(Trace { lost })
 }

@@ -1,4 +1,4 @@
-//! The model beside its baselines, on videos that none of them was trained on.
+//! Compares the model with its baselines, on videos that none of them was trained on.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,34 +8,43 @@ use braidcast_models::Model;
 
 use super::{Measurement, train};
 use crate::mlp::Mlp;
-use crate::{Settings, Trees};
+use crate::{TreeSettings, Trees};
 
 const FOLDS: usize = 5;
-const PAPER_SETTINGS: Settings =
-    Settings { trees: 350, rate: 0.1, depth: 11, least_per_leaf: 2, sampled_rows: 1.0, sampled_features: 1.0 };
-/// The features that count a job's operations, which is all that the paper's table goes by.
-const TABLE_KEY: usize = 7;
+const PAPER_SETTINGS: TreeSettings = TreeSettings {
+    trees: 350,
+    learning_rate: 0.1,
+    depth: 11,
+    min_leaf_weight: 2,
+    sampled_rows: 1.0,
+    sampled_features: 1.0,
+};
+/// This many features, at the start of a row, count a job's operations. The paper's lookup table uses no others.
+const TABLE_KEY_FEATURES: usize = 7;
 const METHODS: [&str; 5] = ["lookup table", "MLP", "paper's trees", "rule of thumb", "our trees"];
 
+/// How well one method predicts the saving.
 pub struct Score {
     pub method: &'static str,
-    /// `None` for all degrees together.
+    /// The number of outputs in the jobs that were scored. It is `None` for the score over all merged jobs.
     pub degree: Option<usize>,
     pub jobs: usize,
     pub rmse: f64,
+    /// The share of predictions that are within 0.12 of the measured saving.
     pub within_012: f64,
+    /// The share that are within 0.05.
     pub within_005: f64,
 }
 
 pub struct Evaluation {
     pub videos: usize,
-    /// Our trees over all degrees come last.
+    /// The last score is that of our trees over all merged jobs.
     pub scores: Vec<Score>,
-    /// The median, and the 90th percentile, of how far our trees miss a job's CPU time, as a fraction of it.
+    /// The median and the 90th percentile of our trees' relative error in a job's CPU time.
     pub time_errors: [f64; 2],
 }
 
-/// Cross-validation by video: the paper's random split lets one video sit on both sides.
+/// Cross-validates by video. The paper's random split would put one video's jobs in both training and test data.
 pub fn evaluate(measurements: &[Measurement], seed: u64) -> Result<Evaluation> {
     let mut videos: Vec<&str> =
         measurements.iter().map(|job| job.video.as_str()).collect::<BTreeSet<_>>().into_iter().collect();
@@ -55,27 +64,26 @@ pub fn evaluate(measurements: &[Measurement], seed: u64) -> Result<Evaluation> {
             let (saving, cpu_seconds) = estimate.corrected(*correction);
             time_errors.push(f64::from(cpu_seconds / job.cpu_seconds - 1.0).abs());
             if job.outputs.len() > 1 {
-                errors.push((
-                    job.outputs.len(),
-                    [table, mlp, paper, estimate.saving(), saving].map(|guess| f64::from(guess - job.saving).abs()),
-                ));
+                // These are in the order of `METHODS`.
+                let predictions = [table, mlp, paper, estimate.saving(), saving];
+                errors.push((job.outputs.len(), predictions.map(|predicted| f64::from(predicted - job.saving).abs())));
             }
         }
     }
 
     let degrees = errors.iter().map(|(degree, _)| Some(*degree)).collect::<BTreeSet<_>>().into_iter().chain([None]);
     let score = |degree: Option<usize>, method: usize| {
-        let own: Vec<f64> = errors
+        let selected: Vec<f64> = errors
             .iter()
             .filter(|(of, _)| degree.is_none_or(|degree| degree == *of))
             .map(|(_, errors)| errors[method])
             .collect();
-        let mean = |of: &dyn Fn(f64) -> f64| own.iter().copied().map(of).sum::<f64>() / own.len() as f64;
+        let mean = |of: &dyn Fn(f64) -> f64| selected.iter().copied().map(of).sum::<f64>() / selected.len() as f64;
         let within = |limit: f64| mean(&|error| f64::from(error <= limit));
         Score {
             method: METHODS[method],
             degree,
-            jobs: own.len(),
+            jobs: selected.len(),
             rmse: mean(&|error| error * error).sqrt(),
             within_012: within(0.12),
             within_005: within(0.05),
@@ -90,30 +98,31 @@ pub fn evaluate(measurements: &[Measurement], seed: u64) -> Result<Evaluation> {
     })
 }
 
-/// What the table, the MLP and the paper's trees say of each of the `unseen` rows.
+/// Predicts the saving of each `unseen` row by the lookup table, the MLP and the paper's trees.
 fn baselines<const N: usize>(seen: &[&Measurement], unseen: &[[f32; N]], seed: u64) -> Result<Vec<[f32; 3]>> {
     let merged = seen.iter().filter(|job| job.outputs.len() > 1);
     let (rows, savings): (Vec<_>, Vec<_>) =
         merged.map(|job| (features(&job.footage, &job.outputs), job.saving)).unzip();
 
-    // A set of operations that was never seen gets the mean of its degree, or else of all.
+    // A set of operations that was never seen gets the mean of the jobs with as many outputs, or failing that, of all
+    // jobs.
     let keys = |row: &[f32]| {
-        [TABLE_KEY, 1, 0].map(|length| row[..length].iter().map(|count| *count as u8).collect::<Vec<_>>())
+        [TABLE_KEY_FEATURES, 1, 0].map(|length| row[..length].iter().map(|count| *count as u8).collect::<Vec<_>>())
     };
     let mut table: BTreeMap<Vec<u8>, (f64, f64)> = BTreeMap::new();
-    for (key, saving) in
-        rows.iter().zip(&savings).flat_map(|(row, saving)| keys(row).map(|key| (key, f64::from(*saving))))
-    {
-        let (sum, count) = table.entry(key).or_default();
-        *sum += saving;
-        *count += 1.0;
+    for (row, saving) in rows.iter().zip(&savings) {
+        for key in keys(row) {
+            let (sum, count) = table.entry(key).or_default();
+            *sum += f64::from(*saving);
+            *count += 1.0;
+        }
     }
     let look_up =
         |row: &[f32]| keys(row).iter().find_map(|key| table.get(key)).map_or(0.0, |(sum, count)| (sum / count) as f32);
 
     let mlp = Mlp::fit(&rows, &savings, seed);
-    let paper =
-        Trees::fit(&rows.iter().map(|row| &row[..PAPER_FEATURES]).collect::<Vec<_>>(), &savings, PAPER_SETTINGS, seed)?;
-    let paper = paper.predict(&unseen.iter().map(|row| &row[..PAPER_FEATURES]).collect::<Vec<_>>())?;
+    let seen_rows: Vec<_> = rows.iter().map(|row| &row[..PAPER_FEATURES]).collect();
+    let unseen_rows: Vec<_> = unseen.iter().map(|row| &row[..PAPER_FEATURES]).collect();
+    let paper = Trees::fit(&seen_rows, &savings, PAPER_SETTINGS, seed)?.predict(&unseen_rows)?;
     Ok(unseen.iter().zip(paper).map(|(row, paper)| [look_up(row), mlp.predict(row), paper]).collect())
 }

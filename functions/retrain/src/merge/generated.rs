@@ -1,4 +1,5 @@
-//! Made-up costs, for tests and for the replay: the rule of thumb, bent by content that no feature shows, and by noise.
+//! Simulated job costs, for tests and for the replay. Each is the rule of thumb, scaled by noise and by a factor for
+//! the video's content that no feature reveals.
 
 use braidcast_media::{Codec, Footage, FrameRate, Kbps, Output, Size};
 use braidcast_merge::predictor::Estimate;
@@ -6,31 +7,45 @@ use fastrand::Rng;
 
 use super::{Measurement, PAPER_TASKS, clip_of};
 
-/// How much dearer than usual a video is to decode and to encode.
-#[derive(Clone, Copy)]
-pub struct Content(f32, f32);
+const CONTENT_SPREAD: f32 = 0.5;
+const NOISE_SPREAD: f32 = 0.1;
+const JOBS_PER_VIDEO: usize = 40;
+/// This many of each video's jobs have a single output. The others are merged.
+const SINGLE_JOBS_PER_VIDEO: usize = 10;
 
-/// A factor around 1, at most `spread` away in its logarithm.
-fn factor(random: &mut Rng, spread: f32) -> f32 {
+/// The factors by which a video is costlier than usual to decode and to encode.
+#[derive(Clone, Copy)]
+pub struct Content {
+    decode: f32,
+    encode: f32,
+}
+
+/// Draws a factor whose logarithm lies between `-spread` and `spread`.
+fn random_factor(random: &mut Rng, spread: f32) -> f32 {
     ((random.f32() + random.f32() - 1.0) * spread).exp()
 }
 
 impl Content {
     pub fn random(random: &mut Rng) -> Self {
-        Self(factor(random, 0.5), factor(random, 0.5))
+        Self { decode: random_factor(random, CONTENT_SPREAD), encode: random_factor(random, CONTENT_SPREAD) }
     }
 
     pub fn cost(self, footage: &Footage, outputs: &[Output], random: &mut Rng) -> Estimate {
-        Estimate::of(footage, outputs).scaled(self.0 * factor(random, 0.1), self.1 * factor(random, 0.1))
+        let decode = self.decode * random_factor(random, NOISE_SPREAD);
+        let encode = self.encode * random_factor(random, NOISE_SPREAD);
+        Estimate::of(footage, outputs).scaled(decode, encode)
     }
 }
 
-/// Two to five of the paper's tasks, by number. As in the paper, at most one changes the codec.
+/// Draws two to five indices into [`PAPER_TASKS`]. As in the paper, at most one of the tasks changes the codec.
 pub fn sample_merge(random: &mut Rng) -> Vec<usize> {
-    let plain = PAPER_TASKS.len() - 3;
+    let first_codec_task = PAPER_TASKS.len() - 3;
     let degree = random.usize(2..=5);
-    let codec = (random.u8(..3) == 0).then(|| random.usize(plain..PAPER_TASKS.len()));
-    random.choose_multiple(0..plain, degree - usize::from(codec.is_some())).into_iter().chain(codec).collect()
+    let changes_codec = random.u8(..3) == 0;
+    let codec_task = if changes_codec { Some(random.usize(first_codec_task..PAPER_TASKS.len())) } else { None };
+    let mut tasks = random.choose_multiple(0..first_codec_task, degree - usize::from(changes_codec));
+    tasks.extend(codec_task);
+    tasks
 }
 
 pub fn generate(videos: usize, seed: u64) -> Vec<Measurement> {
@@ -41,7 +56,7 @@ pub fn generate(videos: usize, seed: u64) -> Vec<Measurement> {
         let content = Content::random(&mut random);
         let size = Size { width: height * 16 / 9, height };
         let kbps = Kbps(random.u32(height..8 * height));
-        for job in 0..40 {
+        for job in 0..JOBS_PER_VIDEO {
             let catch_up = 60 * random.u32(..4);
             let footage = Footage {
                 codec: Some(Codec::H264),
@@ -53,7 +68,11 @@ pub fn generate(videos: usize, seed: u64) -> Vec<Measurement> {
                 frames: 60,
                 catch_up,
             };
-            let tasks = if job < 10 { vec![random.usize(..PAPER_TASKS.len())] } else { sample_merge(&mut random) };
+            let tasks = if job < SINGLE_JOBS_PER_VIDEO {
+                vec![random.usize(..PAPER_TASKS.len())]
+            } else {
+                sample_merge(&mut random)
+            };
             let outputs: Vec<Output> = tasks.iter().filter_map(|task| clip_of(PAPER_TASKS[*task], &footage)).collect();
             let cost = content.cost(&footage, &outputs, &mut random);
             measurements.push(Measurement {

@@ -20,12 +20,13 @@ pub struct Measurement {
     pub at: Option<WallTime>,
 }
 
-/// A line of the file. Where the source's columns are missing it is the paper's: two seconds of 720p H.264 at 30 fps.
+/// One line of the file. If the columns that describe the source are missing, the source is taken to be the paper's:
+/// two seconds of 720p H.264 at 30 fps.
 #[derive(Serialize, Deserialize)]
 pub struct Row {
     pub video: String,
     pub segment: u32,
-    /// Outputs, joined by `+`.
+    /// The names of the outputs, joined by `+`.
     ops: String,
     merged_cpu_s: f32,
     saving: f32,
@@ -36,10 +37,11 @@ pub struct Row {
     height: Option<u32>,
     fps: Option<f64>,
     hdr: Option<bool>,
-    sound: Option<bool>,
+    #[serde(rename = "sound")]
+    has_audio: Option<bool>,
     frames: Option<u32>,
     catch_up: Option<u32>,
-    /// Unix milliseconds.
+    /// The time is in Unix milliseconds.
     measured_at: Option<WallTime>,
 }
 
@@ -64,7 +66,7 @@ impl Row {
             height: Some(footage.size.height),
             fps: Some(footage.rate.fps()),
             hdr: Some(footage.hdr),
-            sound: Some(footage.has_audio),
+            has_audio: Some(footage.has_audio),
             frames: Some(footage.frames),
             catch_up: Some(footage.catch_up),
             measured_at: Some(WallTime::now()),
@@ -85,7 +87,7 @@ impl Row {
             size,
             rate: FrameRate::near(fps, 0.0002),
             hdr: self.hdr.unwrap_or(false),
-            has_audio: self.sound.unwrap_or(false),
+            has_audio: self.has_audio.unwrap_or(false),
             kbps: Kbps(self.source_kbps.unwrap_or(0.0) as u32),
             frames: self.frames.unwrap_or(60),
             catch_up: self.catch_up.unwrap_or(0),
@@ -105,36 +107,37 @@ impl Row {
         })
     }
 
-    /// In place of the file, and whole or not at all: a run may be interrupted at any moment.
+    /// Replaces the file atomically, because a benchmark may be interrupted at any moment.
     pub fn write_all(rows: &[Self], path: &Path) -> Result<()> {
         let unfinished = path.with_added_extension("part");
         let mut writer = csv::Writer::from_path(&unfinished)?;
-        rows.iter().try_for_each(|row| writer.serialize(row))?;
+        for row in rows {
+            writer.serialize(row)?;
+        }
         writer.flush()?;
         Ok(std::fs::rename(unfinished, path)?)
     }
 
-    /// CSV, gzipped if its name ends in `.gz`. Each row comes with its line number.
+    /// Reads CSV, which may be gzipped. Each row comes with its line number.
     pub fn read_all(path: &Path) -> Result<Vec<(u64, Self)>> {
         let mut reader = csv::ReaderBuilder::new().trim(csv::Trim::All).from_reader(crate::text::open(path)?);
         let columns: csv::StringRecord = reader.headers()?.iter().map(str::to_lowercase).collect();
-        let needed = ["video", "segment", "ops", "merged_cpu_s", "saving"];
+        let required = ["video", "segment", "ops", "merged_cpu_s", "saving"];
         ensure!(
-            needed.iter().all(|name| columns.iter().any(|column| column == *name)),
+            required.iter().all(|name| columns.iter().any(|column| column == *name)),
             "its first line must name the columns {}, with commas between",
-            needed.join(", ")
+            required.join(", ")
         );
-        let filled =
-            reader.records().filter(|record| !record.as_ref().is_ok_and(|record| record.iter().all(str::is_empty)));
-        filled
-            .map(|record| {
-                record
-                    .and_then(|record| {
-                        Ok((record.position().map_or(0, csv::Position::line), record.deserialize(Some(&columns))?))
-                    })
-                    .map_err(Into::into)
-            })
-            .collect()
+        let mut rows = Vec::new();
+        for record in reader.records() {
+            let record = record?;
+            if record.iter().all(str::is_empty) {
+                continue;
+            }
+            let line = record.position().map_or(0, csv::Position::line);
+            rows.push((line, record.deserialize(Some(&columns))?));
+        }
+        Ok(rows)
     }
 }
 

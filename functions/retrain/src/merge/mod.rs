@@ -2,16 +2,16 @@
 
 mod evaluate;
 mod generated;
-mod lesson;
 mod measurements;
 mod operations;
 mod replay;
+mod retraining_data;
 mod train;
 
 pub use evaluate::{Evaluation, Score, evaluate};
 pub use generated::{generate, sample_merge};
-pub(crate) use lesson::Jobs;
 pub use measurements::{Measurement, Row, read};
 pub use operations::{PAPER_TASKS, clip_of, name_of_quality};
 pub use replay::{Replayed, replay};
+pub(crate) use retraining_data::LoggedJobs;
 pub use train::{SETTINGS, fit, train};

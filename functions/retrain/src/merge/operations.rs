@@ -1,10 +1,13 @@
-//! How a file of measurements names outputs: `b768`, `r20`, `s720x480` and `hevc` each change one thing, as in the
-//! paper's data, and `q854x480` is a quality of the ladder, `q854x480/2` at half the frame rate.
+//! The names of outputs in a file of measurements.
+//!
+//! As in the paper's data, a clip's name gives the one thing that it changes: the bit rate (`b768`), the frame rate
+//! (`r20`), the size (`s720x480`) or the codec (`hevc`). `q854x480` is a quality of the ladder, and `q854x480/2` is
+//! that quality at half the frame rate. A `c` in place of the `q` means that the packets were copied.
 
 use braidcast_media::limits::{OUTPUT_FPS, OUTPUT_KBPS, OUTPUT_SIDE};
 use braidcast_media::{Codec, Encoding, Footage, FrameRate, Kbps, Output, RateControl, Rung, Size};
 
-/// Five bit rates, five frame rates, five sizes, and then three codecs.
+/// The paper's tasks: five bit rates, five frame rates, five sizes, and then three codecs.
 pub const PAPER_TASKS: [&str; 18] = [
     "b384",
     "b512",
@@ -26,14 +29,14 @@ pub const PAPER_TASKS: [&str; 18] = [
     "hevc",
 ];
 
-fn size(text: &str) -> Option<Size> {
+fn parse_size(text: &str) -> Option<Size> {
     let (width, height) = text.split_once('x')?;
     let side = |text: &str| text.parse().ok().filter(|side| OUTPUT_SIDE.contains(side));
     Some(Size { width: side(width)?, height: side(height)? })
 }
 
 pub fn clip_of(name: &str, footage: &Footage) -> Option<Output> {
-    let mut picture = footage.size.scaled(1.0);
+    let mut frame_size = footage.size.scaled(1.0);
     let mut rate = footage.rate;
     let mut average = None;
     let codec = Codec::named(name);
@@ -41,11 +44,11 @@ pub fn clip_of(name: &str, footage: &Footage) -> Option<Output> {
         _ if codec.is_some() => {}
         ("b", kbps) => average = Some(Kbps(kbps.parse().ok().filter(|kbps| OUTPUT_KBPS.contains(kbps))?)),
         ("r", fps) => rate = FrameRate::near(fps.parse().ok().filter(|fps| OUTPUT_FPS.contains(fps))?, 0.0),
-        ("s", text) => picture = size(text)?,
+        ("s", text) => frame_size = parse_size(text)?,
         _ => return None,
     }
-    let rate_control = average.map_or(RateControl::Capped(Rung::usual_cap(picture, rate)), RateControl::Average);
-    Some(Output::Clip(Encoding { size: picture, rate, codec: codec.unwrap_or(Codec::H264), rate_control }))
+    let rate_control = average.map_or(RateControl::Capped(Rung::usual_cap(frame_size, rate)), RateControl::Average);
+    Some(Output::Clip(Encoding { size: frame_size, rate, codec: codec.unwrap_or(Codec::H264), rate_control }))
 }
 
 pub fn name_of_quality(encoding: &Encoding, footage: &Footage) -> String {
@@ -56,8 +59,8 @@ pub fn name_of_quality(encoding: &Encoding, footage: &Footage) -> String {
 pub fn output_of(name: &str, footage: &Footage) -> Option<Output> {
     let Some(quality) = name.strip_prefix(['q', 'c']) else { return clip_of(name, footage) };
     let (size, rate) = match quality.strip_suffix("/2") {
-        Some(text) => (size(text)?, footage.rate.divided_by(2)),
-        None => (size(quality)?, footage.rate),
+        Some(text) => (parse_size(text)?, footage.rate.divided_by(2)),
+        None => (parse_size(quality)?, footage.rate),
     };
     let rate_control =
         if name.starts_with('c') { RateControl::Copied } else { RateControl::Capped(Rung::usual_cap(size, rate)) };

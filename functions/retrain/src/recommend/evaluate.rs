@@ -1,4 +1,5 @@
-//! Models are fitted to a log's past, and asked about its later viewings among the channels that were live.
+//! Evaluates recommenders. Each is fitted to the earlier part of a log. Every later viewing is then a *question*: the
+//! model ranks the channels that were live, and is scored by where it puts the one that was chosen.
 
 use anyhow::{Result, ensure};
 use braidcast_models::{Files, Servable};
@@ -7,19 +8,19 @@ use fastrand::Rng;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
+use super::baselines::{Factorised, Transition};
 use super::log::Row;
-use super::write_up::{Factorised, Transition};
 use super::{Airtime, Log, train};
 
 /// The share of a log that models are fitted to.
-pub const PAST: f64 = 0.85;
-const MOST_QUESTIONS: usize = 10_000;
+pub const TRAINING_SHARE: f64 = 0.85;
+const MAX_QUESTIONS: usize = 10_000;
 
 #[derive(Clone, Copy)]
 struct Answer {
     user: u32,
     is_repeat: bool,
-    /// From 1, if it was listed at all.
+    /// The chosen channel's rank, counting from 1. It is `None` if the model did not list that channel.
     rank: Option<usize>,
 }
 
@@ -37,46 +38,54 @@ impl Ranks {
         self.0.chunk_by(|a, b| a.user == b.user).map(mean_reciprocal).collect()
     }
 
-    /// The questions, the hit rates at 1, 6 and 10, and the mean reciprocal rank: of repeats, new channels or all.
+    /// Returns the number of questions, the hit rates at 1, 6 and 10, and the mean reciprocal rank.
+    ///
+    /// `repeats` selects the questions: `Some(true)` for channels that the viewer had watched before, `Some(false)` for
+    /// new channels, and `None` for all.
     pub fn summary(&self, repeats: Option<bool>) -> [f64; 5] {
-        let own: Vec<_> =
+        let answers: Vec<_> =
             self.0.iter().copied().filter(|answer| repeats.is_none_or(|wanted| wanted == answer.is_repeat)).collect();
-        let hits = |limit| {
-            own.iter().filter(|answer| answer.rank.is_some_and(|rank| rank <= limit)).count() as f64
-                / own.len().max(1) as f64
+        let hit_rate = |limit| {
+            let hits = answers.iter().filter(|answer| answer.rank.is_some_and(|rank| rank <= limit)).count();
+            hits as f64 / answers.len().max(1) as f64
         };
-        [own.len() as f64, hits(1), hits(6), hits(10), mean_reciprocal(&own)]
+        [answers.len() as f64, hit_rate(1), hit_rate(6), hit_rate(10), mean_reciprocal(&answers)]
     }
 }
 
-/// The later viewings of a log.
-pub struct Test<'a> {
+/// A sample of a log's later viewings, to be asked as questions.
+pub struct TestSet<'a> {
     log: &'a Log,
     airtime: Airtime<'a>,
     questions: Vec<&'a Row>,
-    /// Models must be fitted to the rows before this.
+    /// Models must be fitted only to the rows before this time.
     pub cut: i64,
 }
 
-impl<'a> Test<'a> {
+impl<'a> TestSet<'a> {
     pub fn new(log: &'a Log, cut: i64, seed: u64) -> Self {
-        let questions = Rng::with_seed(seed).choose_multiple(&log.rows[log.before(cut).len()..], MOST_QUESTIONS);
+        let questions = Rng::with_seed(seed).choose_multiple(&log.rows[log.before(cut).len()..], MAX_QUESTIONS);
         Self { log, airtime: Airtime::of(&log.rows), questions, cut }
     }
 
-    /// With `discover`, only the questions about new channels, and without the viewer's own among the answers.
+    /// Asks `rank` every question. With `discover`, it asks only those whose channel was new to the viewer, and `rank`
+    /// must leave out the channels that the viewer had watched.
     fn ranks(&self, discover: bool, rank: impl Fn(&Row, Question) -> Result<Option<usize>> + Sync) -> Result<Ranks> {
-        let each = self.questions.par_iter().filter_map(|row| {
+        let answers = self.questions.par_iter().filter_map(|row| {
             let history = self.log.history(row.user, row.start);
             let is_repeat = has_watched(history, row.channel);
-            let question = |live: &[Live]| rank(row, Question { history, live, now: row.start });
-            (!discover || !is_repeat)
-                .then(|| Ok(Answer { user: row.user, is_repeat, rank: question(&self.airtime.live(row.start))? }))
+            if discover && is_repeat {
+                return None;
+            }
+            let live = self.airtime.live(row.start);
+            let rank = rank(row, Question { history, live: &live, now: row.start });
+            Some(rank.map(|rank| Answer { user: row.user, is_repeat, rank }))
         });
-        each.collect::<Result<_>>().map(Ranks)
+        answers.collect::<Result<_>>().map(Ranks)
     }
 
-    /// A tie goes to the channel whose name comes first.
+    /// Ranks the live channels by the function that `scorer` makes for each question. A tie goes to the channel whose
+    /// name comes first.
     fn by_score<S: PartialOrd, F: Fn(&Live) -> S>(
         &self,
         discover: bool,
@@ -91,57 +100,51 @@ impl<'a> Test<'a> {
         })
     }
 
-    /// The viewer's most watched channels, and then those with the most viewers.
+    /// A baseline that ranks channels by how often the viewer has watched them, and then by their audience.
     pub fn counts(&self, discover: bool) -> Result<Ranks> {
         self.by_score(discover, |_, history| {
-            let mut own = HashMap::<ChannelId, u32>::default();
-            history.iter().for_each(|viewing| *own.entry(viewing.channel).or_default() += 1);
-            move |live: &Live| (own.get(&live.channel).copied(), live.viewers)
+            let mut times_watched = HashMap::<ChannelId, u32>::default();
+            for viewing in history {
+                *times_watched.entry(viewing.channel).or_default() += 1;
+            }
+            move |live: &Live| (times_watched.get(&live.channel).copied(), live.viewers)
         })
     }
 
-    /// The most watched channels of the past, for everyone alike.
+    /// A baseline that gives everyone the same ranking, by viewings in the training rows.
     pub fn popularity(&self) -> Result<Ranks> {
         let mut viewings = vec![0u32; self.log.channels.len()];
-        self.log.before(self.cut).iter().for_each(|row| viewings[row.channel as usize] += 1);
+        for row in self.log.before(self.cut) {
+            viewings[row.channel as usize] += 1;
+        }
         self.by_score(false, |_, _| |live: &Live| viewings[live.channel as usize])
     }
 
     fn factorised(&self, model: &Factorised, discover: bool) -> Result<Ranks> {
         self.by_score(discover, |row, _| {
             let user = row.user;
-            let last = model.last(self.log, row.user, row.start);
-            move |live: &Live| model.score_after(user, last, live.channel)
+            let previous = model.previous_channel(self.log, row.user, row.start);
+            move |live: &Live| model.score_after(user, previous, live.channel)
         })
     }
 
-    /// It may have been trained on another log, which numbers the channels otherwise.
     pub fn recommender(&self, model: &Recommender, discover: bool) -> Result<Ranks> {
-        let unknown = model.knowledge.channels().len() as ChannelId..;
-        let ids: Vec<_> = self
-            .log
-            .channels
-            .iter()
-            .zip(unknown)
-            .map(|(name, other)| model.knowledge.id(name).unwrap_or(other))
-            .collect();
+        // The model may have been trained on another log, so channel IDs are translated by name. A channel that the
+        // model does not know gets an unused ID.
+        let unused_ids = model.knowledge.channels().len() as ChannelId..;
+        let channels = self.log.channels.iter().zip(unused_ids);
+        let ids: Vec<_> = channels.map(|(name, unused)| model.knowledge.id(name).unwrap_or(unused)).collect();
         self.ranks(discover, |row, question| {
             let id = |channel: ChannelId| ids[channel as usize];
             let history: Vec<_> =
-                question.history.iter().map(|own| Viewing { channel: id(own.channel), ..*own }).collect();
-            let live: Vec<_> = question.live.iter().map(|own| Live { channel: id(own.channel), ..*own }).collect();
+                question.history.iter().map(|viewing| Viewing { channel: id(viewing.channel), ..*viewing }).collect();
+            let live: Vec<_> = question.live.iter().map(|live| Live { channel: id(live.channel), ..*live }).collect();
             let allowed = |place: usize| !(discover && has_watched(&history, live[place].channel));
-            let candidates = Candidates::gather(
-                &model.knowledge,
-                Question { history: &history, live: &live, ..question },
-                0,
-                allowed,
-            )?;
-            Ok(model
-                .rank(&candidates)?
-                .iter()
-                .position(|ranked| live[ranked.place].channel == id(row.channel))
-                .map(|ahead| ahead + 1))
+            let question = Question { history: &history, live: &live, ..question };
+            let candidates = Candidates::gather(&model.knowledge, question, 0, allowed)?;
+            let ranking = model.rank(&candidates)?;
+            let ahead = ranking.iter().position(|ranked| live[ranked.place].channel == id(row.channel));
+            Ok(ahead.map(|ahead| ahead + 1))
         })
     }
 }
@@ -153,11 +156,12 @@ fn has_watched(history: &[Viewing], channel: ChannelId) -> bool {
 pub struct Evaluation {
     pub model: &'static str,
     pub plain: Ranks,
+    /// The ranks of new channels, when the channels that the viewer has watched are left out.
     pub discover: Ranks,
 }
 
 pub fn evaluate(log: &Log, seed: u64, progress: &(dyn Fn(&str) + Sync)) -> Result<Vec<Evaluation>> {
-    let test = Test::new(log, log.time_at(PAST), seed);
+    let test = TestSet::new(log, log.time_at(TRAINING_SHARE), seed);
     let mut evaluations = Vec::new();
     ensure!(!log.before(test.cut).is_empty(), "the log is too short to split by time");
     let mut judge = |model, ranks: &dyn Fn(bool) -> Result<Ranks>| {
@@ -167,7 +171,7 @@ pub fn evaluate(log: &Log, seed: u64, progress: &(dyn Fn(&str) + Sync)) -> Resul
     };
     judge("counts", &|discover| test.counts(discover))?;
     for (name, transition) in
-        [("MF", Transition::Nothing), ("FPMC", Transition::Product), ("FPMC_ext", Transition::Distance)]
+        [("MF", Transition::Ignored), ("FPMC", Transition::Product), ("FPMC_ext", Transition::Distance)]
     {
         let model = Factorised::fit(log, test.cut, transition, seed);
         judge(name, &|discover| test.factorised(&model, discover))?;

@@ -1,3 +1,5 @@
+//! A viewing log in memory, with users and channels numbered.
+
 use braidcast_recommend::{ChannelId, Viewing};
 use foldhash::HashMap;
 
@@ -9,14 +11,14 @@ pub struct Row {
     pub stop: Option<i64>,
 }
 
-/// Who watched what. It is the same whatever order its rows came in, and however often.
+/// Who watched what. Neither the order in which rows were added nor duplicate rows make any difference.
 #[derive(Debug, PartialEq)]
 pub struct Log {
-    /// In order, so that a channel's number follows from the names alone.
+    /// The names are sorted, so that a channel's ID depends only on the set of names.
     pub channels: Vec<String>,
-    /// Oldest first.
+    /// The oldest row comes first.
     pub rows: Vec<Row>,
-    /// By user, oldest first.
+    /// Each user's viewings, oldest first.
     histories: Vec<Vec<Viewing>>,
 }
 
@@ -27,45 +29,54 @@ pub struct LogBuilder {
     rows: Vec<Row>,
 }
 
-fn number(known: &mut HashMap<String, u32>, name: &str) -> u32 {
+/// Returns the ID of `name`. A new name gets the next free ID.
+fn intern(known: &mut HashMap<String, u32>, name: &str) -> u32 {
     let next = known.len() as u32;
     known.get(name).copied().unwrap_or_else(|| *known.entry(name.into()).or_insert(next))
 }
 
-/// The names in order, and for each old number the new one.
+/// Sorts the names. Returns them, and a table from each old ID to the new one.
 fn renumber(known: HashMap<String, u32>) -> (Vec<String>, Vec<u32>) {
-    let mut new = vec![0; known.len()];
+    let mut new_ids = vec![0; known.len()];
     let mut sorted = Vec::from_iter(known);
     sorted.sort_unstable();
-    sorted.iter().zip(0..).for_each(|((_, old), place)| new[*old as usize] = place);
-    (sorted.into_iter().map(|(name, _)| name).collect(), new)
+    for ((_, old_id), new_id) in sorted.iter().zip(0..) {
+        new_ids[*old_id as usize] = new_id;
+    }
+    (sorted.into_iter().map(|(name, _)| name).collect(), new_ids)
 }
 
 impl LogBuilder {
     pub fn add(&mut self, user: &str, channel: &str, start: i64, stop: Option<i64>) {
         self.rows.push(Row {
             start,
-            user: number(&mut self.users, user),
-            channel: number(&mut self.channels, channel),
+            user: intern(&mut self.users, user),
+            channel: intern(&mut self.channels, channel),
             stop,
         });
     }
 
     pub fn finish(self) -> Log {
-        let (_, user_of) = renumber(self.users);
-        let (channels, channel_of) = renumber(self.channels);
+        let (_, new_user_ids) = renumber(self.users);
+        let (channels, new_channel_ids) = renumber(self.channels);
         let mut rows = self.rows;
-        rows.iter_mut()
-            .for_each(|row| (row.user, row.channel) = (user_of[row.user as usize], channel_of[row.channel as usize]));
+        for row in &mut rows {
+            row.user = new_user_ids[row.user as usize];
+            row.channel = new_channel_ids[row.channel as usize];
+        }
         rows.sort_unstable();
+        // Rows that differ only in their stop are one viewing, which gets the latest stop.
         rows.dedup_by(|later, kept| {
             let is_same = Row { stop: kept.stop, ..*later } == *kept;
-            kept.stop = if is_same { later.stop } else { kept.stop };
+            if is_same {
+                kept.stop = later.stop;
+            }
             is_same
         });
-        let mut histories = vec![Vec::new(); user_of.len()];
-        rows.iter()
-            .for_each(|row| histories[row.user as usize].push(Viewing { start: row.start, channel: row.channel }));
+        let mut histories = vec![Vec::new(); new_user_ids.len()];
+        for row in &rows {
+            histories[row.user as usize].push(Viewing { start: row.start, channel: row.channel });
+        }
         Log { channels, rows, histories }
     }
 }
@@ -90,15 +101,15 @@ impl Log {
         self.rows.get((self.rows.len() as f64 * share) as usize).map_or(i64::MAX, |row| row.start)
     }
 
-    /// For each user, the channels that they watched before `time`: each once, with its first viewing.
-    pub fn firsts(&self, time: i64) -> Vec<Vec<Viewing>> {
-        let of = |user| {
-            let mut firsts = self.history(user, time).to_vec();
-            firsts.sort_unstable_by_key(|viewing| (viewing.channel, viewing.start));
-            firsts.dedup_by_key(|viewing| viewing.channel);
-            firsts.sort_unstable();
-            firsts
+    /// Returns each user's first viewing of every channel that they watched before `time`.
+    pub fn first_viewings(&self, time: i64) -> Vec<Vec<Viewing>> {
+        let of_user = |user| {
+            let mut first_viewings = self.history(user, time).to_vec();
+            first_viewings.sort_unstable_by_key(|viewing| (viewing.channel, viewing.start));
+            first_viewings.dedup_by_key(|viewing| viewing.channel);
+            first_viewings.sort_unstable();
+            first_viewings
         };
-        (0..self.users() as u32).map(of).collect()
+        (0..self.users() as u32).map(of_user).collect()
     }
 }

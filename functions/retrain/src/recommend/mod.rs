@@ -1,20 +1,20 @@
-//! The recommender: reading logs, training both stages, and evaluation beside the write-up's models.
+//! The recommender: reading logs, training its two stages, and evaluating it against baselines.
 
 mod airtime;
+mod baselines;
 mod catalogue;
 mod evaluate;
 mod factors;
 mod generated;
-mod lesson;
 mod log;
 mod read;
+mod retraining_data;
 mod train;
-mod write_up;
 
 pub use airtime::Airtime;
-pub use evaluate::{Evaluation, PAST, Ranks, Test, evaluate};
+pub use evaluate::{Evaluation, Ranks, TRAINING_SHARE, TestSet, evaluate};
 pub use generated::Site;
-pub(crate) use lesson::Watches;
 pub use log::{Log, LogBuilder, Row};
 pub use read::{Layout, read};
+pub(crate) use retraining_data::LoggedViewings;
 pub use train::train;

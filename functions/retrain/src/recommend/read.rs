@@ -1,4 +1,4 @@
-//! Viewing logs, as people export them.
+//! Reads viewing logs from CSV files as people export them.
 
 use std::cell::Cell;
 use std::path::Path;
@@ -7,27 +7,29 @@ use anyhow::{Context, Result, bail, ensure};
 use braidcast_recommend::{LATEST_SECOND, parse_date};
 
 use super::{Log, LogBuilder};
-use crate::table::{Line, TOP_LINES, Table, places};
+use crate::table::{TOP_LINES, Table, TopLine, column_positions};
 
-/// All but the last are needed.
 const COLUMNS: [&str; 4] = ["user", "channel", "start", "stop"];
-/// In 1973. Smaller numbers are ticks or days, and not Unix time.
+/// All the columns but `stop` are required.
+const REQUIRED: usize = 3;
+const START_COLUMN: usize = 2;
+/// This second is in 1973. A smaller number probably counts ticks or days, and is not a Unix time.
 const EARLIEST_LIKELY_SECOND: f64 = 1e8;
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Viewing logs")]
 pub struct Layout {
-    /// The file's columns in order, if it names them otherwise or not at all: user,-,channel,start,stop
+    /// The file's columns in order, if its header is missing or uses other names. Example: user,-,channel,start,stop
     #[arg(long, value_delimiter = ',', allow_hyphen_values = true, value_name = "NAMES")]
     pub columns: Vec<String>,
-    /// The seconds in one unit of its times, if they are numbers [default: 1]
+    /// The length in seconds of one unit of the file's times, if they are numbers [default: 1]
     #[arg(long, value_name = "SECONDS")]
     pub tick: Option<f64>,
 }
 
 impl Layout {
-    fn time(&self, text: &str) -> Result<i64> {
-        // A comma can only be a decimal one after so many digits, and the fraction is dropped.
+    fn parse_time(&self, text: &str) -> Result<i64> {
+        // A comma after more than eight digits must be a decimal comma. The fraction is dropped.
         let whole = text.split_once(',').filter(|(whole, _)| whole.len() > 8).map_or(text, |(whole, _)| whole);
         let Some(number) = whole.parse::<f64>().ok().filter(|number| number.is_finite()) else {
             return parse_date(text)
@@ -48,27 +50,32 @@ impl Layout {
 
     fn open(&self, path: &Path) -> Result<Table> {
         if self.columns.is_empty() {
-            return Table::open(path, |line| places(line.iter(), &COLUMNS, 3).map(Line::Header))?.with_context(|| {
-                format!(
-                    "none of its first {TOP_LINES} lines names the columns user, channel and start, once each: \
+            return Table::open(path, |line| column_positions(line.iter(), &COLUMNS, REQUIRED).map(TopLine::Header))?
+                .with_context(|| {
+                    format!(
+                        "none of its first {TOP_LINES} lines names the columns user, channel and start, once each: \
                      say which is which, as in --columns user,-,channel,start,stop"
-                )
-            });
+                    )
+                });
         }
-        let given = places(self.columns.iter().map(String::as_str), &COLUMNS, 3);
+        let given = column_positions(self.columns.iter().map(String::as_str), &COLUMNS, REQUIRED);
         let given = given.context("--columns must name user, channel and start, once each")?;
-        let contradicted = Cell::new(false);
+        let is_contradicted = Cell::new(false);
         let table = Table::open(path, |line| {
-            let start =
-                line.get(given[2]?).filter(|cell| line.len() >= self.columns.len() && !cell.trim().is_empty())?.trim();
-            contradicted
-                .set(places(line.iter(), &COLUMNS[..3], 3).is_some_and(|own| own != given[..3]) || contradicted.get());
-            // A damaged first row must not pass for a header.
-            let is_like_a_time = start.starts_with(char::is_numeric) || start.matches(char::is_numeric).count() > 2;
-            Some(if is_like_a_time { Line::FirstRow(given.clone()) } else { Line::Header(given.clone()) })
+            let start = line.get(given[START_COLUMN]?)?.trim();
+            if line.len() < self.columns.len() || start.is_empty() {
+                return None;
+            }
+            let in_header = column_positions(line.iter(), &COLUMNS[..REQUIRED], REQUIRED);
+            if in_header.is_some_and(|in_header| in_header != given[..REQUIRED]) {
+                is_contradicted.set(true);
+            }
+            // The test is loose, so that a first row with a damaged time is not mistaken for a header.
+            let looks_like_a_time = start.starts_with(char::is_numeric) || start.matches(char::is_numeric).count() > 2;
+            Some(if looks_like_a_time { TopLine::FirstRow(given.clone()) } else { TopLine::Header(given.clone()) })
         })?;
         ensure!(
-            !contradicted.get(),
+            !is_contradicted.get(),
             "its header names user, channel and start, but in other places than --columns does"
         );
         table.with_context(|| {
@@ -78,17 +85,20 @@ impl Layout {
 
     fn read(&self, path: &Path) -> Result<Log> {
         let mut log = LogBuilder::default();
-        self.open(path)?.each(|cells| {
-            if let Some(missing) = cells[..3].iter().position(|cell| cell.is_empty()) {
+        self.open(path)?.for_each_row(|cells| {
+            if let Some(missing) = cells[..REQUIRED].iter().position(|cell| cell.is_empty()) {
                 bail!("it has no {}", COLUMNS[missing]);
             }
-            let start = self.time(cells[2])?;
-            let stop = (!cells[3].is_empty()).then(|| self.time(cells[3])).transpose()?;
+            let &[user, channel, start, stop] = cells else { unreachable!("there is a cell for each of the columns") };
+            let start = self.parse_time(start)?;
+            let stop = if stop.is_empty() { None } else { Some(self.parse_time(stop)?) };
             ensure!(stop.is_none_or(|stop| stop >= start), "it stops before it starts");
-            log.add(cells[0], cells[1], start, stop);
+            log.add(user, channel, start, stop);
             Ok(())
         })?;
-        Some(log.finish()).filter(|log| !log.rows.is_empty()).context("it has no rows")
+        let log = log.finish();
+        ensure!(!log.rows.is_empty(), "it has no rows");
+        Ok(log)
     }
 }
 

@@ -1,26 +1,27 @@
-//! Whether a challenger's lead is more than luck.
+//! Decides whether a challenger's lead is more than luck.
 
-/// Standard errors. Luck gives such a lead about once in 700 runs.
-const CLEAR: f64 = 3.0;
-/// Of the rival's score. With enough cases any lead is significant, but not worth a change.
-const WORTHWHILE: f64 = 0.005;
-/// With fewer, the standard error is itself mostly luck.
-const LEAST_CASES: usize = 20;
+/// Luck gives a lead of this many standard errors about once in 700 runs.
+const MIN_STANDARD_ERRORS: f64 = 3.0;
+/// A lead must be this share of the rival's score. With enough cases even a tiny lead is significant, but it is not
+/// worth a change of model.
+const MIN_RELATIVE_LEAD: f64 = 0.005;
+/// With fewer cases, the standard error is itself unreliable.
+const MIN_CASES: usize = 20;
 
 pub fn mean(scores: &[f64]) -> f64 {
     scores.iter().sum::<f64>() / scores.len() as f64
 }
 
-/// Both are scored on the same cases, so it is their differences that are tested. NaN never wins.
+/// Runs a paired test: both lists must score the same cases in the same order. NaN never wins.
 pub fn beats(challenger: &[f64], rival: &[f64]) -> bool {
     let leads: Vec<f64> = challenger.iter().zip(rival).map(|(own, other)| own - other).collect();
     let lead = mean(&leads);
     let count = leads.len() as f64;
     let variance = leads.iter().map(|each| (each - lead).powi(2)).sum::<f64>() / (count - 1.0);
-    leads.len() >= LEAST_CASES
+    leads.len() >= MIN_CASES
         && challenger.len() == rival.len()
-        && lead > CLEAR * (variance / count).sqrt()
-        && lead > WORTHWHILE * mean(rival).abs()
+        && lead > MIN_STANDARD_ERRORS * (variance / count).sqrt()
+        && lead > MIN_RELATIVE_LEAD * mean(rival).abs()
 }
 
 #[cfg(test)]

@@ -27,7 +27,7 @@ enum Event {
     #[serde(rename = "Scheduled Event")]
     Scheduled {},
     #[serde(rename = "SageMaker Training Job State Change", rename_all = "PascalCase")]
-    Job { training_job_name: String, training_job_status: String, failure_reason: Option<String> },
+    JobStateChanged { training_job_name: String, training_job_status: String, failure_reason: Option<String> },
 }
 
 pub async fn serve_lambda(settings: LambdaSettings) -> Result<(), lambda_runtime::Error> {
@@ -36,15 +36,15 @@ pub async fn serve_lambda(settings: LambdaSettings) -> Result<(), lambda_runtime
         Location::S3(state) => SageMaker::new(settings.sagemaker, braidcast_aws::config().await, state),
         Location::Folder(_) => None,
     };
-    let fitter = service.map_or(Fitter::Nowhere, |service| Fitter::SageMaker(Box::new(service)));
+    let fitter = service.map_or(Fitter::Unavailable, |service| Fitter::SageMaker(Box::new(service)));
     let retrainer = &Retrainer { blobs, records, fitter, settings: settings.retrain };
     lambda_runtime::run(lambda_runtime::service_fn(async |event: LambdaEvent<Event>| {
-        answer(retrainer, event.payload).await.map_err(lambda_runtime::Error::from)
+        handle_event(retrainer, event.payload).await.map_err(lambda_runtime::Error::from)
     }))
     .await
 }
 
-async fn answer(retrainer: &Retrainer, event: Event) -> Result<Vec<Run>> {
+async fn handle_event(retrainer: &Retrainer, event: Event) -> Result<Vec<Run>> {
     let mut runs = Vec::new();
     match event {
         Event::Scheduled {} => {
@@ -52,18 +52,17 @@ async fn answer(retrainer: &Retrainer, event: Event) -> Result<Vec<Run>> {
                 runs.push(retrainer.run(model).await?);
             }
         }
-        Event::Job { training_job_name: job, training_job_status: status, failure_reason } => match status.as_str() {
-            "Completed" => runs.extend(retrainer.job_ended(&job, None).await?),
-            "Failed" | "Stopped" => {
-                let failure = format!(
-                    "{}: {}",
-                    status.to_lowercase(),
-                    failure_reason.as_deref().unwrap_or("no reason was given")
-                );
-                runs.extend(retrainer.job_ended(&job, Some(failure)).await?);
+        Event::JobStateChanged { training_job_name: job, training_job_status: status, failure_reason } => {
+            match status.as_str() {
+                "Completed" => runs.extend(retrainer.job_ended(&job, None).await?),
+                "Failed" | "Stopped" => {
+                    let reason = failure_reason.as_deref().unwrap_or("no reason was given");
+                    let failure = format!("{}: {reason}", status.to_lowercase());
+                    runs.extend(retrainer.job_ended(&job, Some(failure)).await?);
+                }
+                _ => {}
             }
-            _ => {}
-        },
+        }
     }
     Ok(runs)
 }

@@ -1,9 +1,9 @@
-//! A fitting on SageMaker: one invocation submits it, and the event at its end brings its output to the gate.
+//! Fits a neural model on SageMaker. One invocation submits the job, and a later one collects its output.
 
 use std::io::Read;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use braidcast_aws::SageMaker;
 use braidcast_storage::{Blobs, RecordKey, Records, Versioned, WallTime};
 use flate2::Compression;
@@ -11,13 +11,14 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 
-use super::retrainer::Trial;
-use super::{Fitter, Outcome, Retrainer, Run};
+use super::trial::Trial;
+use super::{Outcome, Run};
 use crate::torch::{ENTRY_POINT, Fitting, Folder, PROGRAM};
 
-/// A job may wait for a GPU, but after this the deployment has moved on.
-const AWAITED: Duration = Duration::from_secs(2 * 86_400);
+/// A job may have to wait for a GPU. If it ends later than this, its result is stale and is ignored.
+const PENDING_LIFETIME: Duration = Duration::from_secs(2 * 86_400);
 
+/// The record of a job that has been submitted and whose end has not been handled yet.
 #[derive(Serialize, Deserialize)]
 struct Pending {
     trial: Trial,
@@ -60,38 +61,25 @@ pub(super) async fn submit(service: &SageMaker, records: &dyn Records, trial: Tr
     for (name, bytes) in fitting.input()? {
         service.files.create(&format!("{job}/input/{name}"), bytes).await?;
     }
-    // Before the job, whose end must find it.
-    records.put(&key(&job), Pending { trial }.encode(), Some(WallTime::now() + AWAITED)).await?;
+    // The record is written first, so that it exists however soon the job ends.
+    records.put(&key(&job), Pending { trial }.encode(), Some(WallTime::now() + PENDING_LIFETIME)).await?;
     service.start(&job, ENTRY_POINT).await?;
     Ok(Run::new(Outcome::Submitted, format_args!("as the training job {job}")))
 }
 
-impl Retrainer {
-    /// `failure` says why a job did not complete. `None` for a job that is not ours, or whose end was already dealt with.
-    pub async fn job_ended(&self, job: &str, failure: Option<String>) -> Result<Option<Run>> {
-        let (Fitter::SageMaker(service), Some(record)) = (&self.fitter, self.records.get(&key(job)).await?) else {
-            return Ok(None);
-        };
-        let Pending { trial } = Pending::decode(&record.value)?;
-        let ended = async |outcome, reason| {
-            Run::new(outcome, format_args!("{job} {reason:#}")).record(&*self.records, trial.model).await
-        };
-        let run = match failure {
-            Some(failure) => ended(Outcome::Failed, anyhow::Error::msg(failure)).await?,
-            None => {
-                let archive = service.files.get(&format!("{job}/output/model.tar.gz")).await?;
-                match archive.context("there is none").and_then(|archive| unpacked(&archive)) {
-                    Ok(output) => {
-                        let run = self.conclude(trial.model, Some((trial.clone(), output))).await?;
-                        // The output is sound as far as anyone knows, so Lambda should try again.
-                        ensure!(run.outcome != Outcome::Failed, run.reason);
-                        run
-                    }
-                    Err(fault) => ended(Outcome::Refused, fault.context("left no whole archive")).await?,
-                }
-            }
-        };
-        self.records.remove(&key(job)).await?;
-        Ok(Some(run))
-    }
+/// Returns `None` if the job is not ours, or if its end has already been handled.
+pub(super) async fn pending_trial(records: &dyn Records, job: &str) -> Result<Option<Trial>> {
+    let Some(record) = records.get(&key(job)).await? else { return Ok(None) };
+    Ok(Some(Pending::decode(&record.value)?.trial))
+}
+
+/// Fetches a completed job's output. The outer error is the store's. The inner one means a missing or damaged archive.
+pub(super) async fn output(service: &SageMaker, job: &str) -> Result<Result<Folder>> {
+    let archive = service.files.get(&format!("{job}/output/model.tar.gz")).await?;
+    Ok(archive.context("there is none").and_then(|archive| unpacked(&archive)))
+}
+
+pub(super) async fn mark_handled(records: &dyn Records, job: &str) -> Result<()> {
+    records.remove(&key(job)).await?;
+    Ok(())
 }

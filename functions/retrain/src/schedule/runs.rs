@@ -1,4 +1,4 @@
-//! What became of each run.
+//! The stored outcome of each retraining run.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ModelName;
 
-const KEPT: Duration = Duration::from_secs(90 * 86_400);
+const RETENTION: Duration = Duration::from_secs(90 * 86_400);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -16,14 +16,20 @@ pub enum Outcome {
     Promoted,
     Refused,
     Skipped,
-    /// To a GPU. Its end is another run.
+    /// A SageMaker job was started. Its result will be recorded as another run.
     Submitted,
     Failed,
 }
 
 impl Outcome {
     pub fn name(self) -> &'static str {
-        ["promoted", "refused", "skipped", "submitted", "failed"][self as usize]
+        match self {
+            Self::Promoted => "promoted",
+            Self::Refused => "refused",
+            Self::Skipped => "skipped",
+            Self::Submitted => "submitted",
+            Self::Failed => "failed",
+        }
     }
 }
 
@@ -54,14 +60,15 @@ impl Run {
         Metric::Retrainings.record(self.outcome.name(), 1.0);
         let key = RecordKey {
             partition: partition(model),
+            // The time counts down, so that the latest run sorts first.
             name: format!("{:019}-{:08x}", i64::MAX - self.at.0, fastrand::u32(..)),
         };
-        records.put(&key, self.encode(), Some(self.at + KEPT)).await?;
+        records.put(&key, self.encode(), Some(self.at + RETENTION)).await?;
         Ok(self)
     }
 }
 
-/// The latest first.
+/// Returns a model's runs, latest first.
 pub async fn runs(records: &dyn Records, model: ModelName, limit: usize) -> Result<Vec<Run>> {
     let found = records.query_up_to(&partition(model), limit).await?;
     Ok(Run::decode_readable(&found))

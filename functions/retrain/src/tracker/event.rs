@@ -1,44 +1,33 @@
-//! One event, played round by round: everyone reports, links form, and everyone watches for a while.
+//! Simulates one live event. In each round every viewer reports, links are formed, and everyone watches for a while.
 
 use anyhow::Result;
 use braidcast_models::Model;
-use braidcast_tracker::{Link, Report, Tracker};
+use braidcast_tracker::{Link, Tracker};
 use fastrand::Rng;
 
-use super::network::{Seat, Sharing};
-use super::player::Player;
+use super::network::Sharing;
+use super::rules::Directory;
+use super::viewer::{PeerLink, Viewer};
 use super::{Network, Rule};
-use crate::chance::log_normal;
+use crate::distributions::log_normal;
 
-/// Latecomers arrive over so many rounds.
+/// Latecomers arrive over this many rounds.
 const ARRIVAL_ROUNDS: usize = 4;
-/// How many peers deep a piece travels while it is still of use.
+/// A piece of video can pass through this many peers before it is too old to be of use.
 const HOPS: usize = 3;
 
 pub enum Policy<'a> {
     Rule(Rule),
-    /// The very code that serves, on any store.
+    /// The real tracker, with a model.
     Learned(&'a Tracker, &'a Model),
 }
 
-pub struct Viewer {
-    pub seat: Seat,
-    pub is_present: bool,
-    /// Each with its measured rate.
-    pub links: Vec<(usize, f64)>,
-    pub wants: Vec<usize>,
-    player: Player,
-    report: Report,
-    reports: usize,
-    /// What was forecast at its last report, and the QoE that it gave then.
-    last: (Option<[f32; 5]>, Option<f32>),
-}
-
-/// A report that had a QoE.
+/// A report that had a quality of experience (QoE). A viewer's first report has none.
 pub struct Observation {
-    /// From 1, for this viewer.
+    /// The number of the report among its viewer's, counting from 1.
     pub report: usize,
     pub qoe: f32,
+    /// The probability of each label, as forecast at the report before.
     pub forecast: Option<[f32; 5]>,
     pub qoe_before: Option<f32>,
 }
@@ -48,50 +37,52 @@ pub struct Event<'a> {
     pub viewers: Vec<Viewer>,
     name: String,
     round: usize,
-    /// Who comes and goes has a chance of its own, so that every policy meets the same people.
-    people: Rng,
+    /// Arrivals and departures have their own generator, so that every policy meets the same viewers.
+    attendance_random: Rng,
     random: Rng,
 }
 
 impl<'a> Event<'a> {
     pub fn new(network: &'a Network, seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
-        Self { network, viewers: Vec::new(), name: format!("event {seed}"), round: 0, people: random.fork(), random }
+        let attendance_random = random.fork();
+        Self { network, viewers: Vec::new(), name: format!("event {seed}"), round: 0, attendance_random, random }
     }
 
     pub async fn play(&mut self, policy: &Policy<'_>, rounds: usize) -> Result<Vec<Observation>> {
         let mut observations = Vec::new();
         for _ in 0..rounds {
-            let mut present = self.come_and_go();
-            let directory = super::rules::Directory::of(self, &present);
+            let mut present = self.update_attendance();
+            let directory = Directory::of(&self.viewers, &present);
             self.random.shuffle(&mut present);
-            for &own in &present {
+            for &index in &present {
                 let (wants, forecast) = match policy {
                     Policy::Rule(rule) => {
-                        (rule.choose(&self.viewers, own, self.network.slots, &directory, &mut self.random), None)
+                        let wants = rule.choose(&self.viewers, index, self.network.slots, &directory, &mut self.random);
+                        (wants, None)
                     }
                     Policy::Learned(tracker, model) => {
-                        let report = &mut self.viewers[own].report;
+                        let report = &mut self.viewers[index].report;
                         let advice = tracker.report_to(model, &self.name, report, &mut self.random).await?;
                         report.token = Some(advice.token);
-                        (
-                            advice.connect.iter().map(|name| name.parse()).collect::<Result<_, _>>()?,
-                            Some(advice.forecast.chances()),
-                        )
+                        let wants = advice.connect.iter().map(|name| name.parse()).collect::<Result<_, _>>()?;
+                        (wants, Some(advice.forecast.chances()))
                     }
                 };
-                let viewer = &mut self.viewers[own];
+                let viewer = &mut self.viewers[index];
                 let qoe = viewer.report.qoe();
-                let report = viewer.reports + 1;
-                observations.extend(qoe.map(|qoe| Observation {
-                    report,
-                    qoe,
-                    forecast: viewer.last.0,
-                    qoe_before: viewer.last.1,
-                }));
+                viewer.reports_sent += 1;
+                if let Some(qoe) = qoe {
+                    observations.push(Observation {
+                        report: viewer.reports_sent,
+                        qoe,
+                        forecast: viewer.last_forecast,
+                        qoe_before: viewer.last_qoe,
+                    });
+                }
                 viewer.wants = wants;
-                viewer.reports = report;
-                viewer.last = (forecast, qoe);
+                viewer.last_forecast = forecast;
+                viewer.last_qoe = qoe;
             }
             self.form_links(&present);
             self.watch(&present);
@@ -100,78 +91,98 @@ impl<'a> Event<'a> {
         Ok(observations)
     }
 
-    /// Returns who is there.
-    fn come_and_go(&mut self) -> Vec<usize> {
-        let Network { viewers, crowd, churn, slots, .. } = *self.network;
-        self.viewers.iter_mut().for_each(|viewer| viewer.is_present &= self.people.f64() >= churn);
-        let arrived = crowd + (1.0 - crowd) * self.round.min(ARRIVAL_ROUNDS) as f64 / ARRIVAL_ROUNDS as f64;
-        for _ in self.viewers.iter().filter(|viewer| viewer.is_present).count()..(viewers as f64 * arrived) as usize {
-            let seat = self.network.seat(&mut self.people);
-            let peer = self.viewers.len().to_string();
-            let report = Report { peer, network: seat.hint.clone(), slots: Some(slots), ..Report::default() };
-            let (links, wants, player, last) = Default::default();
-            self.viewers.push(Viewer { seat, is_present: true, links, wants, player, report, reports: 0, last });
+    /// Lets some viewers leave and others arrive. Returns the indices of those who are now present.
+    fn update_attendance(&mut self) -> Vec<usize> {
+        let Network { viewers, initial_share, churn, slots, .. } = *self.network;
+        for viewer in &mut self.viewers {
+            let stays = self.attendance_random.f64() >= churn;
+            viewer.is_present &= stays;
         }
-        (0..self.viewers.len()).filter(|own| self.viewers[*own].is_present).collect()
+        let arrived_share =
+            initial_share + (1.0 - initial_share) * self.round.min(ARRIVAL_ROUNDS) as f64 / ARRIVAL_ROUNDS as f64;
+        let still_present = self.viewers.iter().filter(|viewer| viewer.is_present).count();
+        for _ in still_present..(viewers as f64 * arrived_share) as usize {
+            let seat = self.network.seat(&mut self.attendance_random);
+            self.viewers.push(Viewer::new(self.viewers.len(), seat, slots));
+        }
+        (0..self.viewers.len()).filter(|index| self.viewers[*index].is_present).collect()
     }
 
-    /// A link lasts while either end lists the other. A new one needs room at both ends.
     fn form_links(&mut self, present: &[usize]) {
-        for &own in present {
-            let mut links = std::mem::take(&mut self.viewers[own].links);
-            links.retain(|(other, _)| {
-                self.viewers[*other].is_present
-                    && (self.viewers[own].wants.contains(other) || self.viewers[*other].wants.contains(&own))
-            });
-            self.viewers[own].links = links;
-        }
-        for (nth, &own) in (0..self.network.slots).flat_map(|nth| present.iter().map(move |own| (nth, own))) {
-            let Some(&other) = self.viewers[own].wants.get(nth) else { continue };
-            let has_room =
-                |end: usize| self.viewers[end].is_present && self.viewers[end].links.len() < 2 * self.network.slots;
-            if own != other
-                && has_room(own)
-                && has_room(other)
-                && self.viewers[own].links.iter().all(|link| link.0 != other)
-            {
-                self.viewers[own].links.push((other, 0.0));
-                self.viewers[other].links.push((own, 0.0));
+        self.drop_unwanted_links(present);
+        // Everyone gets their first choice before anyone gets their second.
+        for choice in 0..self.network.slots {
+            for &index in present {
+                if let Some(&peer) = self.viewers[index].wants.get(choice) {
+                    self.try_link(index, peer);
+                }
             }
         }
-        for &own in present {
-            for nth in 0..self.viewers[own].links.len() {
-                let other = &self.viewers[self.viewers[own].links[nth].0];
-                let mbps = self.network.link_mbps(&self.viewers[own].seat, &other.seat, other.links.len());
-                self.viewers[own].links[nth].1 = mbps * log_normal(&mut self.random, self.network.link_noise);
+        self.measure_links(present);
+    }
+
+    /// A link lasts while either end wants the other.
+    fn drop_unwanted_links(&mut self, present: &[usize]) {
+        for &index in present {
+            let mut links = std::mem::take(&mut self.viewers[index].links);
+            links.retain(|link| {
+                let other = &self.viewers[link.peer];
+                other.is_present && (self.viewers[index].wants.contains(&link.peer) || other.wants.contains(&index))
+            });
+            self.viewers[index].links = links;
+        }
+    }
+
+    /// A new link needs room at both ends.
+    fn try_link(&mut self, index: usize, peer: usize) {
+        let has_room =
+            |end: usize| self.viewers[end].is_present && self.viewers[end].links.len() < 2 * self.network.slots;
+        let is_linked = self.viewers[index].links.iter().any(|link| link.peer == peer);
+        if index != peer && has_room(index) && has_room(peer) && !is_linked {
+            self.viewers[index].links.push(PeerLink { peer, mbps: 0.0 });
+            self.viewers[peer].links.push(PeerLink { peer: index, mbps: 0.0 });
+        }
+    }
+
+    fn measure_links(&mut self, present: &[usize]) {
+        for &index in present {
+            for nth in 0..self.viewers[index].links.len() {
+                let other = &self.viewers[self.viewers[index].links[nth].peer];
+                let mbps = self.network.link_mbps(&self.viewers[index].seat, &other.seat, other.links.len());
+                self.viewers[index].links[nth].mbps = mbps * log_normal(&mut self.random, self.network.link_noise);
             }
         }
     }
 
+    /// Works out each viewer's download rate, plays video at that rate, and fills in the viewer's next report.
     fn watch(&mut self, present: &[usize]) {
         let network = self.network;
-        let mut supply = Vec::from_iter(self.viewers.iter().map(|viewer| viewer.seat.origin_mbps));
+        let mut download_mbps = Vec::from_iter(self.viewers.iter().map(|viewer| viewer.seat.origin_mbps));
         for _ in 0..HOPS {
             let with_peers = |viewer: &Viewer| {
-                let rates = viewer.links.iter().map(|link| link.1 * network.efficiency);
+                let rates = viewer.links.iter().map(|link| link.mbps * network.efficiency);
                 let local =
-                    viewer.links.iter().filter(|link| network.is_local(&viewer.seat, &self.viewers[link.0].seat));
+                    viewer.links.iter().filter(|link| network.is_local(&viewer.seat, &self.viewers[link.peer].seat));
                 let origin = viewer.seat.origin_mbps;
                 match network.sharing {
                     Sharing::Pooled => {
-                        origin + local.map(|link| link.1.min(supply[link.0] * network.efficiency)).sum::<f64>()
+                        origin
+                            + local
+                                .map(|link| link.mbps.min(download_mbps[link.peer] * network.efficiency))
+                                .sum::<f64>()
                     }
                     Sharing::BestLink => rates.fold(origin, f64::max),
                     Sharing::AllLinks => origin + rates.sum::<f64>() / 3.0,
                 }
             };
-            supply = self.viewers.iter().map(with_peers).collect();
+            download_mbps = self.viewers.iter().map(with_peers).collect();
         }
-        for &own in present {
-            let Viewer { player, report, links, .. } = &mut self.viewers[own];
+        for &index in present {
+            let Viewer { player, report, links, .. } = &mut self.viewers[index];
             (report.qualities, report.rebuffers) =
-                player.play(&network.ladder, supply[own], network.jitter, &mut self.random);
+                player.play(&network.ladder, download_mbps[index], network.jitter, &mut self.random);
             report.links =
-                links.iter().map(|(other, mbps)| Link { peer: other.to_string(), mbps: Some(*mbps as f32) }).collect();
+                links.iter().map(|link| Link { peer: link.peer.to_string(), mbps: Some(link.mbps as f32) }).collect();
         }
     }
 }

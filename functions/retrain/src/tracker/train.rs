@@ -1,3 +1,5 @@
+//! Trains the tracker's model on simulated events.
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,26 +15,27 @@ use super::{Event, Network, Policy, Rates, fitting, transitions};
 use crate::torch::{Fitted, Python, weights_of};
 
 pub const SHIPPED_WEIGHTS: &[u8] = include_bytes!("../../../../models/tracker/weights.pt");
-/// The same model, fitted to one event alone.
+/// A baseline: the same network, fitted to a single event.
 pub const SINGLE_EVENT: &[u8] = include_bytes!("../../../../models/tracker/single-event.onnx");
 
 const ROUNDS: usize = 8;
-/// Many small events teach more for their cost than a few large ones.
+/// For the same cost, many small events teach more than a few large ones.
 const VIEWERS: std::ops::RangeInclusive<usize> = 800..=1600;
 const DECISIONS_PER_PASS: f64 = 100_000.0;
 
-/// Plays an event through the tracker itself, on a store in memory, and reads back what that logged.
+/// Plays an event through the real tracker, on an in-memory store. Returns what the viewers experienced, and the
+/// decisions that the tracker logged for `logged_share` of them.
 pub(super) fn play(
     network: &Network,
     model: &Model,
     seed: u64,
     rounds: usize,
-    logged: f64,
+    logged_share: f64,
 ) -> Result<(Vec<Observation>, Vec<Decision>)> {
     let store = Arc::new(Memory::default());
     let began = WallTime::now();
     let tracker = Tracker::new(
-        TrackerSettings { peers_logged: logged, ..TrackerSettings::default() },
+        TrackerSettings { peers_logged: logged_share, ..TrackerSettings::default() },
         store.clone(),
         store.clone(),
     );
@@ -45,23 +48,23 @@ pub(super) fn play(
     })
 }
 
-/// By turns, Rust plays events with the latest model and PyTorch fits what they logged.
+/// In each pass, Rust plays events with the latest model, and then PyTorch fits the model to the logged decisions.
 pub struct Training<'a> {
     pub rates: Rates,
     pub python: &'a Python,
     pub passes: usize,
-    /// In each pass. With one, every pass plays the same company.
+    /// The number of events in each pass. If it is 1, every pass plays the same company.
     pub events: usize,
-    /// In each pass.
+    /// The number of training batches in each pass.
     pub steps: usize,
     pub seed: u64,
 }
 
 impl Training<'_> {
-    /// Without a `start`, the first pass is played by a model that knows nothing.
+    /// Without a `start`, the first pass is played by a model that scores all candidates alike.
     pub fn run(&self, start: Option<Files>, progress: &(dyn Fn(&str) + Sync)) -> Result<Fitted> {
         let mut weights = start.as_ref().map(|files| weights_of(files, SHIPPED_WEIGHTS));
-        let mut onnx = start.map_or_else(|| crate::onnx::indifferent_model(&SCHEMA).into(), |files| files.onnx);
+        let mut onnx = start.map_or_else(|| crate::onnx::zero_model(&SCHEMA).into(), |files| files.onnx);
         let mut random = Rng::with_seed(self.seed);
         let mut decisions = Vec::new();
         let mut fitted = None::<Fitted>;
@@ -71,16 +74,16 @@ impl Training<'_> {
                 progress(&format!("pass {pass} of {}: playing event {} of {}", self.passes, nth + 1, self.events));
                 let mut company = Rng::with_seed(if self.events == 1 { self.seed } else { !seed });
                 let network = Network::random(self.rates, VIEWERS, false, &mut company);
-                let logged = DECISIONS_PER_PASS / (self.events * network.viewers * ROUNDS) as f64;
-                Ok(play(&network, &Model::load(&SCHEMA, &onnx)?, seed, ROUNDS, logged)?.1)
+                let logged_share = DECISIONS_PER_PASS / (self.events * network.viewers * ROUNDS) as f64;
+                let (_, decisions) = play(&network, &Model::load(&SCHEMA, &onnx)?, seed, ROUNDS, logged_share)?;
+                Ok(decisions)
             };
-            // Half of what was played before stays, so that the critic remembers what bad choices lead to.
+            // The earlier decisions of half the peers are kept, so that the critic remembers what bad choices lead to.
             decisions.retain(|decision: &Decision| decision.peer >> pass & 1 == 0);
-            decisions.extend(
-                seeds.into_par_iter().enumerate().map(play_one).collect::<Result<Vec<_>>>()?.into_iter().flatten(),
-            );
-            let mut latest =
-                self.python.fit(fitting(&transitions(&decisions), self.steps, random.u64(..1 << 62), weights))?;
+            let played: Vec<_> = seeds.into_par_iter().enumerate().map(play_one).collect::<Result<_>>()?;
+            decisions.extend(played.into_iter().flatten());
+            let fitting_seed = random.u64(..1 << 62);
+            let mut latest = self.python.fit(fitting(&transitions(&decisions), self.steps, fitting_seed, weights))?;
             latest.seconds += fitted.map_or(0.0, |earlier| earlier.seconds);
             onnx = latest.files.onnx.clone();
             weights = Some(weights_of(&latest.files, SHIPPED_WEIGHTS));

@@ -1,3 +1,5 @@
+//! The four models, as commands and stored records name them.
+
 use braidcast_models::Schema;
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +17,7 @@ pub enum ModelName {
 }
 
 impl ModelName {
-    /// The slowest to retrain last, so that running out of time costs only its run.
+    /// The slowest to retrain comes last, so that only its run is lost if time runs out.
     pub const ALL: [Self; 4] = [Self::Merge, Self::Fec, Self::Tracker, Self::Recommend];
 
     pub fn schema(self) -> &'static Schema {
