@@ -1,4 +1,4 @@
-//! Which renditions of a stream are watched. Those are encoded as soon as a piece comes.
+//! Tracks which renditions of a stream are watched, so that they can be encoded as soon as a piece arrives.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,16 +9,16 @@ use quick_cache::sync::Cache;
 use crate::StreamName;
 use crate::model::Recording;
 
-/// A player loads its playlist about once a target duration. After this many without a load, it has gone.
+/// A player loads its playlist about once per target duration. After this many without a load, it counts as gone.
 const WATCHED_FOR_TARGETS: u32 = 4;
-/// However large the crowd, a front writes a mark no more often than this.
+/// A front writes each mark at most this often, however many viewers there are.
 const MARK_EVERY: Duration = Duration::from_secs(2);
 const REMEMBERED_MARKS: usize = 1024;
 
-/// One empty record for each watched rendition, which expires by itself.
+/// Stores a *mark* for each watched rendition: an empty record that expires by itself.
 pub struct Audience {
     records: Arc<dyn Records>,
-    /// When this front last wrote each.
+    /// The time at which this front last wrote each mark.
     marked: Cache<RecordKey, WallTime>,
 }
 
@@ -31,7 +31,7 @@ impl Audience {
         Self { records, marked: Cache::new(REMEMBERED_MARKS) }
     }
 
-    /// Without a mark, segments are still made when they are asked for. So this never fails a viewer.
+    /// A failure is only logged: without a mark, segments are still encoded when a viewer asks for them.
     pub async fn mark(&self, name: &StreamName, recording: &Recording, rendition: &str, now: WallTime) {
         let key = RecordKey::new(partition(name), rendition);
         if self.marked.get(&key).is_some_and(|at| now < at + MARK_EVERY) {

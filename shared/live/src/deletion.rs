@@ -16,7 +16,7 @@ use crate::model::{Deletion, Garbage, LeftOut, Piece, Stream};
 use crate::store::{self, decode_all, no_such_stream};
 use crate::{StreamName, Streams};
 
-/// These hold about a thousand pieces.
+/// This many pages hold about a thousand pieces.
 const PAGES_AT_ONCE: usize = 64;
 
 pub async fn delete_stream(streams: &Streams, name: &StreamName) -> Result<(), Problem> {
@@ -32,7 +32,7 @@ pub async fn delete_stream(streams: &Streams, name: &StreamName) -> Result<(), P
 }
 
 pub async fn delete_recording(streams: &Streams, name: &StreamName, id: WallTime) -> Result<(), Problem> {
-    // This ends a stream whose encoder has vanished.
+    // An empty change still does what is due, so it ends a stream whose encoder has vanished.
     let (stream, ()) = streams.change(name, |_| ()).await?;
     if !stream.trash.holds(id) {
         streams.store.recording(name, &stream, id).await?;
@@ -44,7 +44,8 @@ pub async fn delete_recording(streams: &Streams, name: &StreamName, id: WallTime
         stream.delete_recordings(&[id], streams.now());
         Ok(())
     };
-    streams.change(name, delete).await?.1?;
+    let (_, outcome) = streams.change(name, delete).await?;
+    outcome?;
     sweep_and_scrub(streams, name).await
 }
 
@@ -65,7 +66,7 @@ pub async fn trash_all_recordings(streams: &Streams, name: &StreamName, deleted:
     Ok(streams.store.update(name, trash).await?.0)
 }
 
-/// Removes everything that has been deleted, and forgets the deletions that nothing can add to any more.
+/// Removes the data of every listed deletion. A deletion leaves the list once its settling time has passed.
 pub async fn sweep(streams: &Streams, name: &StreamName) -> Result<(), Problem> {
     let began = streams.now();
     let Some(mut stream) = streams.store.get(name).await? else { return Ok(()) };
@@ -82,7 +83,7 @@ pub async fn sweep(streams: &Streams, name: &StreamName) -> Result<(), Problem> 
             Garbage::Recordings(ids) => sweeper.remove_recordings(ids).await?,
         }
     }
-    sweeper.remove_traces().await?;
+    sweeper.remove_shared_data().await?;
 
     let is_settled = |deletion: &Deletion| deletion.at + SETTLING_TIME <= began;
     let forget = |current: &mut Stream| {
@@ -118,14 +119,14 @@ impl Sweeper<'_> {
                 records.remove_all(&pages.into_iter().map(|page| page.key).collect::<Vec<_>>()).await?;
             }
             if let Some(recording) = streams.store.find_recording(name, stream, id).await? {
-                self.remove_pieces(&recording.latest).await?;
-                // What was encoded from a recording of format 1 may lie anywhere in the stream's cache.
+                self.remove_pieces(&recording.recent_pieces).await?;
+                // Format 1 had no cache folder per recording, so the stream's whole cache must go.
                 if recording.inits.is_none() {
                     streams.jobs.blobs.delete_under(&video_cache_folder(&name.video_key())).await?;
                 }
                 records.remove(&store::recording_key(name, id)).await?;
             }
-            // The uploads go first, so that no new job can put anything back.
+            // The cache is deleted after the uploads, so that no new job can refill it.
             streams.jobs.blobs.delete_under(&recording_cache_folder(&name.video_key(), Some(id))).await?;
             if !stream.is_deleted {
                 streams.cdn.invalidate(&format!("{}{}-", cdn_prefix(&name.video_key()), id.0)).await?;
@@ -134,7 +135,7 @@ impl Sweeper<'_> {
         Ok(())
     }
 
-    /// The pieces of a deleted stream go with its folder, and need no second call each.
+    /// Skips the pieces of a deleted stream, because they are removed with its folder.
     async fn remove_pieces(&self, pieces: &[Piece]) -> Result<(), Problem> {
         if self.stream.is_deleted {
             return Ok(());
@@ -143,8 +144,8 @@ impl Sweeper<'_> {
         Ok(self.streams.jobs.blobs.delete_all(&keys).await?)
     }
 
-    /// Removes what belongs to no one recording, or may be shared by several.
-    async fn remove_traces(&self) -> Result<(), Problem> {
+    /// Removes the data that does not belong to a single recording.
+    async fn remove_shared_data(&self) -> Result<(), Problem> {
         let Self { streams, name, stream } = self;
         if stream.is_deleted {
             streams.jobs.blobs.delete_under(&video_cache_folder(&name.video_key())).await?;
@@ -164,12 +165,12 @@ impl Sweeper<'_> {
         let Self { streams, name, stream } = self;
         let is_deleted = |left_out: &LeftOut| match left_out.recording {
             Some(id) => stream.trash.holds(id),
-            // A recording has not begun yet when its very first uploads are left out.
+            // It was left out before its recording began, so it is matched to the recording by time.
             None => {
                 let window = streams.reconnect_window;
-                let began_about_then = |id: &WallTime| (left_out.at - window..=left_out.at + window).contains(id);
+                let began_within_window = |id: &WallTime| (left_out.at - window..=left_out.at + window).contains(id);
                 let later = stream.trash.deletions.iter().filter(|deletion| left_out.at <= deletion.at);
-                later.flat_map(Deletion::recordings).any(began_about_then)
+                later.flat_map(Deletion::recordings).any(began_within_window)
             }
         };
         let mut deleted = streams.store.left_out(name, stream, usize::MAX).await?;
@@ -184,8 +185,10 @@ impl Sweeper<'_> {
         Ok(streams.store.records.remove_all(&keys).await?)
     }
 
-    /// An init segment's name only ever moves from the stream's record to the filed ones. So the blobs are listed
-    /// first, and the records are read in that order. One that none of them names can never be used again.
+    /// Deletes the init segments that no record names, since nothing can use them again.
+    ///
+    /// A name only ever moves from the stream's record to an archived one. So no name is missed if we list the blobs
+    /// first, then read the stream's record, and then the archived ones.
     async fn remove_unused_inits(&self) -> Result<(), Problem> {
         let Self { streams, name, .. } = self;
         let stored = streams.jobs.blobs.list_all(&format!("{}{INIT_PREFIX}", self.stream.folder(name))).await?;

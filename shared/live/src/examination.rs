@@ -1,4 +1,4 @@
-//! Has workers look into the uploads that wait, so that they can take their turn.
+//! Has workers examine waiting uploads. Only an examined upload can join a recording.
 
 use std::time::Duration;
 
@@ -10,43 +10,47 @@ use braidcast_media::live::Examination;
 use futures::future::join_all;
 use tokio::time::Instant;
 
-use crate::limits::EXAMINATION_PATIENCE;
+use crate::limits::EXAMINATION_WAIT;
 use crate::model::{Arrival, Finding, Stream};
 use crate::{StreamName, Streams};
 
-/// Enough for a backlog to shrink quickly, and few enough to leave workers for viewers.
+/// This is enough to shrink a backlog quickly, and still leaves workers free for viewers.
 const EXAMINED_AT_ONCE: usize = 8;
 
 /// Examines the first few uploads whose own requests have stopped waiting. Returns the stream if that changed it.
 ///
-/// With no `patience` it only starts the jobs and collects what earlier ones have found.
+/// If `max_wait` is zero, it only starts the jobs and collects the results of earlier ones.
 pub async fn examine_backlog(
     streams: &Streams,
     name: &StreamName,
     stream: &Stream,
-    patience: Duration,
+    max_wait: Duration,
 ) -> Result<Option<Stream>, Problem> {
     let now = streams.now();
-    let backlog = stream.inbox.unexamined().filter(|arrival| arrival.at + EXAMINATION_PATIENCE <= now);
+    let backlog = stream.inbox.unexamined().filter(|arrival| arrival.at + EXAMINATION_WAIT <= now);
     let backlog: Vec<&Arrival> = backlog.take(EXAMINED_AT_ONCE).collect();
-    let findings = join_all(backlog.iter().map(|arrival| find(streams, name, arrival, patience))).await;
+    let findings = join_all(backlog.iter().map(|arrival| get_finding(streams, name, arrival, max_wait))).await;
     let found: Vec<(&Arrival, Finding)> =
         backlog.into_iter().zip(findings).filter_map(|(arrival, finding)| Some((arrival, finding?))).collect();
     if found.is_empty() {
         return Ok(None);
     }
-    let changed = note(streams, name, &found).await?;
-    Ok(Some(changed).filter(|changed| changed != stream))
+    let changed = store_findings(streams, name, &found).await?;
+    Ok(if changed == *stream { None } else { Some(changed) })
 }
 
 /// Returns `None` if no worker has an answer yet. The upload then waits, and a later request asks again.
-pub async fn examine(streams: &Streams, name: &StreamName, arrival: &Arrival, patience: Duration) -> Option<Finding> {
-    let finding = find(streams, name, arrival, patience).await?;
-    note(streams, name, &[(arrival, finding.clone())]).await.ok()?;
+pub async fn examine(streams: &Streams, name: &StreamName, arrival: &Arrival, max_wait: Duration) -> Option<Finding> {
+    let finding = get_finding(streams, name, arrival, max_wait).await?;
+    store_findings(streams, name, &[(arrival, finding.clone())]).await.ok()?;
     Some(finding)
 }
 
-async fn note(streams: &Streams, name: &StreamName, found: &[(&Arrival, Finding)]) -> Result<Stream, Problem> {
+async fn store_findings(
+    streams: &Streams,
+    name: &StreamName,
+    found: &[(&Arrival, Finding)],
+) -> Result<Stream, Problem> {
     let note_all = |stream: &mut Stream| {
         for (arrival, finding) in found {
             stream.note_finding(arrival, finding, streams.now(), streams.reconnect_window);
@@ -55,8 +59,8 @@ async fn note(streams: &Streams, name: &StreamName, found: &[(&Arrival, Finding)
     Ok(streams.change(name, note_all).await?.0)
 }
 
-async fn find(streams: &Streams, name: &StreamName, arrival: &Arrival, patience: Duration) -> Option<Finding> {
-    match ask_a_worker(streams, name, arrival, patience).await {
+async fn get_finding(streams: &Streams, name: &StreamName, arrival: &Arrival, max_wait: Duration) -> Option<Finding> {
+    match ask_a_worker(streams, name, arrival, max_wait).await {
         Ok(Examination(Ok(info))) => Some(Finding::Playable(info)),
         Ok(Examination(Err(reason))) => Some(Finding::Unplayable(reason)),
         Err(WaitError::Failed(_)) => Some(Finding::WorkersFailed),
@@ -72,7 +76,7 @@ async fn ask_a_worker(
     streams: &Streams,
     name: &StreamName,
     arrival: &Arrival,
-    patience: Duration,
+    max_wait: Duration,
 ) -> Result<Examination, WaitError> {
     let jobs = &streams.jobs;
     let uploads = arrival.uploads().expect("only uploads with their init segment are examined");
@@ -80,8 +84,8 @@ async fn ask_a_worker(
     let input = JobInput { source, part: Part::Index };
     let tasks = [jobs.awaited(Output::Examination, PLAYBACK_DEADLINE, 0)];
     let key = input.blob_key(&Output::Examination);
-    let bytes = if !patience.is_zero() {
-        jobs.fetch(&input, &tasks, &MergeAll, Instant::now() + patience).await?.0
+    let bytes = if !max_wait.is_zero() {
+        jobs.fetch(&input, &tasks, &MergeAll, Instant::now() + max_wait).await?.0
     } else if let Some(bytes) = jobs.blobs.get(&key).await? {
         bytes
     } else {

@@ -1,4 +1,4 @@
-//! Takes in one upload of an encoder's. Once it is acknowledged, it goes only when its recording is deleted.
+//! Receives one upload from an encoder. An acknowledged upload is kept until its recording is deleted.
 
 use std::time::Duration;
 
@@ -9,9 +9,9 @@ use braidcast_storage::WallTime;
 use bytes::Bytes;
 
 use crate::examination::{examine, examine_backlog};
-use crate::limits::{EXAMINATION_PATIENCE, LATE_UPLOAD_PATIENCE, MAX_INIT_BYTES, MAX_WAITING_UPLOADS, SETTLING_TIME};
-use crate::model::{Arrival, Finding, Listing, Reservation, Stream, TurnedAway};
-use crate::recognition::{Kind, check_file_name, recognise};
+use crate::limits::{EXAMINATION_WAIT, LATE_UPLOAD_WAIT, MAX_INIT_BYTES, MAX_WAITING_UPLOADS, SETTLING_TIME};
+use crate::model::{Arrival, EncoderPlaylist, Finding, Rejection, Reservation, Stream};
+use crate::recognition::{UploadKind, check_file_name, recognise};
 use crate::{StreamName, Streams};
 
 /// The start of an init segment's name in its stream's folder.
@@ -35,10 +35,10 @@ impl Sender<'_> {
     pub async fn upload(&self, file: &str, bytes: Bytes) -> Result<StatusCode, Problem> {
         let file = check_file_name(file)?;
         let status = match recognise(&bytes)? {
-            Kind::Unused => return Ok(StatusCode::OK),
-            Kind::Playlist(listing) => self.take_playlist(file, &listing).await?,
-            Kind::Init => self.take_init(bytes).await?,
-            Kind::Segment { needs_init } => self.take_segment(file, bytes, needs_init).await?,
+            UploadKind::Ignored => return Ok(StatusCode::OK),
+            UploadKind::Playlist(listing) => self.receive_playlist(file, &listing).await?,
+            UploadKind::Init => self.receive_init(bytes).await?,
+            UploadKind::Segment { needs_init } => self.receive_segment(file, bytes, needs_init).await?,
         };
         self.streams.store.records.sync().await?;
         Ok(status)
@@ -53,23 +53,23 @@ impl Sender<'_> {
         Ok((stream, outcome?))
     }
 
-    async fn take_playlist(&self, file: &str, listing: &Listing) -> Result<StatusCode, Problem> {
+    async fn receive_playlist(&self, file: &str, listing: &EncoderPlaylist) -> Result<StatusCode, Problem> {
         let now = self.streams.now();
-        let take = |stream: &mut Stream| {
-            if !stream.inbox.follow(file, now) {
+        let add = |stream: &mut Stream| {
+            if !stream.inbox.follow_playlist(file, now) {
                 let cause = "it is the playlist of a second rendition: send one, with both video and audio";
                 return Err(Problem::new(StatusCode::CONFLICT, cause));
             }
-            stream.inbox.take_playlist(listing, now);
+            stream.inbox.add_playlist(listing, now);
             Ok(())
         };
-        let (stream, ()) = self.change(take).await?;
-        // A stream that nobody watches has no other requests to move it on. The playlist is stored even if this fails.
+        let (stream, ()) = self.change(add).await?;
+        // If nobody watches, only uploads move the stream on. The playlist is stored even if this call fails.
         examine_backlog(self.streams, self.name, &stream, Duration::ZERO).await.ok();
         Ok(StatusCode::OK)
     }
 
-    async fn take_init(&self, bytes: Bytes) -> Result<StatusCode, Problem> {
+    async fn receive_init(&self, bytes: Bytes) -> Result<StatusCode, Problem> {
         if bytes.len() > MAX_INIT_BYTES {
             let cause = format!("an init segment is at most {MAX_INIT_BYTES} bytes");
             return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, cause));
@@ -78,38 +78,42 @@ impl Sender<'_> {
         let name_by_digest = format!("{}{INIT_PREFIX}{}", self.folder, Signature::of_bytes(&bytes).short());
         let renew = |stream: &mut Stream| {
             let same = stream.inbox.init().filter(|init| init.blob.starts_with(&name_by_digest)).cloned();
-            Ok(same.inspect(|init| stream.inbox.take_init(init, now)).is_some())
+            if let Some(init) = &same {
+                stream.inbox.set_init(init, now);
+            }
+            Ok(same.is_some())
         };
         let (_, is_current) = self.change(renew).await?;
         if !is_current {
             let init = Upload { blob: format!("{name_by_digest}-{}", unique_name(now)), size: bytes.len() as u64 };
-            let list = |stream: &mut Stream| {
-                stream.inbox.take_init(&init, now);
+            let add_to_inbox = |stream: &mut Stream| {
+                stream.inbox.set_init(&init, now);
                 Ok(())
             };
-            self.store(&init, bytes, true, list).await?;
+            self.store(&init, bytes, true, add_to_inbox).await?;
         }
         Ok(StatusCode::OK)
     }
 
-    /// It is listed before it is examined, because an encoder does not send it again when our workers are busy.
-    async fn take_segment(&self, file: &str, bytes: Bytes, needs_init: bool) -> Result<StatusCode, Problem> {
+    /// Puts the segment in the inbox before it is examined, because an encoder does not resend it if workers are busy.
+    async fn receive_segment(&self, file: &str, bytes: Bytes, needs_init: bool) -> Result<StatusCode, Problem> {
         let at = self.streams.now();
         let upload = Upload { blob: format!("{}{}", self.folder, unique_name(at)), size: bytes.len() as u64 };
         let digest = Signature::of_bytes(&bytes).short();
         let arrival =
             Arrival { name: file.into(), digest, upload, at, needs_init, init: None, info: None, strikes: None };
-        let list =
-            |stream: &mut Stream| stream.take_segment(&arrival, self.streams.reconnect_window).map_err(turned_away);
-        let stream = self.store(&arrival.upload, bytes, false, list).await?;
+        let add_to_inbox = |stream: &mut Stream| {
+            stream.add_segment(&arrival, self.streams.reconnect_window).map_err(explain_rejection)
+        };
+        let stream = self.store(&arrival.upload, bytes, false, add_to_inbox).await?;
 
         let Some(listed) = stream.inbox.unexamined().find(|waiting| waiting.upload == arrival.upload) else {
             return Ok(StatusCode::ACCEPTED);
         };
         // While workers are behind, waiting for them would only put the sender behind too.
-        let is_behind = stream.inbox.unexamined().any(|waiting| waiting.at + EXAMINATION_PATIENCE <= at);
-        let patience = if is_behind { Duration::ZERO } else { EXAMINATION_PATIENCE };
-        match examine(self.streams, self.name, listed, patience).await {
+        let workers_are_behind = stream.inbox.unexamined().any(|waiting| waiting.at + EXAMINATION_WAIT <= at);
+        let max_wait = if workers_are_behind { Duration::ZERO } else { EXAMINATION_WAIT };
+        match examine(self.streams, self.name, listed, max_wait).await {
             Some(Finding::Playable(_)) => Ok(StatusCode::OK),
             Some(Finding::WorkersFailed) | None => Ok(StatusCode::ACCEPTED),
             Some(Finding::Unplayable(reason)) => {
@@ -118,13 +122,13 @@ impl Sender<'_> {
         }
     }
 
-    /// Reserves the blob, writes it, and then has `list` put it in the inbox, exactly once.
+    /// Reserves the blob, writes it, and then has `add_to_inbox` put it in the inbox, exactly once.
     async fn store(
         &self,
         upload: &Upload,
         bytes: Bytes,
         is_init: bool,
-        list: impl Fn(&mut Stream) -> Result<(), Problem>,
+        add_to_inbox: impl Fn(&mut Stream) -> Result<(), Problem>,
     ) -> Result<Stream, Problem> {
         let Self { streams, name, .. } = self;
         streams.jobs.blobs.make_room(upload.size).await?;
@@ -132,11 +136,12 @@ impl Sender<'_> {
         self.change(|stream| stream.reserve(&reservation, upload.size, is_init)).await?;
         streams.jobs.blobs.create(&upload.blob, bytes).await?;
 
-        // A store may report a conflict for a write that landed. The reservation is then gone, and this still holds.
+        // The store may report a conflict for a write that landed. `settle` then runs again and finds no reservation,
+        // so the outcome of its first run is kept here.
         let mut outcome = None;
         let settle = |stream: &mut Stream| {
-            if stream.take_reservation(&reservation) {
-                let listed = if stream.admits(self.key) { list(stream) } else { Err(wrong_key()) };
+            if stream.remove_reservation(&reservation) {
+                let listed = if stream.admits(self.key) { add_to_inbox(stream) } else { Err(wrong_key()) };
                 if listed.is_err() {
                     stream.trash.blobs.push(upload.blob.clone());
                 }
@@ -149,7 +154,7 @@ impl Sender<'_> {
             return Err(wrong_key());
         }
         match outcome {
-            // Any later, the reservation may have gone to the trash instead.
+            // After this long, the reservation may have expired and sent the blob to the trash.
             Some(listed) if streams.now() < reservation.at + SETTLING_TIME / 2 => listed.map(|()| stream),
             _ => Err(Problem::unavailable("storing it took too long")),
         }
@@ -161,13 +166,13 @@ fn unique_name(at: WallTime) -> String {
     format!("{}-{:016x}", at.0, fastrand::u64(..))
 }
 
-fn turned_away(why: TurnedAway) -> Problem {
+fn explain_rejection(why: Rejection) -> Problem {
     match why {
-        TurnedAway::TooLate => Problem::new(
+        Rejection::TooLate => Problem::new(
             StatusCode::CONFLICT,
-            format_args!("it came over {LATE_UPLOAD_PATIENCE:?} late, and the stream has gone on without it"),
+            format_args!("it came over {LATE_UPLOAD_WAIT:?} late, and the stream has gone on without it"),
         ),
-        TurnedAway::Full => Problem::new(
+        Rejection::Full => Problem::new(
             StatusCode::SERVICE_UNAVAILABLE,
             format_args!("{MAX_WAITING_UPLOADS} segments are waiting: send a file at its own pace, with -re"),
         ),

@@ -3,8 +3,8 @@
 //! An upload waits in its stream's inbox until a worker has examined it and its turn has come. Then it joins a
 //! recording as a *piece*. Each piece is a source of its own, so it is encoded just as a file is.
 //!
-//! Uploads cannot be made again. So a record names each blob from before it is written until after it is deleted, and
-//! any request can finish what another began. `docs/live.md` is the manual.
+//! Uploads cannot be made again. So each blob is named in a record before it is written, and stays named until it has
+//! been deleted. Any request can therefore finish what another began. `docs/live.md` is the manual.
 
 mod audience;
 mod deletion;

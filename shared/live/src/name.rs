@@ -1,3 +1,5 @@
+//! A stream's validated name, and the video key that stands for it.
+
 use std::fmt;
 
 use braidcast_http::{Problem, check_name};
@@ -23,7 +25,7 @@ impl StreamName {
         Self::new(key.strip_prefix(KEY_PREFIX)?).ok()
     }
 
-    /// What stands for the stream wherever a video's key would: in tokens, as a swarm, and in the cache.
+    /// Returns the key that stands for the stream wherever a video's key is used: in tokens, swarms and the cache.
     pub fn video_key(&self) -> String {
         format!("{KEY_PREFIX}{}", self.0)
     }
@@ -33,7 +35,7 @@ impl StreamName {
     }
 }
 
-/// In quotes, for messages.
+/// Shows the name in quotes, for messages.
 impl fmt::Display for StreamName {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{:?}", self.0)

@@ -1,4 +1,4 @@
-//! Why uploads were refused. FFmpeg never reads an answer, so its operator has to be told some other way.
+//! Records why uploads were refused. FFmpeg never reads a response, so the operator must be able to look it up.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,13 +13,13 @@ use crate::limits::MAX_UPLOAD_NAME_BYTES;
 use crate::store::{decode, decode_all, encode};
 
 const KEPT_FOR: Duration = Duration::from_secs(86_400);
-/// Anyone can send a wrong key, and must not be able to make us write each time.
+/// A refusal is written at most this often, because anyone can cause one by sending a wrong key.
 const NOTE_EVERY: Duration = Duration::from_secs(2);
 
 /// The latest upload that was refused with this status.
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct Refusal {
-    /// Unix seconds.
+    /// When it was refused, in Unix seconds.
     at: i64,
     file: String,
     status: u16,
@@ -33,7 +33,7 @@ fn partition(name: &StreamName) -> String {
 }
 
 impl Refusals {
-    /// The refusal itself matters more than the note of it, so this does not fail.
+    /// A failure to store the note is only logged, so that the sender still gets the refusal itself.
     pub async fn note(&self, name: &StreamName, file: &str, problem: &Problem, now: WallTime) {
         tracing::info!(video = name.video_key(), problem.status, problem.detail, "refused an upload");
         let file = file.chars().take(MAX_UPLOAD_NAME_BYTES).collect();
@@ -51,7 +51,7 @@ impl Refusals {
         }
     }
 
-    /// The latest comes first.
+    /// Returns the refusals, newest first.
     pub async fn list(&self, name: &StreamName) -> Result<Vec<Refusal>, Problem> {
         let mut refusals: Vec<Refusal> = decode_all(&self.0.query_up_to(&partition(name), usize::MAX).await?)?;
         refusals.sort_by_key(|refusal| -refusal.at);

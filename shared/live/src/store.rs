@@ -1,4 +1,5 @@
-//! Streams in the record store. A stream's own record stays small, because what is finished is filed apart.
+//! Keeps streams in the record store. A stream's record stays small, because its finished parts are *archived*: moved
+//! to records of their own.
 
 use std::convert::Infallible;
 use std::ops::Range;
@@ -17,15 +18,15 @@ use crate::limits::LIVE_WINDOW_PIECES;
 use crate::model::{LeftOut, Piece, Recording, Stream};
 
 const STREAMS: &str = "streams";
-/// Part of the stored format.
+/// This number is part of the stored format.
 const PIECES_PER_PAGE: u32 = 16;
 const READS_AT_ONCE: usize = 32;
 const REMEMBERED_STREAMS: usize = 1024;
 
 pub struct StreamStore {
     pub records: Arc<dyn Records>,
-    /// This front's own writers queue here, so that they do not conflict with each other.
-    turns: Cache<StreamName, Arc<Mutex<()>>>,
+    /// Writers in this front queue here, so that they do not conflict with each other.
+    write_locks: Cache<StreamName, Arc<Mutex<()>>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -34,7 +35,7 @@ struct Stored<T> {
 }
 
 impl<T: Serialize + DeserializeOwned> Versioned for Stored<T> {
-    /// Format 1 lacks some fields of this one. Each of them has a default that says what format 1 meant.
+    /// Format 1 lacks some fields. Each of those has a default that keeps the meaning of a format 1 record.
     const FORMAT: u32 = 2;
 }
 
@@ -85,15 +86,15 @@ pub fn no_such_stream(name: &StreamName) -> Problem {
 
 impl StreamStore {
     pub fn new(records: Arc<dyn Records>) -> Self {
-        Self { records, turns: Cache::new(REMEMBERED_STREAMS) }
+        Self { records, write_locks: Cache::new(REMEMBERED_STREAMS) }
     }
 
-    /// It may be a deleted stream's record.
+    /// Also returns the record of a deleted stream.
     pub async fn get(&self, name: &StreamName) -> Result<Option<Stream>, Problem> {
         self.records.get(&stream_key(name)).await?.map(|record| decode(&record.value)).transpose()
     }
 
-    /// Deleted streams' names are among them.
+    /// Also returns the names of deleted streams.
     pub async fn names(&self, after: Option<&str>, limit: usize) -> Result<Page<StreamName>, Problem> {
         let Page { items, next } = self.records.query(STREAMS, after, limit).await?;
         let items = items.iter().map(|record| StreamName::new(&record.key.name)).collect::<Result<_, _>>()?;
@@ -113,14 +114,14 @@ impl StreamStore {
         update(&*self.records, &stream_key(name), decide).await
     }
 
-    /// Applies `change` by compare-and-swap. It may run more than once, and may meet its own earlier result.
+    /// Applies `change` by compare-and-swap. `change` may run more than once, and may see its own earlier result.
     pub async fn update<T>(
         &self,
         name: &StreamName,
         mut change: impl FnMut(&mut Stream) -> T,
     ) -> Result<(Stream, T), Problem> {
-        let Ok(turn) = self.turns.get_or_insert_with(name, || Ok::<_, Infallible>(Arc::default()));
-        let _turn = turn.lock().await;
+        let Ok(write_lock) = self.write_locks.get_or_insert_with(name, || Ok::<_, Infallible>(Arc::default()));
+        let _guard = write_lock.lock().await;
         let decide = |stored: Option<&[u8]>| {
             let before: Stream = decode(stored.ok_or_else(|| no_such_stream(name))?)?;
             let mut stream = before.clone();
@@ -137,8 +138,8 @@ impl StreamStore {
         update(&*self.records, &stream_key(name), decide).await
     }
 
-    /// Copies what is finished in a stored stream to records of its own, and then drops it from the stream's.
-    pub async fn file_away(&self, name: &StreamName, stored: &Stream) -> Result<(), Problem> {
+    /// Copies the finished parts of a stream to records of their own, and then drops them from the stream's record.
+    pub async fn archive(&self, name: &StreamName, stored: &Stream) -> Result<(), Problem> {
         let earlier = &stored.recordings[..stored.recordings.len().saturating_sub(1)];
         let earlier: Vec<&Recording> = earlier.iter().filter(|recording| !stored.trash.holds(recording.id)).collect();
         let pages = stored.recording().map_or(0, full_pages);
@@ -149,29 +150,33 @@ impl StreamStore {
             self.records.put(&recording_key(name, recording.id), encode(*recording), None).await?;
         }
         if let Some(latest) = stored.recording() {
-            let numbers = latest.filed / PIECES_PER_PAGE..;
-            for (number, page) in numbers.zip(latest.latest.chunks(PIECES_PER_PAGE as usize)).take(pages as usize) {
+            let numbers = latest.archived_count / PIECES_PER_PAGE..;
+            for (number, page) in
+                numbers.zip(latest.recent_pieces.chunks(PIECES_PER_PAGE as usize)).take(pages as usize)
+            {
                 self.records.put(&page_key(name, latest.id, number), encode(&page.to_vec()), None).await?;
             }
         }
         for left_out in &stored.left_out {
             self.records.put(&left_out_key(&stored.folder(name), left_out), encode(left_out), None).await?;
         }
-        let drop_filed = |stream: &mut Stream| {
+        let drop_archived = |stream: &mut Stream| {
             stream.recordings.retain(|own| !earlier.contains(&own));
             stream.left_out.retain(|own| !stored.left_out.contains(own));
-            if let Some(filed) = stored.recording()
-                && let Some(own) =
-                    stream.recordings.iter_mut().find(|own| (own.id, own.filed) == (filed.id, filed.filed))
+            if let Some(archived) = stored.recording()
+                && let Some(own) = stream
+                    .recordings
+                    .iter_mut()
+                    .find(|own| (own.id, own.archived_count) == (archived.id, archived.archived_count))
             {
-                own.latest.drain(..(pages * PIECES_PER_PAGE) as usize);
-                own.filed += pages * PIECES_PER_PAGE;
+                own.recent_pieces.drain(..(pages * PIECES_PER_PAGE) as usize);
+                own.archived_count += pages * PIECES_PER_PAGE;
             }
         };
-        self.update(name, drop_filed).await.map(drop)
+        self.update(name, drop_archived).await.map(drop)
     }
 
-    /// It may be a deleted recording that has not been removed yet.
+    /// Also returns a deleted recording that has not been removed yet.
     pub async fn find_recording(
         &self,
         name: &StreamName,
@@ -189,34 +194,39 @@ impl StreamStore {
         found.ok_or_else(|| Problem::not_found(format_args!("stream {name} has no recording {}", id.0)))
     }
 
-    /// Those that have not been deleted, oldest first.
+    /// Returns the recordings that have not been deleted, oldest first.
     pub async fn recordings(&self, name: &StreamName, stream: &Stream) -> Result<Vec<Recording>, Problem> {
-        let filed = self.records.query_up_to(&recordings_partition(name), usize::MAX).await?;
-        let mut all: Vec<Recording> = decode_all(&filed)?;
-        all.retain(|filed| stream.recordings.iter().all(|own| own.id != filed.id));
+        let archived = self.records.query_up_to(&recordings_partition(name), usize::MAX).await?;
+        let mut all: Vec<Recording> = decode_all(&archived)?;
+        all.retain(|archived| stream.recordings.iter().all(|own| own.id != archived.id));
         all.extend(stream.recordings.iter().cloned());
         all.retain(|recording| !stream.trash.holds(recording.id));
         all.sort_by_key(|recording| recording.id);
         Ok(all)
     }
 
-    pub async fn pieces(&self, name: &StreamName, of: &Recording, range: Range<u32>) -> Result<Vec<Piece>, Problem> {
-        let first_page = range.start.min(of.filed) / PIECES_PER_PAGE;
-        let pages = first_page..range.end.min(of.filed).div_ceil(PIECES_PER_PAGE);
+    pub async fn pieces(
+        &self,
+        name: &StreamName,
+        recording: &Recording,
+        range: Range<u32>,
+    ) -> Result<Vec<Piece>, Problem> {
+        let first_page = range.start.min(recording.archived_count) / PIECES_PER_PAGE;
+        let pages = first_page..range.end.min(recording.archived_count).div_ceil(PIECES_PER_PAGE);
         let read = async |page| {
             let gone = || Problem::not_found(format_args!("this recording of {name} has been deleted"));
-            decode::<Vec<Piece>>(&self.records.get(&page_key(name, of.id, page)).await?.ok_or_else(gone)?.value)
+            decode::<Vec<Piece>>(&self.records.get(&page_key(name, recording.id, page)).await?.ok_or_else(gone)?.value)
         };
-        let filed: Vec<Piece> = stream::iter(pages).map(read).buffered(READS_AT_ONCE).try_concat().await?;
+        let archived: Vec<Piece> = stream::iter(pages).map(read).buffered(READS_AT_ONCE).try_concat().await?;
         let skipped = (range.start - first_page * PIECES_PER_PAGE) as usize;
-        Ok(filed.iter().chain(&of.latest).skip(skipped).take(range.len()).cloned().collect())
+        Ok(archived.iter().chain(&recording.recent_pieces).skip(skipped).take(range.len()).cloned().collect())
     }
 
-    /// The first `limit` that are filed, and all that are not yet.
+    /// Returns the first `limit` archived left-out uploads, and all those that are not archived yet.
     pub async fn left_out(&self, name: &StreamName, stream: &Stream, limit: usize) -> Result<Vec<LeftOut>, Problem> {
-        let filed = self.records.query_up_to(&left_out_partition(&stream.folder(name)), limit).await?;
-        let mut all: Vec<LeftOut> = decode_all(&filed)?;
-        all.retain(|filed| !stream.left_out.contains(filed));
+        let archived = self.records.query_up_to(&left_out_partition(&stream.folder(name)), limit).await?;
+        let mut all: Vec<LeftOut> = decode_all(&archived)?;
+        all.retain(|archived| !stream.left_out.contains(archived));
         all.extend(stream.left_out.iter().cloned());
         Ok(all)
     }
@@ -227,9 +237,9 @@ pub fn begin(stream: &mut Stream) {
     stream.begin(&random_secret(), &format!("-{:016x}", fastrand::u64(..)));
 }
 
-/// How many pages can be filed, and still leave the live playlist's window in the stream's own record.
+/// Returns how many pages can be archived while the live playlist's window stays in the stream's record.
 fn full_pages(recording: &Recording) -> u32 {
-    (recording.latest.len() as u32).saturating_sub(LIVE_WINDOW_PIECES) / PIECES_PER_PAGE
+    (recording.recent_pieces.len() as u32).saturating_sub(LIVE_WINDOW_PIECES) / PIECES_PER_PAGE
 }
 
 #[cfg(test)]
@@ -247,13 +257,13 @@ mod tests {
         streams.create(&name).await.unwrap();
         for number in 0..100 {
             let publish = |stream: &mut Stream| {
-                stream.inbox.take_segment(&arrival(&number.to_string(), "", 2 * number as i64, WallTime(0))).unwrap();
-                stream.inbox.take_playlist(&listing(number..number + 1, false), WallTime(0));
+                stream.inbox.add_segment(&arrival(&number.to_string(), "", 2 * number as i64, WallTime(0))).unwrap();
+                stream.inbox.add_playlist(&listing(number..number + 1, false), WallTime(0));
                 stream.advance(WallTime(0), DEFAULT_RECONNECT_WINDOW);
             };
             let (stream, ()) = streams.update(&name, publish).await.unwrap();
             assert!(encode(&stream).len() < 16_000);
-            streams.file_away(&name, &stream).await.unwrap();
+            streams.archive(&name, &stream).await.unwrap();
         }
         let recording = streams.get(&name).await.unwrap().unwrap().recordings.remove(0);
         for range in [0..100, 15..17, 32..33, 70..90, 84..100, 99..100] {
@@ -262,7 +272,7 @@ mod tests {
         }
     }
 
-    /// As it was first written. Recordings are their owner's data, so this must go on being read.
+    /// A record as the first release wrote it. Recordings are their owner's data, so this must stay readable.
     const FORMAT_1: &str = r#"{"format":1,"value":{"key":"k","heard":2000,"announced":null,
         "inbox":{"init":null,"listed":{"1":{"name":"1.ts","discontinuity":false}},"next":1,"started_over":false,
             "broken":false,"end":[2,2000],"past":[["0.ts","d"]],

@@ -16,13 +16,13 @@ use tokio::time::Instant;
 
 use crate::StreamName;
 use crate::audience::Audience;
-use crate::limits::{EXAMINATION_PATIENCE, MAX_UPLOAD_BYTES};
+use crate::limits::{EXAMINATION_WAIT, MAX_UPLOAD_BYTES};
 use crate::model::{Piece, Recording, Stream};
 use crate::refusals::Refusals;
 use crate::store::StreamStore;
 
 const ANNOUNCE_EVERY: Duration = Duration::from_secs(20);
-/// Viewers are never further behind than this. When a backlog clears, the pieces before these are not encoded.
+/// Viewers are at most this many pieces behind. When a backlog clears, older pieces are not encoded in advance.
 const LATEST_PIECES: usize = 3;
 
 pub struct StreamsSetup {
@@ -57,7 +57,7 @@ impl Streams {
             audience: Audience::new(records.clone()),
             refusals: Refusals(records),
             unsettled: Mutex::default(),
-            // On Lambda, a request has the same limit as an answer.
+            // On Lambda, a request has the same size limit as a response.
             max_upload_bytes: ladder.max_segment_bytes.unwrap_or(MAX_UPLOAD_BYTES),
             jobs,
             descriptions,
@@ -67,8 +67,13 @@ impl Streams {
         }
     }
 
-    pub async fn pieces(&self, name: &StreamName, of: &Recording, range: Range<u32>) -> Result<Vec<Piece>, Problem> {
-        self.store.pieces(name, of, range).await
+    pub async fn pieces(
+        &self,
+        name: &StreamName,
+        recording: &Recording,
+        range: Range<u32>,
+    ) -> Result<Vec<Piece>, Problem> {
+        self.store.pieces(name, recording, range).await
     }
 
     pub async fn mark_watched(&self, name: &StreamName, recording: &Recording, rendition: &str) {
@@ -87,7 +92,7 @@ impl Streams {
         std::mem::take(&mut self.unsettled.lock().expect("nothing panics while holding it"))
     }
 
-    /// Applies `change` and whatever is due. It may run more than once, and may meet its own earlier result.
+    /// Applies `change`, and then whatever is due. `change` may run more than once, and may see its own earlier result.
     pub(crate) async fn change<T>(
         &self,
         name: &StreamName,
@@ -106,20 +111,21 @@ impl Streams {
             };
             (outcome, pieces, stream.announced != announced)
         });
-        let (stream, (outcome, pieces, has_news)) = changed.await?;
+        let (stream, (outcome, pieces, announcement_changed)) = changed.await?;
         if stream.is_unsettled() {
             self.note_unsettled(name);
         }
-        // The change is stored, and must be acknowledged even if none of this can be done now.
-        let announce = async { if has_news { self.announce(name, stream.is_on_air()).await } else { Ok(()) } };
-        let (started, announced, filed, emptied) = tokio::join!(
+        // The change is already stored, so it must be acknowledged even if these follow-ups fail.
+        let announce =
+            async { if announcement_changed { self.announce(name, stream.is_on_air()).await } else { Ok(()) } };
+        let (started, announced, archived, emptied) = tokio::join!(
             biased;
             self.start_watched(name, &stream, &pieces),
             announce,
-            self.store.file_away(name, &stream),
+            self.store.archive(name, &stream),
             self.delete_trashed_blobs(name, &stream.trash.blobs),
         );
-        for error in [started, announced, filed, emptied].into_iter().filter_map(Result::err) {
+        for error in [started, announced, archived, emptied].into_iter().filter_map(Result::err) {
             tracing::warn!(%error, "could not follow up a change to a stream");
         }
         Ok((stream, outcome))
@@ -133,7 +139,7 @@ impl Streams {
             return Ok(());
         }
         let first = recording.first_source(name);
-        let deadline = Instant::now() + EXAMINATION_PATIENCE;
+        let deadline = Instant::now() + EXAMINATION_WAIT;
         let description = self.descriptions.get(&first, deadline).await.explain(first.video())?;
         let renditions = Presentation::of(&description, &self.ladder).renditions.into_iter();
         let outputs: Vec<Output> =
@@ -152,7 +158,8 @@ impl Streams {
         Ok(())
     }
 
-    /// Tells the recommender. The announcement lapses by itself, in case nobody notices that an encoder has vanished.
+    /// Tells the recommender whether the stream is on air. The announcement expires by itself, in case nobody notices
+    /// that the encoder has vanished.
     pub(crate) async fn announce(&self, name: &StreamName, is_on_air: bool) -> Result<(), Problem> {
         let on_air = OnAir(self.store.records.clone());
         let name = name.as_str().to_owned();

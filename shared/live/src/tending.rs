@@ -1,4 +1,4 @@
-//! Moves streams on. On Lambda nothing runs between requests, so any request does what it finds to be due.
+//! Does the work that has fallen due in a stream. On Lambda nothing runs between requests, so any request may do it.
 
 use std::time::Duration;
 
@@ -8,14 +8,14 @@ use futures::{StreamExt, stream};
 
 use crate::deletion::sweep;
 use crate::examination::examine_backlog;
-use crate::limits::{EXAMINATION_PATIENCE, MAX_STREAMS_PER_PAGE};
+use crate::limits::{EXAMINATION_WAIT, MAX_STREAMS_PER_PAGE};
 use crate::model::{Recording, Stream};
 use crate::store::no_such_stream;
 use crate::{StreamName, Streams};
 
 const TENDED_AT_ONCE: usize = 8;
 
-/// The stream as it is now, or `None` if there is none.
+/// Returns the stream, brought up to date, or `None` if there is no such stream.
 pub async fn current(streams: &Streams, name: &StreamName) -> Result<Option<Stream>, Problem> {
     tracing::Span::current().record("video", name.video_key());
     match streams.store.get(name).await? {
@@ -24,7 +24,7 @@ pub async fn current(streams: &Streams, name: &StreamName) -> Result<Option<Stre
     }
 }
 
-/// The recording with this id, or else the latest. `None` if the stream has not begun.
+/// Returns the recording with this id, or the latest if no id is given. Returns `None` if the stream has not begun.
 pub async fn recording_to_play(
     streams: &Streams,
     name: &StreamName,
@@ -38,7 +38,7 @@ pub async fn recording_to_play(
     }
 }
 
-/// It writes only if something is due, so a crowd of viewers only reads.
+/// Writes only if something is due, so that a large audience causes only reads.
 async fn catch_up(streams: &Streams, name: &StreamName, stored: Stream) -> Result<Stream, Problem> {
     if let Some(changed) = examine_backlog(streams, name, &stored, Duration::ZERO).await? {
         return Ok(changed);
@@ -61,7 +61,7 @@ pub async fn tend_all(streams: &Streams) -> Result<(), Problem> {
     }
 }
 
-/// The same, for just the streams in which this front has seen something undone. It is cheap enough to call often.
+/// Like `tend_all`, but only for streams in which this front has seen pending work. It is cheap enough to call often.
 pub async fn tend_unsettled(streams: &Streams) {
     tend_each(streams, streams.take_unsettled().into_iter().collect()).await;
 }
@@ -81,7 +81,7 @@ async fn tend(streams: &Streams, name: &StreamName) -> Result<(), Problem> {
     if !stream.is_unsettled() && !stream.is_on_air() {
         return Ok(());
     }
-    while let Some(changed) = examine_backlog(streams, name, &stream, EXAMINATION_PATIENCE).await? {
+    while let Some(changed) = examine_backlog(streams, name, &stream, EXAMINATION_WAIT).await? {
         stream = changed;
     }
     streams.change(name, |_| ()).await?;

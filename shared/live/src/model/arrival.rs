@@ -1,4 +1,4 @@
-//! A segment that is stored, and is not part of a recording.
+//! Segments that are stored but are not part of a recording: they either wait in the inbox or were left out.
 
 use braidcast_jobs::Upload;
 use braidcast_jobs::limits::LONGEST_BACKOFF;
@@ -6,10 +6,10 @@ use braidcast_media::live::UploadInfo;
 use braidcast_storage::WallTime;
 use serde::{Deserialize, Serialize};
 
-use crate::limits::LATE_UPLOAD_PATIENCE;
+use crate::limits::LATE_UPLOAD_WAIT;
 
-/// Each strike stands for at least one more failed attempt, made while workers could examine other uploads.
-const STRIKES_TO_PASS_OVER: u8 = 10;
+/// An upload is left out after this many strikes. Each is a failed attempt while workers could examine other uploads.
+const STRIKES_TO_LEAVE_OUT: u8 = 10;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Arrival {
@@ -20,23 +20,23 @@ pub struct Arrival {
     pub at: WallTime,
     pub needs_init: bool,
     pub init: Option<Upload>,
-    /// `None` until a worker has examined it.
+    /// This is `None` until a worker has examined the segment.
     #[serde(rename = "contents")]
     pub info: Option<UploadInfo>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub strikes: Option<Strikes>,
 }
 
-/// What came of asking a worker to examine an upload.
+/// The result of asking a worker to examine an upload.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Finding {
     Playable(UploadInfo),
     Unplayable(String),
-    /// It says nothing about the upload, unless workers succeed with others.
+    /// This is not the upload's fault, unless workers succeed with other uploads.
     WorkersFailed,
 }
 
-/// Tells an upload that crashes every worker from workers that crash on every upload.
+/// Counts workers' failures on one upload, to tell an upload that crashes workers from a general outage.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Strikes {
     count: u8,
@@ -57,7 +57,7 @@ pub struct LeftOut {
 }
 
 impl Arrival {
-    /// The blobs that make a file when joined. `None` while its init segment has not come.
+    /// Returns the blobs that make a playable file when joined, or `None` if the init segment has not arrived.
     pub fn uploads(&self) -> Option<Vec<Upload>> {
         if self.needs_init && self.init.is_none() {
             return None;
@@ -66,7 +66,7 @@ impl Arrival {
     }
 
     pub fn is_overdue(&self, now: WallTime) -> bool {
-        self.at + LATE_UPLOAD_PATIENCE <= now
+        self.at + LATE_UPLOAD_WAIT <= now
     }
 
     pub(super) fn note_that_another_was_examined(&mut self) {
@@ -75,12 +75,12 @@ impl Arrival {
         }
     }
 
-    /// Returns true once the stream should go on without it.
+    /// Returns true once the stream should go on without this upload.
     pub(super) fn note_that_workers_failed(&mut self, now: WallTime) -> bool {
         let strikes = self.strikes.get_or_insert(Strikes { count: 0, latest: now, another_was_examined: false });
         if strikes.another_was_examined && strikes.latest + LONGEST_BACKOFF <= now {
             *strikes = Strikes { count: strikes.count + 1, latest: now, another_was_examined: false };
         }
-        strikes.count >= STRIKES_TO_PASS_OVER
+        strikes.count >= STRIKES_TO_LEAVE_OUT
     }
 }

@@ -1,4 +1,4 @@
-//! A broadcast's pieces on one timeline of ours, which runs on through every break in the encoder's clock.
+//! Places a broadcast's pieces on one continuous timeline, whatever breaks the encoder's clock has.
 
 use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
@@ -9,45 +9,47 @@ use braidcast_media::{FrameRate, Grid, Size};
 use braidcast_storage::WallTime;
 use serde::{Deserialize, Serialize};
 
-use super::inbox::Turn;
+use super::inbox::ReadySegment;
 use crate::StreamName;
 use crate::limits::{MAX_INITS_PER_RECORDING, MAX_RECORDING};
 
 /// A piece may start this far from the end of the last without a break. Dropped frames and open GOPs cause that.
 const SEAM_SECONDS: RangeInclusive<f64> = -0.25..=1.0;
-/// A longer piece is cut, so that every segment's duration rounds to at most the least target duration.
+/// A longer piece is split, so that no segment's rounded duration exceeds the smallest target duration.
 const LONGEST_SEGMENT_SECONDS: f64 = 2.45;
 /// Players stay a few target durations behind, so the target follows how often the encoder uploads.
 const TARGET_SECONDS: RangeInclusive<u32> = 2..=10;
 /// An AAC frame depends on the audio just after it. So the last few frames of a piece are encoded with the next piece.
 const AUDIO_FRAMES_HELD_BACK: u32 = 4;
 /// Audio that is further behind the video than this has stopped, and is not waited for.
-const MOST_AUDIO_LAG: EncoderTime = EncoderTime::SECOND;
+const MAX_AUDIO_LAG: EncoderTime = EncoderTime::SECOND;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Recording {
-    /// When it began, which also names it.
+    /// The time at which the recording began. It also serves as its id.
     pub id: WallTime,
     pub rate: FrameRate,
     pub target_seconds: u32,
     #[serde(rename = "opening")]
     first_uploads: Vec<Upload>,
-    /// The blobs of its pieces' init segments. Format 1 has no such list.
+    /// The blob keys of its pieces' init segments. This is `None` in a recording of format 1.
     pub inits: Option<Vec<String>>,
-    /// How many pieces it had each time that it ended. An encoder that comes back soon begins another *take*.
+    /// The piece count at the end of each *take*. An encoder that comes back soon after an end begins another take.
     pub takes: Vec<u32>,
     pub ended: Option<WallTime>,
-    /// How many pieces come before `latest`. Those are in records of their own.
-    pub filed: u32,
-    /// It is never empty.
-    pub latest: Vec<Piece>,
+    /// How many pieces come before `recent_pieces`. They are stored in separate records, called pages.
+    #[serde(rename = "filed")]
+    pub archived_count: u32,
+    /// The pieces that have not been archived. There is always at least one.
+    #[serde(rename = "latest")]
+    pub recent_pieces: Vec<Piece>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Piece {
     pub upload: Upload,
     pub init: Option<Upload>,
-    /// The piece that it follows without a break. Its audio begins in that one.
+    /// The previous piece's upload, unless a break lies between them. This piece's audio begins in that upload.
     before: Option<Upload>,
     size: Size,
     anchor: Anchor,
@@ -64,37 +66,38 @@ pub struct Piece {
 }
 
 impl Recording {
-    pub fn begin(id: WallTime, turn: Turn) -> Self {
-        let rate = turn.info.rate;
-        let seconds = (turn.info.video.end - turn.info.video.start).seconds().round() as u32;
+    pub fn begin(id: WallTime, segment: ReadySegment) -> Self {
+        let rate = segment.info.rate;
+        let seconds = (segment.info.video.end - segment.info.video.start).seconds().round() as u32;
         Self {
             id,
             rate,
             target_seconds: seconds.clamp(*TARGET_SECONDS.start(), *TARGET_SECONDS.end()),
-            first_uploads: turn.arrival.uploads().expect("it has been examined"),
-            inits: Some(turn.arrival.init.iter().map(|init| init.blob.clone()).collect()),
+            first_uploads: segment.arrival.uploads().expect("it has been examined"),
+            inits: Some(segment.arrival.init.iter().map(|init| init.blob.clone()).collect()),
             takes: Vec::new(),
             ended: None,
-            filed: 0,
-            latest: vec![Piece::after(None, turn, rate)],
+            archived_count: 0,
+            recent_pieces: vec![Piece::after(None, segment, rate)],
         }
     }
 
     /// Whether an upload that comes at this time still belongs to this recording.
-    pub fn goes_on_at(&self, time: WallTime, reconnect_window: Duration) -> bool {
+    pub fn continues_at(&self, time: WallTime, reconnect_window: Duration) -> bool {
         self.ended.is_none_or(|ended| time < ended + reconnect_window)
             && self.seconds() < MAX_RECORDING.as_secs_f64()
             && self.inits.as_ref().is_none_or(|inits| inits.len() < MAX_INITS_PER_RECORDING)
     }
 
-    pub fn append(&mut self, mut turn: Turn) {
-        if let (Some(inits), Some(init)) = (&mut self.inits, &turn.arrival.init)
+    pub fn append(&mut self, mut segment: ReadySegment) {
+        if let (Some(inits), Some(init)) = (&mut self.inits, &segment.arrival.init)
             && !inits.contains(&init.blob)
         {
             inits.push(init.blob.clone());
         }
-        turn.after_break |= self.ended.take().is_some();
-        self.latest.push(Piece::after(self.latest.last(), turn, self.rate));
+        let had_ended = self.ended.take().is_some();
+        segment.after_break |= had_ended;
+        self.recent_pieces.push(Piece::after(self.recent_pieces.last(), segment, self.rate));
     }
 
     pub fn end(&mut self, at: WallTime) {
@@ -105,21 +108,22 @@ impl Recording {
     }
 
     pub fn piece_count(&self) -> u32 {
-        self.filed + self.latest.len() as u32
+        self.archived_count + self.recent_pieces.len() as u32
     }
 
     pub fn seconds(&self) -> f64 {
-        self.rate.seconds(self.latest.last().map_or(0, |piece| piece.frames.end))
+        self.rate.seconds(self.recent_pieces.last().map_or(0, |piece| piece.frames.end))
     }
 
-    /// Its first piece as a source. The description of that holds for the whole recording, except for the cuts.
+    /// Returns the first piece as a source. Its description applies to the whole recording, except for the cuts.
     pub fn first_source(&self, name: &StreamName) -> Source {
         let role = Role::FirstPiece { recording: self.id, rate: self.rate };
         Source::live(name.video_key(), self.first_uploads.clone(), role)
     }
 }
 
-/// How long after the recording's start the encoder's clock shows `time`, given that this is near `expected`.
+/// Converts `time` on the encoder's clock to time since the recording's start. The clock may wrap, so this picks the
+/// result that is nearest to `expected`.
 fn elapsed(anchor: Anchor, time: EncoderTime, expected: EncoderTime) -> EncoderTime {
     time - anchor.origin - anchor.wrapped(time, expected)
 }
@@ -134,13 +138,13 @@ fn segment_count(frames: u32, audio_frames: u32, rate: FrameRate) -> u32 {
 }
 
 impl Piece {
-    fn after(last: Option<&Self>, turn: Turn, rate: FrameRate) -> Self {
+    fn after(last: Option<&Self>, segment: ReadySegment, rate: FrameRate) -> Self {
         let first_frame = last.map_or(0, |last| last.frames.end);
         let first_audio_frame = last.map_or(0, |last| last.audio_frames.end);
         let first_segment = last.map_or(0, |last| last.segments.end);
         let start = EncoderTime::of_frames(first_frame, rate);
-        let before = last.filter(|last| last.leads_into(&turn, start));
-        let Turn { arrival, info: UploadInfo { size, video, audio, .. }, is_last, .. } = turn;
+        let before = last.filter(|last| last.leads_into(&segment, start));
+        let ReadySegment { arrival, info: UploadInfo { size, video, audio, .. }, is_last, .. } = segment;
         let new_anchor = Anchor { origin: video.start - start, audio_phase: audio.map(|audio| audio.phase) };
         let anchor = before.map_or(new_anchor, |before| before.anchor);
 
@@ -148,13 +152,13 @@ impl Piece {
         let end = EncoderTime::of_frames(frames.end, rate);
         let held_back = EncoderTime::of_frames(AUDIO_FRAMES_HELD_BACK, audio_frame_rate());
         let audio_end = match audio {
-            Some(audio) if !is_last => (elapsed(anchor, audio.end, start) - held_back).clamp(end - MOST_AUDIO_LAG, end),
+            Some(audio) if !is_last => (elapsed(anchor, audio.end, start) - held_back).clamp(end - MAX_AUDIO_LAG, end),
             _ => end,
         };
         let audio_frames = first_audio_frame..audio_end.nearest_frame(audio_frame_rate()).max(first_audio_frame + 1);
         let segment_count = segment_count(frames.len() as u32, audio_frames.len() as u32, rate);
 
-        // Without a break, a piece's date follows from the last one's, so that the playlist's dates never jump.
+        // Without a break, a piece's date follows from the previous piece's, so that the playlist's dates never jump.
         let by_arrival = arrival.at - Duration::from_secs_f64(rate.seconds(frames.len() as u32));
         let sent = match (before, last) {
             (Some(before), _) => before.sent_until(rate),
@@ -176,7 +180,7 @@ impl Piece {
     }
 
     /// Whether the next upload follows this piece, which ends at `end`, without a break.
-    fn leads_into(&self, next: &Turn, end: EncoderTime) -> bool {
+    fn leads_into(&self, next: &ReadySegment, end: EncoderTime) -> bool {
         let gap = elapsed(self.anchor, next.info.video.start, end) - end;
         let is_alike = self.size == next.info.size && self.init == next.arrival.init;
         is_alike && !next.after_break && SEAM_SECONDS.contains(&gap.seconds())
@@ -218,7 +222,7 @@ mod tests {
     const SECOND: i64 = EncoderTime::SECOND.0;
 
     fn record(spans: impl IntoIterator<Item = (i64, i64)>) -> Recording {
-        let mut turns = spans.into_iter().map(|(start, length)| {
+        let mut segments = spans.into_iter().map(|(start, length)| {
             let mut arrival = arrival("", "", 0, WallTime(0));
             let audio = Some(AudioExtent { end: EncoderTime(start + length - SECOND / 10), phase: 0 });
             let info = UploadInfo {
@@ -226,10 +230,12 @@ mod tests {
                 audio,
                 ..arrival.info.take().unwrap()
             };
-            Turn { arrival, info, after_break: false, is_last: false }
+            ReadySegment { arrival, info, after_break: false, is_last: false }
         });
-        let mut recording = Recording::begin(WallTime(0), turns.next().unwrap());
-        turns.for_each(|turn| recording.append(turn));
+        let mut recording = Recording::begin(WallTime(0), segments.next().unwrap());
+        for segment in segments {
+            recording.append(segment);
+        }
         recording
     }
 
@@ -237,7 +243,7 @@ mod tests {
     fn a_jump_is_a_break_and_the_wrap_is_none() {
         let starts = [(1 << 33) - 3 * SECOND, (1 << 33) - SECOND, SECOND, 500 * SECOND, 502 * SECOND, 0];
         let recording = record(starts.map(|start| (start, 2 * SECOND)));
-        assert_eq!(recording.latest.iter().map(|piece| piece.breaks).collect::<Vec<_>>(), [0, 0, 0, 1, 1, 2]);
+        assert_eq!(recording.recent_pieces.iter().map(|piece| piece.breaks).collect::<Vec<_>>(), [0, 0, 0, 1, 1, 2]);
         assert_eq!(recording.seconds(), 12.0);
     }
 
@@ -251,7 +257,7 @@ mod tests {
         });
         let recording = record(spans);
         let mut ends = [0, 0];
-        for piece in &recording.latest {
+        for piece in &recording.recent_pieces {
             let position = piece.position(recording.rate);
             for (grid, end) in [position.audio, position.video].into_iter().zip(&mut ends) {
                 assert_eq!(std::mem::replace(end, *grid.cuts.last().unwrap()), grid.cuts[0]);
@@ -269,7 +275,7 @@ mod tests {
             // FFmpeg gives times just before the wrap as they are, or as negative ones.
             let starts = (0..12).map(|number| (first + number * length) % (1 << 33) - (random.i64(0..2) << 33));
             let recording = record(starts.map(|start| (start, length)));
-            let last = recording.latest.last().unwrap();
+            let last = recording.recent_pieces.last().unwrap();
             assert_eq!((last.breaks, i64::from(last.frames.end)), (0, 12 * length / 3000));
         }
     }

@@ -1,4 +1,4 @@
-//! The record of one stream: what it takes in, when its recordings begin and end, and what it gives up.
+//! The record of one stream: the uploads that it accepts, when its recordings begin and end, and what it deletes.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use braidcast_storage::WallTime;
 use serde::{Deserialize, Serialize};
 
 use super::arrival::{Arrival, Finding, LeftOut};
-use super::inbox::{Inbox, Turn, TurnedAway};
+use super::inbox::{Inbox, ReadySegment, Rejection};
 use super::recording::{Piece, Recording};
 use super::trash::{Deletion, Garbage, Trash};
 use crate::StreamName;
@@ -19,10 +19,10 @@ const RECORDINGS_PREFIX: &str = "recordings/";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Stream {
-    /// It lets an encoder publish.
+    /// The secret that lets an encoder publish.
     #[serde(rename = "key")]
     pub stream_key: String,
-    /// It is new each time that a stream of this name is made, so that an old delete cannot reach a new upload.
+    /// This changes each time a stream of this name is created, so that an old delete cannot reach a new upload.
     #[serde(default)]
     folder_suffix: String,
     /// The record outlives the stream until its trash is empty.
@@ -31,16 +31,17 @@ pub struct Stream {
     #[serde(default)]
     pub reservations: Vec<Reservation>,
     pub inbox: Inbox,
-    /// When the latest piece came.
-    heard: WallTime,
-    /// The last is the one that the master playlist shows. Any before it are on their way to records of their own.
+    /// The time at which the latest piece arrived.
+    #[serde(rename = "heard")]
+    latest_piece_at: WallTime,
+    /// The master playlist shows the last recording. Any earlier ones are waiting to be archived.
     pub recordings: Vec<Recording>,
-    /// These too are on their way to records of their own.
+    /// The left-out uploads that are waiting to be archived.
     #[serde(default)]
     pub left_out: Vec<LeftOut>,
     #[serde(default)]
     pub trash: Trash,
-    /// When the recommender was last told that the stream is on air, if it is.
+    /// When the recommender was last told that the stream is on air. This is `None` while it is off air.
     pub announced: Option<WallTime>,
     #[serde(default)]
     usage: QuotaUsage,
@@ -61,13 +62,13 @@ struct QuotaUsage {
 }
 
 impl Stream {
-    /// Makes a new stream in place of a deleted one, or of none. What the old one left to remove stays listed.
+    /// Resets this record for a new stream. If it held a deleted stream, whatever is still to be removed stays listed.
     pub fn begin(&mut self, key: &str, folder_suffix: &str) {
-        let Self { heard, recordings, trash, .. } = std::mem::take(self);
+        let Self { latest_piece_at, recordings, trash, .. } = std::mem::take(self);
         *self = Self {
             stream_key: key.into(),
             folder_suffix: folder_suffix.into(),
-            heard,
+            latest_piece_at,
             recordings,
             trash,
             ..Self::default()
@@ -79,7 +80,7 @@ impl Stream {
         format!("{RECORDINGS_PREFIX}{}{}/", Signature::of(&name.as_str()).short(), self.folder_suffix)
     }
 
-    /// Digests are compared, so that the time that it takes says nothing of the key.
+    /// Checks a stream key. It compares digests, so that its timing reveals nothing about the key.
     pub fn admits(&self, key: &str) -> bool {
         !self.is_deleted && Signature::of(&self.stream_key) == Signature::of(&key)
     }
@@ -93,13 +94,13 @@ impl Stream {
         self.recording().is_some_and(|recording| recording.ended.is_none())
     }
 
-    /// Whether something is left to do that no request may come to do.
+    /// Whether work is pending that must be finished even if no further request comes.
     pub fn is_unsettled(&self) -> bool {
         let is_waiting = !self.reservations.is_empty() || !self.inbox.is_empty() || !self.left_out.is_empty();
         is_waiting || !self.trash.is_empty()
     }
 
-    /// Charges an upload to the quotas, and lists its blob before that is written.
+    /// Charges an upload to the quotas, and records its blob's key before the blob is written.
     pub fn reserve(&mut self, reservation: &Reservation, bytes: u64, is_init: bool) -> Result<(), Problem> {
         if self.reservations.contains(reservation) {
             return Ok(());
@@ -116,15 +117,15 @@ impl Stream {
         Ok(())
     }
 
-    /// Returns false if it was not listed.
-    pub fn take_reservation(&mut self, reservation: &Reservation) -> bool {
+    /// Returns false if there was no such reservation.
+    pub fn remove_reservation(&mut self, reservation: &Reservation) -> bool {
         self.reservations.extract_if(.., |listed| listed == reservation).count() > 0
     }
 
-    /// If the inbox is full through our own fault, the segment is still kept, although it will not be played.
-    pub fn take_segment(&mut self, arrival: &Arrival, reconnect_window: Duration) -> Result<(), TurnedAway> {
-        match self.inbox.take_segment(arrival) {
-            Err(TurnedAway::Full) if self.inbox.is_held_up_by_workers(arrival.at) => {
+    /// If the inbox is full because workers are failing, the segment is kept as left out instead of being refused.
+    pub fn add_segment(&mut self, arrival: &Arrival, reconnect_window: Duration) -> Result<(), Rejection> {
+        match self.inbox.add_segment(arrival) {
+            Err(Rejection::Full) if self.inbox.is_held_up_by_workers(arrival.at) => {
                 let reason = format!("workers were failing, and {MAX_WAITING_UPLOADS} segments were waiting for them");
                 self.leave_out(self.inbox.with_init(arrival), reason, reconnect_window);
                 Ok(())
@@ -133,7 +134,7 @@ impl Stream {
         }
     }
 
-    /// A finding on an upload that no longer waits, or that has another init segment by now, changes nothing.
+    /// Ignores a finding if its upload has left the inbox, or has been given another init segment since.
     pub fn note_finding(&mut self, examined: &Arrival, finding: &Finding, now: WallTime, reconnect_window: Duration) {
         if let Some((arrival, reason)) = self.inbox.note_finding(examined, finding, now) {
             self.leave_out(arrival, reason, reconnect_window);
@@ -142,28 +143,29 @@ impl Stream {
 
     fn leave_out(&mut self, arrival: Arrival, reason: String, reconnect_window: Duration) {
         let Arrival { name: file, at, upload, init, .. } = arrival;
-        let recording = self.recording().filter(|each| each.goes_on_at(at, reconnect_window)).map(|each| each.id);
+        let recording = self.recording().filter(|each| each.continues_at(at, reconnect_window)).map(|each| each.id);
         self.left_out.push(LeftOut { file, at, upload, init, reason, recording });
     }
 
     /// Does all that is due by `now`, and returns the pieces that the latest recording has gained.
     pub fn advance(&mut self, now: WallTime, reconnect_window: Duration) -> Vec<Piece> {
         let mut pieces = Vec::new();
-        while let Some(turn) = self.inbox.next_turn(now) {
-            let is_last = turn.is_last;
-            let recording = self.record(turn, reconnect_window);
+        while let Some(segment) = self.inbox.pop_ready(now) {
+            let is_last = segment.is_last;
+            let recording = self.record(segment, reconnect_window);
             if recording.piece_count() == 1 {
                 pieces.clear();
             }
-            pieces.extend(recording.latest.last().cloned());
+            pieces.extend(recording.recent_pieces.last().cloned());
             if is_last {
                 self.end(now);
             }
-            // In a long backlog, the inbox would forget a segment before it came to its copy.
+            // Repeats go after every piece. In a long backlog, the inbox would otherwise forget a segment before it
+            // reached the copy.
             self.trash_repeats(now);
         }
         self.trash_repeats(now);
-        for (arrival, reason) in self.inbox.take_strays(now) {
+        for (arrival, reason) in self.inbox.remove_strays(now) {
             self.leave_out(arrival, reason.into(), reconnect_window);
         }
         let abandoned = self.reservations.extract_if(.., |reservation| reservation.at + SETTLING_TIME <= now);
@@ -187,30 +189,30 @@ impl Stream {
     }
 
     fn trash_repeats(&mut self, now: WallTime) {
-        self.trash.blobs.extend(self.inbox.take_repeats(now).into_iter().map(|repeat| repeat.upload.blob));
+        self.trash.blobs.extend(self.inbox.remove_repeats(now).into_iter().map(|repeat| repeat.upload.blob));
     }
 
     /// Adds a piece to the latest recording, or begins a new one with it.
-    fn record(&mut self, turn: Turn, reconnect_window: Duration) -> &Recording {
-        let at = turn.arrival.at;
+    fn record(&mut self, segment: ReadySegment, reconnect_window: Duration) -> &Recording {
+        let at = segment.arrival.at;
         self.end_if_silent(at, reconnect_window);
-        if self.recording().is_some_and(|recording| recording.goes_on_at(at, reconnect_window)) {
-            self.heard = self.heard.max(at);
+        if self.recording().is_some_and(|recording| recording.continues_at(at, reconnect_window)) {
+            self.latest_piece_at = self.latest_piece_at.max(at);
             let recording = self.recordings.last_mut().expect("it goes on");
-            recording.append(turn);
+            recording.append(segment);
             return recording;
         }
         self.end(at);
-        // The time names the recording, so it must be later than any before, whatever the fronts' clocks say.
-        self.heard = at.max(WallTime(self.heard.0 + 1));
-        self.recordings.push_mut(Recording::begin(self.heard, turn))
+        // The time is the recording's id, so it must be later than every earlier id, whatever the fronts' clocks say.
+        self.latest_piece_at = at.max(WallTime(self.latest_piece_at.0 + 1));
+        self.recordings.push_mut(Recording::begin(self.latest_piece_at, segment))
     }
 
     fn end_if_silent(&mut self, now: WallTime, reconnect_window: Duration) {
         let between_uploads = Duration::from_secs(self.recording().map_or(0, |each| each.target_seconds.into()));
-        let given_up = self.heard + between_uploads + reconnect_window;
-        if given_up <= now {
-            self.end(given_up);
+        let silence_deadline = self.latest_piece_at + between_uploads + reconnect_window;
+        if silence_deadline <= now {
+            self.end(silence_deadline);
         }
     }
 
@@ -232,14 +234,14 @@ impl Stream {
         }
     }
 
-    /// Once the latest recording is deleted, the inbox may be the last to name its init segment.
+    /// Once the latest recording is deleted, only the inbox may be keeping its init segment from being deleted too.
     pub fn release_init(&mut self, now: WallTime) {
         if self.recording().is_none() {
-            self.inbox.release_init(self.heard, now);
+            self.inbox.release_init(self.latest_piece_at, now);
         }
     }
 
-    /// Locks the encoder out and gives up every upload. The recordings' own records are deleted apart from this.
+    /// Locks the encoder out and moves every upload to the trash. The recordings' own records are deleted separately.
     pub fn delete(&mut self, name: &StreamName, now: WallTime) {
         self.end(now);
         self.trash.deletions.push(Deletion { at: now, garbage: Garbage::Folder(self.folder(name)) });
@@ -256,13 +258,13 @@ mod tests {
     use super::*;
     use crate::model::{arrival, listing};
 
-    /// A piece comes at each of these seconds, and someone looks at `then`. Each recording's takes, by their ends.
+    /// Publishes a piece at each of `seconds`, advances to `then`, and returns each recording's `takes`.
     fn takes(seconds: &[i64], then: i64) -> Vec<Vec<u32>> {
         let mut stream = Stream::default();
         for (number, second) in (0..).zip(seconds) {
             let now = WallTime(second * 1000);
-            stream.inbox.take_segment(&arrival(&number.to_string(), "", *second, now)).unwrap();
-            stream.inbox.take_playlist(&listing(0..number + 1, false), now);
+            stream.inbox.add_segment(&arrival(&number.to_string(), "", *second, now)).unwrap();
+            stream.inbox.add_playlist(&listing(0..number + 1, false), now);
             stream.advance(now, Duration::from_secs(30));
         }
         stream.advance(WallTime(then * 1000), Duration::from_secs(30));
@@ -281,9 +283,9 @@ mod tests {
 
     fn publish(stream: &mut Stream, number: u64, second: i64, is_last: bool) {
         let now = WallTime(second * 1000);
-        stream.inbox.take_segment(&arrival(&number.to_string(), &second.to_string(), second, now)).unwrap();
+        stream.inbox.add_segment(&arrival(&number.to_string(), &second.to_string(), second, now)).unwrap();
         stream.advance(now, WINDOW);
-        stream.inbox.take_playlist(&listing(0..number + 1, is_last), now);
+        stream.inbox.add_playlist(&listing(0..number + 1, is_last), now);
         stream.advance(now, WINDOW);
     }
 
@@ -291,11 +293,13 @@ mod tests {
     fn a_broadcast_whose_segments_were_all_refused_costs_the_next_nothing() {
         for is_looked_at in [true, false] {
             let mut stream = Stream::default();
-            stream.inbox.take_playlist(&listing(0..5, true), WallTime(0));
+            stream.inbox.add_playlist(&listing(0..5, true), WallTime(0));
             if is_looked_at {
                 stream.advance(WallTime(50_000), WINDOW);
             }
-            (0..8).for_each(|number| publish(&mut stream, number, 100 + 2 * number as i64, number == 7));
+            for number in 0..8 {
+                publish(&mut stream, number, 100 + 2 * number as i64, number == 7);
+            }
             assert_eq!(stream.recordings.iter().map(Recording::seconds).collect::<Vec<_>>(), [16.0]);
         }
     }
@@ -316,10 +320,10 @@ mod tests {
             let broadcast = |stream: &mut Stream, start: i64| {
                 let now = WallTime(start * 1000);
                 for number in 0..3 {
-                    stream.take_segment(&arrival(&number.to_string(), "same", 2 * number, now), WINDOW).unwrap();
+                    stream.add_segment(&arrival(&number.to_string(), "same", 2 * number, now), WINDOW).unwrap();
                     stream.advance(now, WINDOW);
                 }
-                stream.inbox.take_playlist(&listing(0..3, true), now);
+                stream.inbox.add_playlist(&listing(0..3, true), now);
                 stream.advance(now, WINDOW);
             };
             broadcast(&mut stream, 1);
@@ -335,12 +339,11 @@ mod tests {
     fn a_full_inbox_refuses_a_sender_that_is_too_fast_but_keeps_what_comes_while_workers_fail() {
         let one_too_many = |seconds_apart: i64| {
             let mut stream = Stream::default();
-            let mut take =
-                |number: u64| stream.take_segment(&unexamined(number, seconds_apart * number as i64), WINDOW);
+            let mut take = |number: u64| stream.add_segment(&unexamined(number, seconds_apart * number as i64), WINDOW);
             let taken = (0..=MAX_WAITING_UPLOADS as u64).try_for_each(&mut take);
             (taken, stream.left_out.len())
         };
-        assert_eq!([0, 2].map(one_too_many), [(Err(TurnedAway::Full), 0), (Ok(()), 1)]);
+        assert_eq!([0, 2].map(one_too_many), [(Err(Rejection::Full), 0), (Ok(()), 1)]);
     }
 
     fn unexamined(number: u64, second: i64) -> Arrival {
@@ -351,7 +354,7 @@ mod tests {
     fn a_late_examiner_cannot_take_back_a_recorded_piece() {
         let mut stream = Stream::default();
         publish(&mut stream, 0, 100, false);
-        let examined = Arrival { upload: stream.recordings[0].latest[0].upload.clone(), ..unexamined(0, 100) };
+        let examined = Arrival { upload: stream.recordings[0].recent_pieces[0].upload.clone(), ..unexamined(0, 100) };
         let before = stream.clone();
         stream.note_finding(&examined, &Finding::Unplayable("it is damaged".into()), WallTime(101_000), WINDOW);
         assert_eq!(stream, before);
@@ -361,11 +364,11 @@ mod tests {
     fn left_out_if_workers_fail(others_are_examined: bool) -> usize {
         let mut stream = Stream::default();
         let first = unexamined(0, 0);
-        stream.inbox.take_segment(&first).unwrap();
+        stream.inbox.add_segment(&first).unwrap();
         for second in (2..600).step_by(2) {
             let now = WallTime(second * 1000);
             let later = unexamined(second as u64, second);
-            stream.inbox.take_segment(&later).unwrap();
+            stream.inbox.add_segment(&later).unwrap();
             let finding = match arrival("", "", second, now).info {
                 Some(info) if others_are_examined => Finding::Playable(info),
                 _ => Finding::WorkersFailed,

@@ -1,4 +1,4 @@
-//! What a stream has given up, and still has to remove from the stores.
+//! Lists what a stream has discarded and has yet to remove from the stores.
 
 use braidcast_storage::WallTime;
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,4 @@
-//! The whole URLs, and the commands, that an operator hands to an encoder.
+//! Builds the URLs and commands that an operator gives to an encoder.
 
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, header};
@@ -12,8 +12,8 @@ const ENCODE: &str = "-c:v libx264 -preset veryfast -tune zerolatency -pix_fmt y
     -force_key_frames 'expr:gte(t,n_forced*2)' -maxrate 6M -bufsize 6M -c:a aac";
 /// Unless it ignores errors, FFmpeg exits when the server restarts.
 const PUBLISH: &str = "-f hls -hls_time 2 -method PUT -timeout 10 -ignore_io_errors 1";
-/// FFmpeg hangs up without reading, and the kernel then drops what is unsent if anything is unread, such as TLS 1.3's
-/// session tickets. Any user name in the URL makes it wait for `100 Continue` first, and so read all that there is.
+/// Any user name in the URL makes FFmpeg wait for `100 Continue`, and so read all that the server has sent. Without
+/// one, it hangs up with data unread, such as TLS 1.3's session tickets, and the kernel drops the upload's unsent end.
 const USER: &str = "encoder";
 
 /// The scheme and host by which the caller has reached us.
@@ -25,7 +25,7 @@ pub fn origin(access: &Access, headers: &HeaderMap) -> String {
     access.public_origin().map_or_else(reached, Into::into)
 }
 
-/// FFmpeg names its segments after it, and would take a percent escape in it for a pattern.
+/// The name is in base64 because FFmpeg builds its segments' URLs from this one, and reads `%` as a pattern.
 pub fn ingest_path(access: &Access, name: &StreamName, key: &str) -> String {
     format!("{}/v1/ingest/{}/{key}/index.m3u8", access.base_path(), encode_name(name.as_str()))
 }

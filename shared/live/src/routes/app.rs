@@ -1,3 +1,5 @@
+//! The state that the live routes share.
+
 use std::sync::Arc;
 
 use axum::extract::FromRef;

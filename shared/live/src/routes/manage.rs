@@ -19,7 +19,7 @@ use crate::{StreamName, Streams, deletion};
 #[derive(Serialize, ToSchema)]
 pub struct LiveStreams {
     streams: Vec<LiveStream>,
-    /// Pass it as `after` for more.
+    /// Pass this as `after` to get the next page.
     next: Option<String>,
 }
 
@@ -34,7 +34,7 @@ pub struct CreateQuery {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct StreamsQuery {
-    /// The `next` of the page before.
+    /// The `next` value from the previous page.
     after: Option<String>,
 }
 
@@ -76,7 +76,7 @@ async fn create(streams: &Streams, name: &StreamName) -> Result<(), Problem> {
     streams.change(name, begin_again).await.map(drop)
 }
 
-/// Say how a stream stands, and why any uploads were refused
+/// Get a stream's state, and the reasons for any refused uploads
 #[utoipa::path(get, path = "/v1/live/{stream}", params(("stream" = String, Path)), responses((status = 200, body = LiveStream)))]
 pub async fn get_stream(
     State(app): State<App>,

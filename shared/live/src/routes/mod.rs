@@ -1,4 +1,4 @@
-//! The routes of encoders and operators. Viewers' routes are the front's.
+//! The routes for encoders and operators. The routes for viewers are in the front.
 
 mod address;
 mod app;

@@ -1,4 +1,4 @@
-//! An encoder's route.
+//! The route to which an encoder uploads.
 
 use std::sync::{Arc, LazyLock};
 
@@ -13,11 +13,11 @@ use tracing::Instrument;
 use utoipa::IntoParams;
 
 use crate::ingest::{Sender, wrong_key};
-use crate::limits::{UPLOAD_BYTES_IN_ALL, UPLOAD_BYTES_PER_STREAM, UPLOAD_PATIENCE};
+use crate::limits::{UPLOAD_BYTES_PER_STREAM, UPLOAD_BYTES_TOTAL, UPLOAD_TIMEOUT};
 use crate::model::Stream;
 use crate::{StreamName, Streams};
 
-static BUDGET: LazyLock<BodyBudget> = LazyLock::new(|| BodyBudget::new(UPLOAD_BYTES_IN_ALL, UPLOAD_BYTES_PER_STREAM));
+static BUDGET: LazyLock<BodyBudget> = LazyLock::new(|| BodyBudget::new(UPLOAD_BYTES_TOTAL, UPLOAD_BYTES_PER_STREAM));
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -31,7 +31,8 @@ pub struct IngestPath {
 
 /// Publish a playlist or a segment
 ///
-/// Give an encoder the `ingest_url` of `POST /v1/live/{stream}`. DELETE does nothing: segments are the recording.
+/// Give an encoder the `ingest_url` from `POST /v1/live/{stream}`. DELETE does nothing, because the segments are kept
+/// as the recording.
 #[utoipa::path(
     method(put, post, delete),
     path = "/v1/ingest/{stream}/{key}/{file}",
@@ -45,7 +46,7 @@ pub async fn ingest(
     PathParams(path): PathParams<IngestPath>,
     request: Request,
 ) -> Result<StatusCode, Problem> {
-    // FFmpeg hangs up as soon as it has sent the last byte. That drops a handler, but not a task.
+    // FFmpeg hangs up as soon as it has sent the last byte. That cancels a handler, but not a spawned task.
     let task = tokio::spawn(async move { receive(&streams, path, request).await }.in_current_span());
     task.await.map_err(Problem::unavailable)?
 }
@@ -61,7 +62,7 @@ async fn receive(streams: &Streams, path: IngestPath, request: Request) -> Resul
         // This sender has not sent its body yet, and will read the refusal.
         _ if head.headers.contains_key(header::EXPECT) => Err(wrong_key()),
         _ => {
-            timeout(UPLOAD_PATIENCE, discard(body.into_data_stream())).await.ok();
+            timeout(UPLOAD_TIMEOUT, discard(body.into_data_stream())).await.ok();
             Err(wrong_key())
         }
     };
@@ -80,7 +81,7 @@ async fn find_stream(streams: &Streams, path: &IngestPath) -> Result<Option<(Str
 async fn read_and_upload(sender: &Sender<'_>, method: Method, file: &str, body: Body) -> Result<StatusCode, Problem> {
     let limit = sender.streams.max_upload_bytes;
     let read = BUDGET.read(body, limit as usize, || sender.name.as_str().into());
-    let (bytes, _memory) = match timeout(UPLOAD_PATIENCE, read).await {
+    let (bytes, _memory) = match timeout(UPLOAD_TIMEOUT, read).await {
         Err(_) => Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "it took too long to arrive: lower the bit rate")),
         Ok(Err(refusal)) if refusal.status == StatusCode::PAYLOAD_TOO_LARGE => {
             let detail =

@@ -44,18 +44,18 @@ impl StreamInfo {
 #[derive(Serialize, ToSchema)]
 pub struct LiveStream {
     name: String,
-    /// Stands for the stream in tokens, and names its swarm.
+    /// The video key that stands for the stream in tokens, and names its swarm.
     key: String,
     #[serde(flatten)]
     info: StreamInfo,
-    /// It holds the stream key.
+    /// The URL that an encoder publishes to. It contains the stream key.
     ingest_url: String,
-    /// With `token`, where one is needed.
+    /// The master playlist's URL. It includes `token` if viewers need one.
     playback_url: String,
     token: Option<String>,
-    /// Publishes a file, named in place of INPUT.
+    /// An FFmpeg command that publishes a file. Put the file's name in place of INPUT.
     command: String,
-    /// Publishes what a tool sends to this machine by RTMP.
+    /// An FFmpeg command that listens for RTMP on the machine where it runs, and publishes what it receives.
     bridge_command: String,
     /// The renditions that are being encoded.
     watched: Vec<String>,
@@ -64,25 +64,25 @@ pub struct LiveStream {
     refusals: Vec<Refusal>,
     /// The first hundred uploads that are kept but cannot be played.
     left_out: Vec<LeftOutInfo>,
-    /// The oldest first.
+    /// The recordings, oldest first.
     recordings: Vec<RecordingInfo>,
 }
 
 #[derive(Serialize, ToSchema)]
 struct RecordingInfo {
-    /// When it began, in Unix milliseconds.
+    /// When the recording began, in Unix milliseconds.
     id: i64,
-    /// Seconds.
+    /// The length in seconds.
     duration: f64,
 }
 
 #[derive(Serialize, ToSchema)]
 struct LeftOutInfo {
-    /// Unix seconds.
+    /// When the upload arrived, in Unix seconds.
     at: i64,
     file: String,
     reason: String,
-    /// Its key among the state's blobs.
+    /// The upload's key in the blob store.
     blob: String,
 }
 
@@ -126,7 +126,7 @@ pub async fn report(
     }))
 }
 
-/// It is worked out anew for each report, because a full disk may not take a note of its own fullness.
+/// This is computed for each report, because a full disk could not store a note that says it is full.
 fn trouble(stream: &Stream, no_room: Option<StoreError>, now: WallTime) -> Option<String> {
     if let Some(cause) = no_room {
         return Some(format!("uploads are refused, because {cause}"));

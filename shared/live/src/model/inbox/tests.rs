@@ -1,9 +1,11 @@
+//! Tests of the order in which an inbox releases segments.
+
 use braidcast_media::live::EncoderTime;
 use braidcast_media::{FrameRate, Size};
 
 use super::*;
 
-/// Examined, and two seconds long from `start` seconds on.
+/// Returns an examined segment that begins at `start` seconds and lasts two.
 pub fn arrival(name: &str, digest: &str, start: i64, at: WallTime) -> Arrival {
     let size = Size { width: 64, height: 36 };
     let video = EncoderTime(start * 90_000)..EncoderTime((start + 2) * 90_000);
@@ -19,39 +21,48 @@ pub fn arrival(name: &str, digest: &str, start: i64, at: WallTime) -> Arrival {
     }
 }
 
-pub fn listing(numbers: std::ops::Range<u64>, is_last: bool) -> Listing {
-    let entries = numbers.clone().map(|number| Entry { name: number.to_string(), discontinuity: false }).collect();
-    Listing { end: numbers.end, entries, is_last }
+pub fn listing(numbers: std::ops::Range<u64>, is_last: bool) -> EncoderPlaylist {
+    let entries =
+        numbers.clone().map(|number| PlaylistEntry { name: number.to_string(), discontinuity: false }).collect();
+    EncoderPlaylist { end: numbers.end, entries, is_last }
 }
 
-/// `a3` is segment 3 with the bytes of take `a`, `0-3` a playlist of those four, `0-3.` the last playlist, `pause`
-/// is a second and `wait` lets patience run out. In the answer `|` is a break, `.` the end, and `!` an upload that was turned away.
+/// Runs a script against an inbox, and returns the segments in the order in which they come out.
+///
+/// | In the script | Means |
+/// |---|---|
+/// | `a3` | Segment 3 arrives, with the bytes of take `a` |
+/// | `0-3` | A playlist of segments 0 to 3 arrives. With a dot after it, it is the last playlist |
+/// | `pause` | A second passes |
+/// | `wait` | The wait for a late upload runs out |
+///
+/// In the result, `|` is a break, `.` is the end, and `!` is a rejected upload.
 fn order(script: &str) -> String {
     let mut inbox = Inbox::default();
     let mut now = WallTime(0);
-    let mut told = Vec::new();
+    let mut released = Vec::new();
     for step in script.split(' ') {
         if step == "wait" {
-            now = now + LATE_UPLOAD_PATIENCE;
+            now = now + LATE_UPLOAD_WAIT;
         } else if step == "pause" {
             now = now + 2 * SAME_MOMENT;
         } else if let Some((first, last)) = step.trim_end_matches('.').split_once('-') {
             let numbers = first.parse().unwrap()..last.parse::<u64>().unwrap() + 1;
-            inbox.take_playlist(&listing(numbers, step.ends_with('.')), now);
-        } else if inbox.take_segment(&arrival(&step[1..], step, 0, now)).is_err() {
-            told.push("!".into());
+            inbox.add_playlist(&listing(numbers, step.ends_with('.')), now);
+        } else if inbox.add_segment(&arrival(&step[1..], step, 0, now)).is_err() {
+            released.push("!".into());
         }
-        while let Some(Turn { arrival, after_break, is_last, .. }) = inbox.next_turn(now) {
-            told.push(format!(
+        while let Some(ReadySegment { arrival, after_break, is_last, .. }) = inbox.pop_ready(now) {
+            released.push(format!(
                 "{}{}{}",
                 if after_break { "|" } else { "" },
                 arrival.digest,
                 if is_last { "." } else { "" }
             ));
         }
-        inbox.take_repeats(now);
+        inbox.remove_repeats(now);
     }
-    told.join(" ") + if inbox.has_ended() { "." } else { "" }
+    released.join(" ") + if inbox.has_ended() { "." } else { "" }
 }
 
 #[test]
@@ -97,21 +108,22 @@ fn any_order_of_arrival_gives_the_same_recording() {
     for _ in 0..500 {
         let mut steps: Vec<_> = "a0 a1 a2 a3 a4 a2 a3 0-0 0-1 0-2 0-3 0-4.".split(' ').collect();
         random.shuffle(&mut steps);
-        let told = order(&(steps.join(" ") + " wait"));
-        assert_eq!(told.replace('.', ""), "a0 a1 a2 a3 a4", "{steps:?}");
+        let released = order(&(steps.join(" ") + " wait"));
+        assert_eq!(released.replace('.', ""), "a0 a1 a2 a3 a4", "{steps:?}");
     }
 }
 
 #[test]
 fn a_fragment_that_overtakes_its_init_segment_is_examined_with_it() {
-    let [old, new] = ["old", "new"].map(|key| Upload { blob: key.into(), size: 1 });
+    let old = Upload { blob: "old".into(), size: 1 };
+    let new = Upload { blob: "new".into(), size: 1 };
     let mut inbox = Inbox::default();
-    inbox.take_init(&old, WallTime(0));
+    inbox.set_init(&old, WallTime(0));
     for (name, at) in [("last", 2000), ("first", 9000)] {
-        inbox.take_segment(&Arrival { needs_init: true, info: None, ..arrival(name, "", 0, WallTime(at)) }).unwrap();
+        inbox.add_segment(&Arrival { needs_init: true, info: None, ..arrival(name, "", 0, WallTime(at)) }).unwrap();
     }
     let overtaking = inbox.unexamined().last().unwrap().clone();
-    inbox.take_init(&new, WallTime(9001));
+    inbox.set_init(&new, WallTime(9001));
     assert_eq!(inbox.note_finding(&overtaking, &Finding::Unplayable(String::new()), WallTime(9002)), None);
     assert!(inbox.unexamined().map(|arrival| arrival.init.clone()).eq([Some(old), Some(new)]));
 }
@@ -119,20 +131,20 @@ fn a_fragment_that_overtakes_its_init_segment_is_examined_with_it() {
 #[test]
 fn of_two_renditions_only_the_first_is_recorded() {
     let mut inbox = Inbox::default();
-    let mut told = Vec::new();
+    let mut released = Vec::new();
     let mut dropped = 0;
     for number in 0..10 {
         let now = WallTime(2000 * number as i64);
         if number < 5 {
             for name in [number.to_string(), format!("other{number}")] {
-                inbox.take_segment(&arrival(&name, &name, 0, now)).unwrap();
+                inbox.add_segment(&arrival(&name, &name, 0, now)).unwrap();
             }
-            assert!(inbox.follow("first", now) && !inbox.follow("other", now));
-            inbox.take_playlist(&listing(0..number + 1, false), now);
+            assert!(inbox.follow_playlist("first", now) && !inbox.follow_playlist("other", now));
+            inbox.add_playlist(&listing(0..number + 1, false), now);
         }
-        told.extend(std::iter::from_fn(|| inbox.next_turn(now)).map(|turn| turn.arrival.name));
-        dropped += inbox.take_strays(now).len();
+        released.extend(std::iter::from_fn(|| inbox.pop_ready(now)).map(|segment| segment.arrival.name));
+        dropped += inbox.remove_strays(now).len();
     }
-    assert_eq!((told.concat().as_str(), dropped), ("01234", 5));
-    assert!(inbox.follow("other", WallTime(20_000)), "once the first has stopped");
+    assert_eq!((released.concat().as_str(), dropped), ("01234", 5));
+    assert!(inbox.follow_playlist("other", WallTime(20_000)), "once the first has stopped");
 }
