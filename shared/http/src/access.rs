@@ -1,4 +1,4 @@
-//! Who may do what.
+//! Decides what a request may do, from its API key or token.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use url::{Url, form_urlencoded};
 use crate::limits::MIN_SECRET_BYTES;
 use crate::{DEFAULT_TOKEN_LIFETIME, Problem, Scope, Secrets};
 
-/// Not `Debug`, so that it cannot reach a log.
+/// This does not derive `Debug`, so that the secrets cannot reach a log.
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Access")]
 pub struct AccessSettings {
@@ -18,7 +18,7 @@ pub struct AccessSettings {
     #[arg(long, env = "BRAIDCAST_SECRET", hide_env_values = true, value_name = "TEXT")]
     pub secret: Option<String>,
 
-    /// The secret before a rotation, whose tokens stay valid until they expire
+    /// The secret that was in use before a rotation. Its tokens stay valid until they expire
     #[arg(long, env = "BRAIDCAST_PREVIOUS_SECRET", hide_env_values = true, value_name = "TEXT")]
     pub previous_secret: Option<String>,
 
@@ -39,15 +39,16 @@ pub struct Access {
     public_origin: Option<Arc<str>>,
 }
 
-/// Proof that a request may play a video: the token for the URLs that it is given, if they need one.
+/// Proof that a request may play a video. It holds the token to put in that video's URLs, if they need one.
 pub struct ViewerPass(pub Option<String>);
 
-/// Proof that a request holds the API key, where there is one.
+/// Proof that a request holds the API key, or that the server has no secret.
 pub struct Operator;
 
 impl Access {
     pub fn new(settings: &AccessSettings) -> Result<Self, &'static str> {
-        // A template that has no previous secret sets the variable empty, and an empty key must sign nothing.
+        // The AWS template sets the variable empty when there is no previous secret. An empty key must never be
+        // accepted.
         let previous = settings.previous_secret.as_deref().filter(|secret| !secret.is_empty());
         if previous.is_some_and(|secret| secret.len() < MIN_SECRET_BYTES) {
             return Err("the previous secret is under 16 bytes, so anyone could forge its tokens: leave it out");
@@ -97,7 +98,8 @@ impl Access {
         }
     }
 
-    /// Names whom a request's credential speaks for, however the request spells it. Strangers all get the same name.
+    /// Returns a name for the holder of the request's credential, wherever in the request the credential is. All
+    /// requests without a valid one get the same name.
     pub(crate) fn holder(&self, request: &Parts) -> String {
         let Some(keys) = self.keys() else { return String::new() };
         if self.operator(&request.headers).is_ok() {
@@ -105,8 +107,8 @@ impl Access {
         }
         let query = form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());
         let in_query = query.filter(|(name, _)| name == "token").map(|(_, token)| token).next();
-        let scope =
-            bearer(&request.headers).into_iter().chain(in_query.as_deref()).find_map(|token| keys.scope(token).ok());
+        let mut tokens = bearer(&request.headers).into_iter().chain(in_query.as_deref());
+        let scope = tokens.find_map(|token| keys.scope(token).ok());
         match scope.unwrap_or_default() {
             Scope { user: Some(user), .. } => format!("the user {user}"),
             Scope { video: Some(video), .. } => format!("the viewers of {video}"),
@@ -114,7 +116,7 @@ impl Access {
         }
     }
 
-    /// A pass for a video, on the operator's word.
+    /// Issues a pass for a video at the operator's request.
     pub fn grant(&self, _: &Operator, video: &str) -> ViewerPass {
         ViewerPass(self.keys().map(|keys| keys.sign(Scope::video(video), DEFAULT_TOKEN_LIFETIME).jwt))
     }
@@ -160,7 +162,7 @@ pub enum Caller {
 }
 
 impl Caller {
-    /// `None` stands for what belongs to no one user.
+    /// A `user` of `None` means data that belongs to no single user, which only the operator may touch.
     pub fn may_act_for(&self, user: Option<&str>) -> Result<(), Problem> {
         match self {
             Self::User(own) if user != Some(own) => {

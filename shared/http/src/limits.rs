@@ -2,29 +2,29 @@
 
 use std::time::Duration;
 
-/// Any viewer's token lets the secret be guessed offline, so it must be too long for that.
+/// Anyone with a viewer token can test guesses at the secret offline, so it must be too long to guess.
 pub const MIN_SECRET_BYTES: usize = 16;
 
-/// For a route that sets no limit of its own.
+/// This applies to routes that set no limit of their own.
 pub const MAX_BODY_BYTES: usize = 1 << 20;
 
-/// A body that sends nothing for this long is given up. It also waits no longer than this for memory.
-pub const BODY_SILENCE: Duration = Duration::from_secs(20);
+/// A body that sends nothing for this long is refused. So is one that has waited this long for memory.
+pub const BODY_STALL_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A body this small takes no more memory than its connection does, and never has to wait.
 pub const UNCOUNTED_BODY_BYTES: usize = 64 << 10;
 
-/// The JSON bodies that are in memory at one time. A credential's share holds two of the largest.
-pub const JSON_BYTES_IN_ALL: usize = 256 << 20;
+/// The memory that JSON bodies may take at one time. One credential's share fits two bodies of the largest size.
+pub const JSON_BYTES_TOTAL: usize = 256 << 20;
 pub const JSON_BYTES_PER_CREDENTIAL: usize = 64 << 20;
 
-/// Of a user, channel, tag or peer. One goes into a record's name, where DynamoDB allows 1,024 bytes.
+/// The longest name of a user, channel, tag or peer. Names go into record keys, which DynamoDB limits to 1,024 bytes.
 pub const MAX_NAME_BYTES: usize = 512;
 
 pub const MAX_REQUEST_ID_BYTES: usize = 128;
 
-/// More than one, so that a large request does not hold up all the small ones.
-pub const COMPUTING_PER_CORE: usize = 4;
+/// Each core runs several computations at once, so that a large request does not hold up all the small ones.
+pub const COMPUTATIONS_PER_CORE: usize = 4;
 
-/// A second or two of recommendations.
+/// This many recommendations take a second or two to compute.
 pub const MAX_WAITING_TO_COMPUTE: usize = 1024;

@@ -1,4 +1,4 @@
-//! What stands in for a secret on a server without one.
+//! Keeps a server that has no secret from being reached by anyone but local programs.
 
 use std::net::IpAddr;
 
@@ -18,7 +18,7 @@ pub fn check(version: Version, headers: &HeaderMap) -> Result<(), Problem> {
     if !host.parse().is_ok_and(|authority: Authority| is_loopback(authority.host())) {
         return refuse("any Host but localhost or a loopback address");
     }
-    // Left to its defaults nginx names no client, but most of its versions speak HTTP/1.0, which no player does.
+    // By default nginx adds no forwarding header. But most of its versions speak HTTP/1.0, which no player does.
     if version < Version::HTTP_11 || PROXY_HEADERS.iter().any(|name| headers.contains_key(*name)) {
         return refuse("forwarded requests");
     }

@@ -1,3 +1,5 @@
+//! The error type of every route, and extractors that fail with it.
+
 use axum::Json;
 use axum::extract::FromRequestParts;
 use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
@@ -10,7 +12,7 @@ use serde::Serialize;
 pub struct Problem {
     pub status: u16,
     pub title: &'static str,
-    /// Names the cause.
+    /// The cause, in words.
     pub detail: String,
 }
 
@@ -53,26 +55,28 @@ impl IntoResponse for Problem {
         let status = StatusCode::from_u16(self.status).expect("it was made from a status");
         let kind = [(header::CONTENT_TYPE, "application/problem+json")];
         let mut response = (status, kind, Json(&self)).into_response();
-        // For the log.
+        // The middleware that logs the response reads the detail from here.
         response.extensions_mut().insert(self);
         let headers = response.headers_mut();
         match status {
             StatusCode::UNAUTHORIZED => {
-                _ = headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
+                headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
             }
-            StatusCode::SERVICE_UNAVAILABLE => _ = headers.insert(header::RETRY_AFTER, HeaderValue::from(1)),
+            StatusCode::SERVICE_UNAVAILABLE => {
+                headers.insert(header::RETRY_AFTER, HeaderValue::from(1));
+            }
             _ => {}
         }
         response
     }
 }
 
-/// A query string, refused with a [`Problem`].
+/// Extracts the query string, or fails with a [`Problem`].
 #[derive(FromRequestParts)]
 #[from_request(via(axum::extract::Query), rejection(Problem))]
 pub struct Params<T>(pub T);
 
-/// A path's parameters, refused with a [`Problem`].
+/// Extracts the path's parameters, or fails with a [`Problem`].
 #[derive(FromRequestParts)]
 #[from_request(via(axum::extract::Path), rejection(Problem))]
 pub struct PathParams<T>(pub T);

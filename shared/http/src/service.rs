@@ -1,4 +1,4 @@
-//! What happens around every request, in a server and on Lambda alike.
+//! The middleware and common routes of every HTTP function, in a server and on Lambda alike.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,15 +17,16 @@ use utoipa::PartialSchema;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
 
-use crate::json::UntilAnswered;
+use crate::json::HeldReservation;
 use crate::limits::MAX_REQUEST_ID_BYTES;
 use crate::{Access, Operator, Problem, loopback};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+const CORS_PREFLIGHT_LIFETIME: Duration = Duration::from_secs(2 * 3600);
 
-/// Completes a function's routes with health, their description, errors, access, CORS, logs and metrics.
+/// Adds `/healthz`, `/openapi.json`, error responses, access checks, CORS, logs and metrics to a function's routes.
 pub fn service(routes: Router, access: &Access, api: OpenApi) -> Router {
-    let describe = get(|_: Operator| async { axum::Json(completed(api)) }).with_state(access.clone());
+    let describe = get(|_: Operator| async { axum::Json(with_common_schemas(api)) }).with_state(access.clone());
     let routes = routes
         .route("/healthz", get(health))
         .route("/openapi.json", describe)
@@ -33,11 +34,11 @@ pub fn service(routes: Router, access: &Access, api: OpenApi) -> Router {
         .method_not_allowed_fallback(async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "the route takes other methods")
         })
-        .layer(middleware::from_fn_with_state(access.clone(), around));
+        .layer(middleware::from_fn_with_state(access.clone(), handle_request));
     if access.keys().is_none() {
         return routes;
     }
-    // Any site may call: nothing is granted by cookie or address, only by a token that the site must hold.
+    // Any origin is allowed, because access depends on a token and never on a cookie or an address.
     let cors = CorsLayer::new()
         .allow_origin(Any)
         .allow_methods([Method::GET, Method::POST, Method::DELETE])
@@ -50,11 +51,11 @@ pub fn service(routes: Router, access: &Access, api: OpenApi) -> Router {
         ])
         .expose_headers(Any)
         .vary([])
-        .max_age(Duration::from_secs(7200));
+        .max_age(CORS_PREFLIGHT_LIFETIME);
     routes.layer(cors)
 }
 
-/// As an extension of the service, it makes `/healthz` say when this store has no room for uploads.
+/// Add this to the service as an extension to make `/healthz` fail when the store has no room for uploads.
 #[derive(Clone)]
 pub struct Health(pub Arc<dyn Blobs>);
 
@@ -66,7 +67,7 @@ async fn health(store: Option<Extension<Health>>) -> Result<&'static str, Proble
 }
 
 /// Adds what is true of every operation: the bearer token, and the form of errors.
-fn completed(mut api: OpenApi) -> OpenApi {
+fn with_common_schemas(mut api: OpenApi) -> OpenApi {
     let components = api.components.get_or_insert_default();
     components.add_security_scheme("bearer", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     components.schemas.insert("Problem".into(), Problem::schema());
@@ -81,15 +82,15 @@ fn completed(mut api: OpenApi) -> OpenApi {
     api
 }
 
-async fn around(State(access): State<Access>, mut request: Request, next: Next) -> Response {
+async fn handle_request(State(access): State<Access>, mut request: Request, next: Next) -> Response {
     let began = Instant::now();
-    let body_memory = UntilAnswered::default();
+    let body_memory = HeldReservation::default();
     if request.method() == Method::POST {
         request.extensions_mut().insert(body_memory.clone());
     }
     let offered = request.headers().get(REQUEST_ID).filter(|id| id.len() <= MAX_REQUEST_ID_BYTES).cloned();
     let id = offered.unwrap_or_else(|| format!("{:016x}", fastrand::u64(..)).parse().expect("hex fits a header"));
-    // The route's pattern and never the path, which can hold a token.
+    // Log the route's pattern and never the path, which can hold a token.
     let route = request.extensions().get::<MatchedPath>().map_or("", MatchedPath::as_str);
     let span = tracing::info_span!(
         "request", request_id = id.to_str().unwrap_or_default(), method = %request.method(), route, video = tracing::field::Empty

@@ -1,4 +1,4 @@
-//! Checks on what callers send, and their text on its way into a URL or a key.
+//! Validates names and numbers from callers, escapes paths, and makes random secrets.
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -10,7 +10,7 @@ use crate::limits::MAX_NAME_BYTES;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-/// Slashes stay.
+/// Percent-encodes a path, and leaves its slashes as they are.
 pub fn escape_path(path: &str) -> impl Display {
     utf8_percent_encode(path, ESCAPED)
 }
@@ -29,7 +29,7 @@ pub fn check_range<T: PartialOrd + Display>(what: &str, value: T, range: RangeIn
     Err(Problem::bad_request(format_args!("{what} must be from {} to {}, not {value}", range.start(), range.end())))
 }
 
-/// 128 bits that nobody can guess, in hex.
+/// Returns 128 random bits in hex.
 pub fn random_secret() -> String {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes).expect("the system has random numbers");

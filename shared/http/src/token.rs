@@ -11,15 +11,17 @@ use subtle::ConstantTimeEq;
 
 use crate::Problem;
 
-/// Outlasts any film, with pauses.
+/// This outlasts any film, even with pauses.
 pub const DEFAULT_TOKEN_LIFETIME: Duration = Duration::from_secs(12 * 3600);
 
+/// A token's `kid` is this many bytes of the secret's SHA-256, in hex.
+const KEY_ID_BYTES: usize = 4;
 const NEEDS_CLAIMS: &str = "needs the claims `video` and `exp`";
 
 /// What a token covers.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Scope {
-    /// The key of the one video that it opens, with its swarm.
+    /// The key of the one video that the token may play. It also admits to that video's swarm.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub video: Option<String>,
     /// The one user whose viewings it may record, and whose recommendations it may read.
@@ -43,7 +45,7 @@ struct Claims {
 
 pub struct Token {
     pub jwt: String,
-    /// Unix seconds.
+    /// When the token expires, in Unix seconds.
     pub expires: u64,
 }
 
@@ -54,7 +56,7 @@ struct Key {
     checking: DecodingKey,
 }
 
-/// The secret, and during a rotation the one before it.
+/// The current secret, followed during a rotation by the previous one.
 pub struct Secrets(Vec<Key>);
 
 fn refuse(why: &str) -> Problem {
@@ -67,7 +69,7 @@ impl Secrets {
             let digest: [u8; 32] = Sha256::digest(secret).into();
             let signing = EncodingKey::from_secret(secret.as_bytes()).expect("the secret is not empty");
             let checking = DecodingKey::from_secret(secret.as_bytes()).expect("the secret is not empty");
-            Key { id: hex::encode(&digest[..4]), digest, signing, checking }
+            Key { id: hex::encode(&digest[..KEY_ID_BYTES]), digest, signing, checking }
         };
         Self([secret].into_iter().chain(previous).map(key).collect())
     }
@@ -81,7 +83,7 @@ impl Secrets {
         Token { jwt: jwt.expect("HMAC takes any key"), expires }
     }
 
-    /// Only the current secret is the API key, so that rotating locks a leaked one out of the API at once.
+    /// Only the current secret is the API key, so that a rotation locks out a leaked key at once.
     pub(crate) fn is_api_key(&self, offered: &str) -> bool {
         Sha256::digest(offered)[..].ct_eq(&self.0[0].digest).into()
     }

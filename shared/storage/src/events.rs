@@ -19,10 +19,10 @@ const SHARDS: u32 = 16;
 
 pub trait Event: Serialize + DeserializeOwned {
     const KIND: &str;
-    /// The share of these that is kept.
+    /// The fraction of these events that is stored.
     const SAMPLED: f64 = 1.0;
 
-    /// Whom it is about, if anyone.
+    /// The user that the event is about, if any.
     fn user(&self) -> Option<&str> {
         None
     }
@@ -38,7 +38,8 @@ impl<E: Event> Versioned for Stored<E> {
     const FORMAT: u32 = 1;
 }
 
-/// One partition for each kind, day and shard. A user's events keep to one shard, so that erasing them reads only that.
+/// The log has one partition for each kind, day and shard. All of a user's events are in one shard, so that erasing
+/// them reads only that shard.
 #[derive(Clone)]
 pub struct EventLog(pub Arc<dyn Records>);
 
@@ -46,7 +47,7 @@ fn partition<E: Event>(day: i64, shard: u32) -> String {
     format!("events/{}/{day}/{shard}", E::KIND)
 }
 
-/// Stored data depends on this, so it is spelt out rather than left to a hasher that may change.
+/// Stored data depends on this hash, so it is written out here. A library's hasher might change.
 fn shard_of(user: &str) -> u32 {
     user.bytes().fold(0u32, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into())) % SHARDS
 }
@@ -69,12 +70,12 @@ impl EventLog {
         self.0.swap(&key, None, value, Some(at + EVENT_RETENTION)).await.map(drop)
     }
 
-    /// Oldest first.
+    /// Returns the events in `window`, oldest first.
     pub async fn read<E: Event>(&self, window: Range<WallTime>) -> Result<Vec<(WallTime, E)>> {
         self.read_about(window, usize::MAX).await
     }
 
-    /// The same, but of each day only about the first `most`.
+    /// Like `read`, but returns only about the first `most` events of each day.
     pub async fn read_about<E: Event>(&self, window: Range<WallTime>, most: usize) -> Result<Vec<(WallTime, E)>> {
         let partitions = days(&window).flat_map(|day| (0..SHARDS).map(move |shard| partition::<E>(day, shard)));
         let scans =
@@ -99,7 +100,7 @@ impl EventLog {
         Ok(erased)
     }
 
-    /// With their names. It stops after the page that brings it to `enough`.
+    /// Returns the wanted events with their record names. It stops after the page on which it has more than `enough`.
     async fn scan<E: Event>(
         &self,
         partition: String,
@@ -110,7 +111,10 @@ impl EventLog {
         let mut found = Vec::new();
         let mut after = Some(format!("{:015}", window.start.0));
         let end = format!("{:015}", window.end.0);
-        while let Some(name) = after.filter(|name| *name < end && found.len() <= enough) {
+        while let Some(name) = after
+            && name < end
+            && found.len() <= enough
+        {
             let page = self.0.query(&partition, Some(&name), RECORDS_PER_PAGE).await?;
             let parse = |record: Record| Some((record.key.name, Stored::<E>::decode(&record.value).ok()?));
             let is_kept = |(_, stored): &(_, Stored<E>)| window.contains(&stored.at) && is_wanted(&stored.event);

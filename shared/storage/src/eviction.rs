@@ -1,4 +1,4 @@
-//! Frees space in a [`Folder`](crate::Folder). All of it is safe beside readers and writers in any process.
+//! Frees space in a [`Folder`](crate::Folder). It is safe to run beside readers and writers in any process.
 //!
 //! Errors are ignored here: either someone else removed the file first, or the next sweep will meet it again.
 
@@ -32,8 +32,8 @@ pub fn tidy(folder: &Path) -> impl Iterator<Item = StoredFile> {
     })
 }
 
-/// Keeps the blobs under `folder` within the limit that `limit_for` gives for their present size. Past it, the least
-/// recently used are deleted until the rest fill nine tenths of it. Returns the bytes that remain.
+/// Keeps the blobs under `folder` within a limit, which `limit_for` computes from their total size. If they exceed it,
+/// the least recently used are deleted until the rest fill nine tenths of it. Returns the bytes that remain.
 pub fn evict(folder: &Path, limit_for: impl FnOnce(u64) -> u64) -> u64 {
     let mut files: Vec<StoredFile> = tidy(folder).collect();
     let mut total: u64 = files.iter().map(|file| file.bytes).sum();

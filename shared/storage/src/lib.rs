@@ -1,4 +1,4 @@
-//! The two stores that functions share, and the embedded implementation of each.
+//! The blob store and the record store that functions share, with an embedded implementation of each.
 
 mod ballast;
 mod blobs;
@@ -41,7 +41,7 @@ pub enum StoreError {
     /// Deleting still works, and makes room.
     #[error("the disk that holds the state is full: delete recordings, or free some space on it")]
     Full,
-    /// Worth another try.
+    /// Asking again may help.
     #[error("the store is unavailable: {0}")]
     Unavailable(String),
 }
@@ -61,20 +61,20 @@ impl From<std::io::Error> for StoreError {
     }
 }
 
-/// One stretch of a listing in byte order of its keys. It may be short, or empty, without being the last.
+/// One page of a listing, in byte order of the keys. A page may be short or empty without being the last.
 #[derive(Debug)]
 pub struct Page<T> {
     pub items: Vec<T>,
-    /// The key to go on after; `None` on the last page.
+    /// The key to continue after, or `None` on the last page.
     pub next: Option<String>,
 }
 
 impl<T> Page<T> {
-    /// For stores that learn whether there is more by fetching one item past the limit.
+    /// Makes a page from up to `limit + 1` items. The extra item only shows that there are more.
     fn from_overfetched(mut items: Vec<T>, limit: usize, key: impl Fn(&T) -> &str) -> Self {
-        let more = items.len() > limit;
+        let has_more = items.len() > limit;
         items.truncate(limit);
-        let next = items.last().filter(|_| more).map(|item| key(item).to_owned());
+        let next = if has_more { items.last().map(|item| key(item).to_owned()) } else { None };
         Self { items, next }
     }
 }

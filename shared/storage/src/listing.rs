@@ -1,4 +1,4 @@
-//! The names in a folder, in order.
+//! Lists the names in a folder in order, and caches the listings of large folders.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -9,20 +9,24 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use quick_cache::sync::Cache;
 
-/// A folder can only be read whole, so paging through a large one would take the square of its size.
-const LARGE: usize = 2000;
-const REMEMBERED: usize = 32;
-/// File systems stamp changes coarsely, so a folder that has just changed may change again under the same stamp.
-const SETTLED: Duration = Duration::from_secs(3);
+/// Listings this long are cached. A folder can only be read whole, so paging through it would take quadratic time.
+const LARGE_FOLDER_NAMES: usize = 2000;
+const CACHED_FOLDERS: usize = 32;
+/// A folder that changed more recently than this is not cached. Timestamps are coarse, so it could change again without
+/// getting a new one.
+const SETTLING_TIME: Duration = Duration::from_secs(3);
 
-/// By path and change time.
+/// The key is a folder's path and its change time.
 type Listings = Cache<(PathBuf, Duration), Arc<[String]>>;
-static LARGE_FOLDERS: LazyLock<Listings> = LazyLock::new(|| Cache::new(REMEMBERED));
+static LARGE_FOLDERS: LazyLock<Listings> = LazyLock::new(|| Cache::new(CACHED_FOLDERS));
 
-/// Folders end in a slash, and hidden names are left out. One that is gone or barred, such as lost+found, is empty.
+/// Names of folders end in a slash, and hidden names are left out. A folder that is missing or unreadable, such as
+/// lost+found, counts as empty.
 pub fn names_in(folder: &Path) -> io::Result<Arc<[String]>> {
-    let changed = folder.metadata().map(|own| Duration::new(own.ctime() as u64, own.ctime_nsec() as u32));
-    let is_settled = |changed: &Duration| UNIX_EPOCH.elapsed().is_ok_and(|now| now.saturating_sub(*changed) > SETTLED);
+    let changed =
+        folder.metadata().map(|metadata| Duration::new(metadata.ctime() as u64, metadata.ctime_nsec() as u32));
+    let is_settled =
+        |changed: &Duration| UNIX_EPOCH.elapsed().is_ok_and(|now| now.saturating_sub(*changed) > SETTLING_TIME);
     let key = changed.ok().filter(is_settled).map(|changed| (folder.to_owned(), changed));
     if let Some(names) = key.as_ref().and_then(|key| LARGE_FOLDERS.get(key)) {
         return Ok(names);
@@ -38,6 +42,10 @@ pub fn names_in(folder: &Path) -> io::Result<Arc<[String]>> {
     let mut names: Vec<String> = named.collect();
     names.sort_unstable();
     let names: Arc<[String]> = names.into();
-    key.filter(|_| names.len() >= LARGE).into_iter().for_each(|key| LARGE_FOLDERS.insert(key, names.clone()));
+    if let Some(key) = key
+        && names.len() >= LARGE_FOLDER_NAMES
+    {
+        LARGE_FOLDERS.insert(key, names.clone());
+    }
     Ok(names)
 }

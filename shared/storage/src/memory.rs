@@ -1,3 +1,5 @@
+//! A blob store and a record store in memory.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::ops::Range;
@@ -11,7 +13,7 @@ use crate::{
     WallTime,
 };
 
-/// Both stores in memory, for simulations: no call waits for anything.
+/// Both stores in one, for simulations. No call ever waits.
 #[derive(Default)]
 pub struct Memory {
     blobs: Mutex<BTreeMap<String, (Bytes, String)>>,
@@ -22,7 +24,7 @@ fn lock<T>(map: &Mutex<T>) -> MutexGuard<'_, T> {
     map.lock().expect("nothing panics while holding it")
 }
 
-fn live((record, expires): &(Record, Option<WallTime>)) -> Option<Record> {
+fn unless_expired((record, expires): &(Record, Option<WallTime>)) -> Option<Record> {
     expires.is_none_or(|at| at > WallTime::now()).then(|| record.clone())
 }
 
@@ -33,7 +35,7 @@ impl Memory {
 
     fn write(&self, key: &RecordKey, expected: Option<Revision>, new: Option<(Vec<u8>, Option<WallTime>)>) -> Swapped {
         let mut records = lock(&self.records);
-        if records.get(key).and_then(live).map(|record| record.revision) != expected {
+        if records.get(key).and_then(unless_expired).map(|record| record.revision) != expected {
             return Swapped::Conflict;
         }
         match new {
@@ -63,11 +65,8 @@ impl BlobReader for Memory {
 
     async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Page<String>> {
         let wanted = |key: &&String| key.starts_with(prefix) && Some(key.as_str()) > after;
-        Ok(Page::from_overfetched(
-            lock(&self.blobs).keys().filter(wanted).take(limit + 1).cloned().collect(),
-            limit,
-            |key| key,
-        ))
+        let found = lock(&self.blobs).keys().filter(wanted).take(limit + 1).cloned().collect();
+        Ok(Page::from_overfetched(found, limit, |key| key))
     }
 }
 
@@ -95,12 +94,17 @@ impl Blobs for Memory {
 #[async_trait]
 impl Records for Memory {
     async fn get(&self, key: &RecordKey) -> Result<Option<Record>> {
-        Ok(lock(&self.records).get(key).and_then(live))
+        Ok(lock(&self.records).get(key).and_then(unless_expired))
     }
 
     async fn get_many(&self, keys: &[RecordKey]) -> Result<Vec<Record>> {
         let records = lock(&self.records);
-        Ok(keys.iter().collect::<BTreeSet<_>>().into_iter().filter_map(|key| live(records.get(key)?)).collect())
+        Ok(keys
+            .iter()
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .filter_map(|key| unless_expired(records.get(key)?))
+            .collect())
     }
 
     async fn swap(
@@ -120,8 +124,9 @@ impl Records for Memory {
     async fn query(&self, partition: &str, after: Option<&str>, limit: usize) -> Result<Page<Record>> {
         let start = RecordKey { partition: partition.into(), name: after.unwrap_or_default().into() };
         let records = lock(&self.records);
-        let own = records.range((Excluded(start), Unbounded)).take_while(|(key, _)| key.partition == partition);
-        let found = own.filter_map(|(_, stored)| live(stored)).take(limit + 1).collect();
+        let in_partition =
+            records.range((Excluded(start), Unbounded)).take_while(|(key, _)| key.partition == partition);
+        let found = in_partition.filter_map(|(_, stored)| unless_expired(stored)).take(limit + 1).collect();
         Ok(Page::from_overfetched(found, limit, |record| &record.key.name))
     }
 }

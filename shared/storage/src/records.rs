@@ -1,3 +1,5 @@
+//! The interface of the record store.
+
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -18,7 +20,7 @@ impl RecordKey {
     }
 }
 
-/// Random rather than counted, so that a record that was deleted and made again never looks unchanged.
+/// A revision is random and not a counter, so that a record that was deleted and made again never looks unchanged.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Revision(pub i64);
 
@@ -39,7 +41,7 @@ pub struct Record {
 #[must_use]
 pub enum Swapped {
     Done,
-    /// The record is not at the expected revision. A store that retries may say so of a write that did land.
+    /// The record is not at the expected revision. A store that retries may also report this for a write that landed.
     Conflict,
 }
 
@@ -48,7 +50,7 @@ pub enum Swapped {
 pub trait Records: Send + Sync {
     async fn get(&self, key: &RecordKey) -> Result<Option<Record>>;
 
-    /// Those that exist, each once, in any order.
+    /// Returns the records that exist, each once, in any order.
     async fn get_many(&self, keys: &[RecordKey]) -> Result<Vec<Record>>;
 
     /// Writes if the record is at `expected`, where `None` expects no record. A full disk refuses only new records.
@@ -62,23 +64,26 @@ pub trait Records: Send + Sync {
 
     async fn delete(&self, key: &RecordKey, expected: Revision) -> Result<Swapped>;
 
-    /// The records of a partition whose names sort after `after`.
+    /// Returns the records of a partition whose names sort after `after`.
     async fn query(&self, partition: &str, after: Option<&str>, limit: usize) -> Result<Page<Record>>;
 
-    /// Returns once all finished writes would outlast a power cut. They outlast a crash of the program without this.
+    /// Returns once all finished writes would survive a power cut. They survive a crash of the program even without
+    /// this.
     async fn sync(&self) -> Result<()> {
         Ok(())
     }
 
-    /// The same, and leaves no copy of a deleted record in any file of ours.
+    /// Does what `sync` does, and also erases every copy of a deleted record from the store's files.
     async fn scrub(&self) -> Result<()> {
         self.sync().await
     }
 
-    /// The first `limit` records of a partition, through as many pages as that takes.
+    /// Returns the first `limit` records of a partition, reading as many pages as that takes.
     async fn query_up_to(&self, partition: &str, limit: usize) -> Result<Vec<Record>> {
         let mut page = self.query(partition, None, limit.min(RECORDS_PER_PAGE)).await?;
-        while let Some(after) = page.next.filter(|_| page.items.len() < limit) {
+        while let Some(after) = page.next
+            && page.items.len() < limit
+        {
             let more = self.query(partition, Some(&after), (limit - page.items.len()).min(RECORDS_PER_PAGE)).await?;
             page.items.extend(more.items);
             page.next = more.next;

@@ -1,3 +1,5 @@
+//! The record store in a SQLite file.
+
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -11,6 +13,7 @@ use crate::ballast::Ballast;
 use crate::{DiskSpace, Page, Record, RecordKey, Records, Result, Revision, StoreError, Swapped, WallTime, blocking};
 
 const PAGE_BYTES: u64 = 4096;
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 /// Expired records go in batches of this many, so that no other write waits long and the log stays small.
 const EXPIRED_PER_BATCH: usize = 1000;
 
@@ -52,20 +55,21 @@ impl From<rusqlite::Error> for StoreError {
 }
 
 fn connect(path: &Path, disk: DiskSpace) -> Result<Connection> {
-    // SQLite does not wait for its turn to switch to WAL, so processes that start together take turns here.
-    let turn = File::create(path.with_extension("lock"))?;
-    turn.lock()?;
+    // SQLite's switch to WAL fails if the database is busy, so processes that start together take turns here.
+    let lock_file = File::create(path.with_extension("lock"))?;
+    lock_file.lock()?;
     // SQLite gives its log the permissions of the database.
     if !path.exists() {
         File::options().write(true).create_new(true).mode(0o600).open(path)?;
     }
     let connection = Connection::open(path)?;
-    connection.busy_timeout(Duration::from_secs(5))?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
     if connection.pragma_query_value(None, "user_version", |row| row.get::<_, i32>(0))? == 0 {
         connection.execute_batch(SCHEMA)?;
     }
     connection.pragma_update(None, "synchronous", "NORMAL")?;
-    // A checkpoint holds up the write that sets it off, and at the usual 1,000 pages that is one in a hundred.
+    // A checkpoint delays the write that triggers it. At SQLite's default of 1,000 pages, that is one write in a
+    // hundred.
     connection.pragma_update(None, "wal_autocheckpoint", (disk.log_bytes() / PAGE_BYTES).max(1) as i64)?;
     connection.pragma_update(None, "journal_size_limit", disk.log_bytes() as i64)?;
     connection.pragma_update(None, "secure_delete", true)?;
@@ -79,7 +83,7 @@ fn checkpoint(connection: &Connection, mode: &str) -> Result<()> {
 }
 
 impl Sqlite {
-    /// It opens even on a full disk, so that a server can start and delete.
+    /// Opens the database even on a full disk, so that a server can start and delete.
     pub fn open(path: &Path) -> Result<Self> {
         let disk = DiskSpace::of(path.parent().expect("a file lies in a folder"))?;
         let ballast = Ballast::beside(path, disk);
@@ -103,7 +107,8 @@ impl Sqlite {
             "DELETE FROM records WHERE (part, name) IN (SELECT part, name FROM records WHERE expires <= ?1 LIMIT ?2)";
         let mut total = 0;
         loop {
-            let removed = self.with(|db, now| Ok(db.execute(BATCH, [now, EXPIRED_PER_BATCH as i64])?)).await?;
+            let removed =
+                self.with_connection(|db, now| Ok(db.execute(BATCH, [now, EXPIRED_PER_BATCH as i64])?)).await?;
             total += removed;
             if removed < EXPIRED_PER_BATCH {
                 return Ok(total);
@@ -111,8 +116,9 @@ impl Sqlite {
         }
     }
 
-    /// Runs `work`, which is given the time. On a full disk it reuses the log's space, and then gives up ballast.
-    async fn with<T: Send + 'static>(
+    /// Runs `work` with the connection and the current time. On a full disk it retries: first after reusing the log's
+    /// space, and then after each step of ballast that it releases.
+    async fn with_connection<T: Send + 'static>(
         &self,
         work: impl Fn(&Connection, i64) -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -151,7 +157,7 @@ impl Records for Sqlite {
 
     async fn get_many(&self, keys: &[RecordKey]) -> Result<Vec<Record>> {
         let keys: std::collections::BTreeSet<_> = keys.iter().cloned().collect();
-        self.with(move |db, now| {
+        self.with_connection(move |db, now| {
             let mut get = db.prepare_cached("SELECT * FROM records WHERE part = ?1 AND name = ?2 AND expires > ?3")?;
             let rows = keys.iter().map(|key| get.query_row(params![key.partition, key.name, now], record).optional());
             Ok(rows.filter_map(std::result::Result::transpose).collect::<rusqlite::Result<_>>()?)
@@ -169,11 +175,11 @@ impl Records for Sqlite {
         let RecordKey { partition, name } = key.clone();
         let revision = Revision::random().0;
         let expires = expires.map_or(i64::MAX, |at| at.0);
-        // New records stop early, so that the ballast goes only to changes that do not make the database grow.
+        // New records are refused early, so that the ballast is spent only on changes that do not grow the database.
         if expected.is_none() && !DiskSpace::of(&self.0.path)?.has_room_for_records() {
             return Err(StoreError::Full);
         }
-        let write = self.with(move |db, now| {
+        let write = self.with_connection(move |db, now| {
             let rows = match expected {
                 None => db.prepare_cached(INSERT)?.execute(params![partition, name, value, revision, expires, now]),
                 Some(Revision(expected)) => db
@@ -187,7 +193,7 @@ impl Records for Sqlite {
 
     async fn delete(&self, key: &RecordKey, expected: Revision) -> Result<Swapped> {
         let RecordKey { partition, name } = key.clone();
-        self.with(move |db, now| {
+        self.with_connection(move |db, now| {
             Ok(swapped(db.prepare_cached(DELETE)?.execute(params![partition, name, expected.0, now])?))
         })
         .await
@@ -196,7 +202,7 @@ impl Records for Sqlite {
     async fn query(&self, partition: &str, after: Option<&str>, limit: usize) -> Result<Page<Record>> {
         let partition = partition.to_owned();
         let after = after.unwrap_or_default().to_owned();
-        let found = self.with(move |db, now| {
+        let found = self.with_connection(move |db, now| {
             let mut query = db.prepare_cached(QUERY)?;
             let rows = query.query_map(params![partition, after, now, limit as i64 + 1], record)?;
             Ok(rows.collect::<rusqlite::Result<_>>()?)
@@ -204,15 +210,15 @@ impl Records for Sqlite {
         Ok(Page::from_overfetched(found.await?, limit, |record| &record.key.name))
     }
 
-    /// On a full disk the log keeps its space. Another program would take it, and the next delete needs it.
+    /// On a full disk the log is not truncated. Another program could take the space, which the next delete needs.
     async fn scrub(&self) -> Result<()> {
         let mode = if DiskSpace::of(&self.0.path)?.has_room_for_records() { "TRUNCATE" } else { "RESTART" };
-        self.with(move |db, _| checkpoint(db, mode)).await
+        self.with_connection(move |db, _| checkpoint(db, mode)).await
     }
 
     /// A commit is in the write-ahead log, which SQLite itself syncs only at a checkpoint.
     async fn sync(&self) -> Result<()> {
-        let log = self.with(|db, _| Ok(format!("{}-wal", db.path().unwrap_or_default()))).await?;
+        let log = self.with_connection(|db, _| Ok(format!("{}-wal", db.path().unwrap_or_default()))).await?;
         blocking(move || Ok(File::open(log)?.sync_data()?)).await
     }
 }

@@ -1,3 +1,5 @@
+//! Wall-clock time, as it is stored in records.
+
 use std::ops::{Add, Sub};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 

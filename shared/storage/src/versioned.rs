@@ -1,7 +1,7 @@
 //! Records that users keep from one release to the next: JSON objects whose first field is `format`.
 //!
-//! There is one rule for a record from a later release. It is never misread and never written over. Reading it by
-//! itself is an error, and a list passes over it.
+//! A record from a later release is never misread and never overwritten. Reading it alone is an error, and reading a
+//! list skips it.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -30,7 +30,7 @@ pub trait Versioned: Serialize + DeserializeOwned {
         serde_json::from_slice(bytes).map_err(|_| damaged())
     }
 
-    /// Passes over the records that this release cannot read.
+    /// Skips the records that this release cannot read.
     fn decode_readable(records: &[Record]) -> Vec<Self> {
         records.iter().filter_map(|record| Self::decode(&record.value).ok()).collect()
     }
