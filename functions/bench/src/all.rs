@@ -1,4 +1,4 @@
-//! Every route, through a server and through the Lambda binaries, and every command, on small and large inputs.
+//! Times every route, on a server and on the Lambda binaries, and every command. Inputs are both small and large.
 
 use std::path::Path;
 use std::process::Stdio;
@@ -16,19 +16,22 @@ use crate::recommend::write_log;
 use crate::{Figures, make_source, median};
 
 const CALLS: usize = 15;
-const PATIENCE: Duration = Duration::from_secs(60);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+/// This pause lets background work, such as read-ahead, finish before the next timing.
+const BACKGROUND_WORK_WAIT: Duration = Duration::from_secs(3);
 const FILES: usize = 100_000;
+/// Each video's key, size and length in seconds.
 const VIDEOS: [(&str, &str, u32); 3] =
     [("minute.mp4", "960x540", 60), ("3-hours.mkv", "960x540", 10_800), ("4K.mp4", "3840x2160", 20)];
 
-/// One interface's milliseconds for each thing that is asked of it.
-struct Caller<'a> {
+/// Times requests to one target, which is a server or the Lambda binaries. `times` holds milliseconds by name.
+struct Timer<'a> {
     viewer: &'a Viewer,
     times: Vec<(String, f64)>,
 }
 
-impl Caller<'_> {
-    /// The median, unless it can be asked only once. Returns the last answer.
+impl Timer<'_> {
+    /// Makes `calls` requests, records their median time, and returns the last answer.
     async fn time(
         &mut self,
         name: &str,
@@ -38,8 +41,11 @@ impl Caller<'_> {
         let mut times = Vec::new();
         let mut answer = Default::default();
         for (method, target, body) in (0..calls).map(request) {
-            let request =
-                self.viewer.request(method, &target).timeout(PATIENCE).header("content-type", "application/json");
+            let request = self
+                .viewer
+                .request(method, &target)
+                .timeout(REQUEST_TIMEOUT)
+                .header("content-type", "application/json");
             let began = Instant::now();
             let response = request.body(body.unwrap_or_default()).send().await?;
             let status = response.status();
@@ -77,26 +83,22 @@ impl Caller<'_> {
             let segments = self.viewer.playlist(quality).await?.segments;
             let segment = segments.len() / 10 * 5;
             self.get(&format!("{key}: segment, cold"), 1, segments[segment].0.as_str()).await?;
-            tokio::time::sleep(Duration::from_secs(3)).await;
+            tokio::time::sleep(BACKGROUND_WORK_WAIT).await;
             self.get(&format!("{key}: segment"), CALLS, segments[segment].0.as_str()).await?;
             let clip = |_| json!({ "video": key, "segment": 0, "outputs": [{ "height": 300 }, { "height": 200 }] });
             self.post(&format!("{key}: two clips, cold"), 1, "v1/transcode", clip).await?;
             self.get(&format!("{key}: poster, cold"), 1, &format!("v1/videos/{key}/poster.jpg")).await?;
             self.post(&format!("{key}: prepare"), 1, &format!("v1/videos/{key}/prepare"), |_| json!({})).await?;
-            tokio::time::sleep(Duration::from_secs(3)).await;
+            tokio::time::sleep(BACKGROUND_WORK_WAIT).await;
             self.get(&format!("{key}: progress of prepare"), 3, &format!("v1/videos/{key}/prepare?extent=all")).await?;
             self.post(&format!("{key}: purge"), 1, &format!("v1/videos/{key}/purge"), |_| json!({})).await?;
         }
         let subtitles =
-            self.viewer.renditions("minute.mp4").await?.into_iter().find(|own| own.name.starts_with("text-"));
+            self.viewer.renditions("minute.mp4").await?.into_iter().find(|each| each.name.starts_with("text-"));
         let playlist = subtitles.context("the subtitles are not offered")?.url;
-        let cues = self
-            .viewer
-            .text(&playlist)
-            .await?
-            .lines()
-            .find(|line| !line.starts_with('#'))
-            .map(|line| playlist.join(line));
+        let playlist_text = self.viewer.text(&playlist).await?;
+        let first_entry = playlist_text.lines().find(|line| !line.starts_with('#'));
+        let cues = first_entry.map(|line| playlist.join(line));
         self.get("subtitles", CALLS, cues.context("they have no window")??.as_str()).await?;
         Ok(())
     }
@@ -113,7 +115,7 @@ impl Caller<'_> {
         self.time("delete a stream", 1, |_| (Method::DELETE, "v1/live/bench".into(), None)).await.map(drop)
     }
 
-    async fn siblings(&mut self) -> Result<()> {
+    async fn model_routes(&mut self) -> Result<()> {
         let history = history(4096);
         for (count, length) in [(1, 100), (1, 4096), (1000, 4096)] {
             let body = |_| json!({ "block": 6, "gap": 1, "deadline": 14, "price": 0.1, "histories": vec![&history[..length]; count] });
@@ -176,8 +178,11 @@ fn history(packets: usize) -> String {
 
 fn make_library(folder: &Path) -> Result<()> {
     std::fs::write(folder.join("minute.en.srt"), "1\n00:00:01,000 --> 00:00:02,000\nHello\n")?;
-    ["many", ".live"].into_iter().try_for_each(|name| std::fs::create_dir(folder.join(name)))?;
-    (0..FILES).try_for_each(|nth| std::fs::write(folder.join(format!("many/{nth}.mp4")), []))?;
+    std::fs::create_dir(folder.join("many"))?;
+    std::fs::create_dir(folder.join(".live"))?;
+    for nth in 0..FILES {
+        std::fs::write(folder.join(format!("many/{nth}.mp4")), [])?;
+    }
     for (key, size, seconds) in VIDEOS {
         std::fs::File::open(make_source(folder, key, size, "libx264", seconds)?)?.sync_all()?;
     }
@@ -195,14 +200,14 @@ pub async fn run() -> Result<Figures> {
     make_library(library.path())?;
     let time = async |name: &str, viewer: &Viewer| {
         eprintln!("timing {name}");
-        let mut caller = Caller { viewer, times: Vec::new() };
-        caller.library().await?;
-        caller.live(library.path()).await?;
-        caller.siblings().await?;
-        anyhow::Ok(caller.times)
+        let mut timer = Timer { viewer, times: Vec::new() };
+        timer.library().await?;
+        timer.live(library.path()).await?;
+        timer.model_routes().await?;
+        anyhow::Ok(timer.times)
     };
     let server = Server::start(&program, library.path(), |_| ())?;
-    let mut served = Caller { viewer: &server.viewer, times: time("the server", &server.viewer).await? };
+    let mut served = Timer { viewer: &server.viewer, times: time("the server", &server.viewer).await? };
     for route in ["", "metrics", "v1/models", "v1/activity?video=3-hours.mkv", "v1/swarms/minute.mp4/announce"] {
         served.get(&format!("/{route}"), CALLS, &format!("/{route}")).await?;
     }
@@ -211,11 +216,14 @@ pub async fn run() -> Result<Figures> {
     // An installed copy has no Lambda binaries beside it.
     let on_lambda = match Functions::start(program.parent().expect("it is a file"), library.path()).await {
         Ok(functions) => time("the Lambda binaries", &functions.viewer).await?,
-        Err(missing) => (eprintln!("{missing:#}"), Vec::new()).1,
+        Err(missing) => {
+            eprintln!("{missing:#}");
+            Vec::new()
+        }
     };
     let mut figures = Figures::new(&["server or command, ms", "Lambda binary, ms", "peak MB"]);
     for (nth, (name, served)) in served.into_iter().enumerate() {
-        figures.row(name, [served].into_iter().chain(on_lambda.get(nth).map(|own| own.1)));
+        figures.row(name, [served].into_iter().chain(on_lambda.get(nth).map(|(_, time)| *time)));
     }
     commands(&program, library.path(), &mut figures).await?;
     Ok(figures)

@@ -1,4 +1,4 @@
-//! One cached segment under load, from Braidcast and from nginx.
+//! Compares how fast Braidcast and nginx serve one cached segment under load.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use crate::{Figures, cold_server, make_source};
 
 const CONNECTIONS: usize = 8;
-const SPELL: Duration = Duration::from_secs(2);
+const RUN_DURATION: Duration = Duration::from_secs(2);
 
 pub async fn run(runs: u8) -> Result<Figures> {
     let mut figures = Figures::new(&["segment, kB", "Braidcast, a second", "nginx, a second", "ratio"]);
@@ -39,7 +39,7 @@ pub async fn run(runs: u8) -> Result<Figures> {
     Ok(figures)
 }
 
-/// Requests a second over kept-alive connections. The client is bare, so that it leaves the cores to the server.
+/// Measures requests per second over kept-alive connections. The client is minimal, to leave the cores to the server.
 fn rate(url: &Url, length: usize) -> Result<f64> {
     let request = format!("GET {} HTTP/1.1\r\nHost: {}\r\n\r\n", url.path(), url.authority());
     let fetch_until = |end: Instant| {
@@ -54,9 +54,9 @@ fn rate(url: &Url, length: usize) -> Result<f64> {
             socket.read_exact(&mut body)?;
             count += 1.0;
         }
-        Ok(count / SPELL.as_secs_f64())
+        Ok(count / RUN_DURATION.as_secs_f64())
     };
-    let end = Instant::now() + SPELL;
+    let end = Instant::now() + RUN_DURATION;
     std::thread::scope(|threads| {
         let clients: Vec<_> = (0..CONNECTIONS).map(|_| threads.spawn(|| fetch_until(end))).collect();
         clients.into_iter().map(|client| client.join().expect("a client does not panic")).sum()
@@ -69,7 +69,7 @@ struct Nginx {
 }
 
 impl Nginx {
-    /// Set up as for serving files fast: a process a core, `sendfile`, no log.
+    /// Configures nginx for speed: one process per core, `sendfile`, and no access log.
     fn start(folder: &Path) -> Result<Self> {
         let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
         let scratch =
@@ -80,7 +80,7 @@ impl Nginx {
             folder.join("nginx.conf"),
             format!("daemon off; pid nginx.pid; worker_processes auto; events {{}} http {{ {http} {server} }}"),
         )?;
-        // Started by root, its workers would run as a user who cannot read the folder.
+        // If root starts nginx, its workers otherwise run as a user who cannot read the folder.
         let user = rustix::process::geteuid().is_root().then_some(["-g", "user root;"]);
         let child = Command::new("nginx")
             .args(["-e", "stderr", "-c", "nginx.conf", "-p"])
@@ -96,7 +96,7 @@ impl Nginx {
 
 impl Drop for Nginx {
     fn drop(&mut self) {
-        // Killed outright, it would leave its workers behind.
+        // SIGKILL would leave nginx's workers behind.
         kill_process(Pid::from_child(&self.child), Signal::TERM).ok();
         self.child.wait().ok();
     }

@@ -1,3 +1,5 @@
+//! Tables of measurements, printed as Markdown or JSON.
+
 use std::fmt;
 
 /// A table of measurements.
@@ -30,7 +32,7 @@ impl Figures {
         self.rows.push((name.into(), values.into_iter().collect()));
     }
 
-    /// A row of each column's median over the runs.
+    /// Adds a row that holds each column's median over the runs.
     pub fn add(&mut self, name: impl Into<String>, runs: &[Vec<f64>]) {
         let medians = (0..self.columns.len()).map(|column| median(runs.iter().map(|run| run[column]).collect()));
         self.row(name, medians);
@@ -43,7 +45,7 @@ impl Figures {
     }
 }
 
-/// As a Markdown table that also lines up in a terminal.
+/// Prints a Markdown table that also lines up in a terminal.
 impl fmt::Display for Figures {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let width = self.rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
@@ -54,6 +56,9 @@ impl fmt::Display for Figures {
         };
         line("", &|column, _| self.columns[column].into())?;
         line(&"-".repeat(width), &|_, width| "-".repeat(width - 1) + ":")?;
-        self.rows.iter().try_for_each(|(name, values)| line(name, &|column, _| cell(values.get(column))))
+        for (name, values) in &self.rows {
+            line(name, &|column, _| cell(values.get(column)))?;
+        }
+        Ok(())
     }
 }

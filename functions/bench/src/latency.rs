@@ -1,3 +1,5 @@
+//! Times calls, and reports their median and 99th percentile.
+
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -7,7 +9,7 @@ use serde_json::Value;
 use crate::Figures;
 use crate::drive::Viewer;
 
-/// Of calls that are made one after another, in milliseconds.
+/// The durations of sequential calls, in milliseconds.
 #[derive(Default)]
 pub struct Latencies(Vec<f64>);
 

@@ -1,4 +1,4 @@
-//! Benchmarks. Those that need a server start cold ones of this very program, on loopback.
+//! The benchmarks of `braidcast bench`. Those that need a server start this same program on loopback, with no cache.
 
 mod all;
 mod cached;
@@ -28,7 +28,7 @@ use crate::drive::Server;
 #[derive(clap::Args)]
 pub struct Bench {
     #[command(subcommand)]
-    what: What,
+    benchmark: Benchmark,
 
     /// Print the figures as JSON
     #[arg(long, env = "BRAIDCAST_JSON", global = true)]
@@ -40,16 +40,16 @@ pub struct Bench {
 }
 
 #[derive(clap::Subcommand)]
-enum What {
-    /// Every route, through a server and the Lambda binaries, and every command, on small and large inputs. Needs ffmpeg
+enum Benchmark {
+    /// The time of every route, on a server and on the Lambda binaries, and of every command. Needs ffmpeg
     All,
     /// Mixed traffic at three times what the workers can encode, in three waves. Needs ffmpeg
     Soak {
-        /// Of each wave
+        /// The length of each wave
         #[arg(long, default_value = "20")]
         seconds: u64,
     },
-    /// CPU, bytes and seek time beside stock FFmpeg at equal SSIM. Needs ffmpeg
+    /// CPU, bytes and seek time, compared with stock FFmpeg at equal SSIM. Needs ffmpeg
     Transcode {
         /// Short clips of constant frame rate [default: a generated one]
         clips: Vec<PathBuf>,
@@ -61,9 +61,9 @@ enum What {
     Length,
     /// Time to a cold segment at the far end of a 10 s GOP, in 1080p and 4K. Needs ffmpeg
     Seek,
-    /// The rate at which a cached segment is served, beside nginx. Needs ffmpeg and nginx
+    /// The rate at which a cached segment is served, compared with nginx. Needs ffmpeg and nginx
     Cached,
-    /// The time from a live 720p upload to its segments, and what a crowd on them costs. Needs ffmpeg
+    /// The time until a live 720p upload is playable, and the cost of a large audience. Needs ffmpeg
     Live(live::LiveBench),
     /// Time jobs alone and merged, as data for `braidcast train merge`
     Merge(merge::MergeBench),
@@ -75,9 +75,9 @@ enum What {
     Fec,
     /// The rate at which one core sends and repairs packets of 1,200 bytes
     Codec,
-    /// Training time and memory, start-up and answers, for a generated log of three million viewings
+    /// The recommender's training time, memory, start-up and latency, on a generated log of three million viewings
     Recommend {
-        /// Of that size
+        /// Multiply the size of the log by this
         #[arg(long, default_value = "1")]
         scale: f64,
     },
@@ -87,7 +87,7 @@ enum What {
     Crowd,
     /// A real stream through the FEC tunnel, over lossy and rate-limited links. Needs ffmpeg
     Tunnel {
-        /// The losses [default: generated]
+        /// A trace of packet losses [default: a generated one]
         trace: Option<PathBuf>,
         #[arg(long, default_value = "60")]
         seconds: u32,
@@ -96,29 +96,31 @@ enum What {
 
 impl Bench {
     pub async fn run(self) -> Result<()> {
-        let figures = match self.what {
-            What::Transcode { clips, plot } => {
+        let figures = match self.benchmark {
+            Benchmark::Transcode { clips, plot } => {
                 let figures = transcode::run(&clips, self.runs).await?;
-                plot.map(|path| std::fs::write(path, plot::ratios(&figures))).transpose()?;
+                if let Some(path) = plot {
+                    std::fs::write(path, plot::ratios(&figures))?;
+                }
                 figures
             }
-            What::All => all::run().await?,
-            What::Soak { seconds } => overload::run(std::time::Duration::from_secs(seconds)).await?,
-            What::Length => long_sources::length(self.runs).await?,
-            What::Seek => long_sources::seek(self.runs).await?,
-            What::Cached => cached::run(self.runs).await?,
-            What::Live(bench) => bench.run(self.runs).await?,
-            What::Merge(bench) => {
+            Benchmark::All => all::run().await?,
+            Benchmark::Soak { seconds } => overload::run(std::time::Duration::from_secs(seconds)).await?,
+            Benchmark::Length => long_sources::length(self.runs).await?,
+            Benchmark::Seek => long_sources::seek(self.runs).await?,
+            Benchmark::Cached => cached::run(self.runs).await?,
+            Benchmark::Live(bench) => bench.run(self.runs).await?,
+            Benchmark::Merge(bench) => {
                 Figures { columns: &["jobs"], rows: vec![("measured".into(), vec![bench.run().await? as f64])] }
             }
-            What::Replay => scheduling::replay(self.runs).await?,
-            What::Decision => scheduling::decision().await?,
-            What::Fec => fec::plans().await?,
-            What::Recommend { scale } => recommend::run(scale).await?,
-            What::Tracker => tracker::decisions().await?,
-            What::Crowd => tracker::crowd().await?,
-            What::Codec => fec::codec(self.runs)?,
-            What::Tunnel { trace, seconds } => fec::tunnel(trace, seconds).await?,
+            Benchmark::Replay => scheduling::replay(self.runs).await?,
+            Benchmark::Decision => scheduling::decision().await?,
+            Benchmark::Fec => fec::plans().await?,
+            Benchmark::Recommend { scale } => recommend::run(scale).await?,
+            Benchmark::Tracker => tracker::decisions().await?,
+            Benchmark::Crowd => tracker::crowd().await?,
+            Benchmark::Codec => fec::codec(self.runs)?,
+            Benchmark::Tunnel { trace, seconds } => fec::tunnel(trace, seconds).await?,
         };
         if self.json {
             println!("{:#}", figures.to_json());
@@ -129,12 +131,13 @@ impl Bench {
     }
 }
 
-/// For the functions that never look at the library.
+/// Starts a server for benchmarks that never read the library.
 fn empty_server() -> Result<Server> {
     let library = tempfile::tempdir()?;
     Server::start(&std::env::current_exe()?, library.path(), |_| ())
 }
 
+/// Starts a server with an empty cache. Also returns the CPU seconds that it took to start.
 async fn cold_server(library: &std::path::Path) -> Result<(Server, f64)> {
     let server = Server::start(&std::env::current_exe()?, library, |_| ())?;
     let idle = server.settled_cpu_seconds().await;

@@ -1,4 +1,4 @@
-//! A live stream of 720p in 2 s segments, published at its own pace, with a crowd on three qualities.
+//! Publishes a 720p live stream in 2 s segments in real time, with viewers spread over three qualities.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -12,14 +12,15 @@ use crate::drive::{Encoder, Rendition, Viewer, ffmpeg};
 use crate::{Figures, cold_server, median};
 
 const SEGMENTS: u32 = 10;
-const SEGMENT: Duration = Duration::from_secs(2);
+const SEGMENT_DURATION: Duration = Duration::from_secs(2);
+const FRAMES_PER_SEGMENT: f64 = 60.0;
 const QUALITIES: usize = 3;
 const COLUMNS: &[&str] =
     &["to playable, median s", "worst s", "decodes a segment", "encodes a segment", "CPU s a segment"];
 
 #[derive(clap::Args)]
 pub struct LiveBench {
-    /// A clip with sound, which is looped [default: a generated one]
+    /// A clip with audio, which is looped [default: a generated one]
     clip: Option<PathBuf>,
 }
 
@@ -56,16 +57,20 @@ async fn broadcast(segments: &Path, library: &Path, viewers: usize) -> Result<Ve
     let segment = |number: u32| std::fs::read(segments.join(format!("index{number}.ts")));
     encoder.publish(0, segment(0)?, false).await?;
     let renditions = viewer.renditions(&encoder.key).await?;
-    let sound = renditions.iter().find(|rendition| rendition.name == "audio").context("the clip has no sound")?;
+    let audio = renditions.iter().find(|rendition| rendition.name == "audio").context("the clip has no sound")?;
     let watch = async |number: usize| {
-        tokio::try_join!(newest(viewer, &renditions[number % QUALITIES]), newest(viewer, sound)).map(drop)
+        tokio::try_join!(
+            fetch_newest_segment(viewer, &renditions[number % QUALITIES]),
+            fetch_newest_segment(viewer, audio)
+        )
+        .map(drop)
     };
     try_join_all((0..viewers).map(watch)).await?;
     let counts = async || {
         let cpu_seconds = server.settled_cpu_seconds().await;
         let encodes =
             viewer.metric("outputs_total{how=\"merged\"").await? + viewer.metric("outputs_total{how=\"alone\"").await?;
-        anyhow::Ok([viewer.metric("decoded_frames_total").await? / 60.0, encodes, cpu_seconds])
+        anyhow::Ok([viewer.metric("decoded_frames_total").await? / FRAMES_PER_SEGMENT, encodes, cpu_seconds])
     };
     let before = counts().await?;
     let began = Instant::now();
@@ -73,25 +78,27 @@ async fn broadcast(segments: &Path, library: &Path, viewers: usize) -> Result<Ve
 
     for number in 1..=SEGMENTS {
         let bytes = segment(number)?;
-        let due = began + SEGMENT * (number - 1);
+        let due = began + SEGMENT_DURATION * (number - 1);
         sleep_until(due).await;
         let uploaded = Instant::now();
         encoder.publish(number as usize, bytes, false).await?;
-        // One viewer of each quality asks at once. The others' players come round to it within a segment's time.
+        // One viewer of each quality asks at once. The other viewers' requests are spread over the segment's duration.
         let first = async {
             try_join_all((0..viewers.min(QUALITIES)).map(watch)).await?;
             anyhow::Ok(uploaded.elapsed().as_secs_f64())
         };
         let others = (QUALITIES..viewers).map(async |at| {
-            sleep_until(due + SEGMENT.mul_f64(0.95 * at as f64 / viewers as f64)).await;
+            sleep_until(due + SEGMENT_DURATION.mul_f64(0.95 * at as f64 / viewers as f64)).await;
             watch(at).await
         });
-        waits.push(tokio::try_join!(first, try_join_all(others))?.0);
+        let (wait, _) = tokio::try_join!(first, try_join_all(others))?;
+        waits.push(wait);
     }
     let costs = counts().await?.into_iter().zip(before).map(|(after, before)| (after - before) / f64::from(SEGMENTS));
-    Ok([median(waits.clone()), waits.into_iter().fold(0.0, f64::max)].into_iter().chain(costs).collect())
+    let worst_wait = waits.iter().copied().fold(0.0, f64::max);
+    Ok([median(waits), worst_wait].into_iter().chain(costs).collect())
 }
 
-async fn newest(viewer: &Viewer, rendition: &Rendition) -> Result<Vec<u8>> {
+async fn fetch_newest_segment(viewer: &Viewer, rendition: &Rendition) -> Result<Vec<u8>> {
     viewer.get(&viewer.playlist(rendition).await?.segments.last().context("the playlist is empty")?.0).await
 }

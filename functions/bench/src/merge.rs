@@ -1,4 +1,4 @@
-//! The benchmark of Wu, Denninnart and Amini Salehi on our own worker, and the ladder's jobs beside it.
+//! Times jobs alone and merged on our worker: the tasks in Wu, Denninnart and Amini Salehi's paper, and our ladder's.
 
 use std::collections::HashSet;
 use std::num::NonZeroUsize;
@@ -13,21 +13,22 @@ use braidcast_storage::{BlobReader, Folder, Memory};
 use braidcast_transcode::Transcoder;
 use indicatif::{ProgressBar, ProgressStyle};
 
-/// Of the ladder's qualities, beside all of them together.
+/// How many random subsets of the ladder's qualities are merged. The whole ladder is merged too.
 const LADDER_MERGES: usize = 4;
+const PROGRESS_STEPS_PER_CLIP: u64 = 1000;
 
 #[derive(clap::Args)]
 pub struct MergeBench {
-    /// Videos. The more they differ, the better the model
+    /// The videos to measure. The more they differ, the better the model
     #[arg(required = true)]
     clips: Vec<PathBuf>,
     /// Where the measurements go. Segments that are already there are not measured again
     #[arg(long, env = "BRAIDCAST_OUT", default_value = "merge.csv", value_name = "FILE")]
     out: PathBuf,
-    /// Segments of each video
+    /// How many segments of each video to measure
     #[arg(long, env = "BRAIDCAST_SEGMENTS", default_value = "2")]
     segments: NonZeroUsize,
-    /// Sampled merges of the paper's tasks, for each segment
+    /// How many random merges of the paper's tasks to measure on each segment
     #[arg(long, env = "BRAIDCAST_MERGES", default_value = "16")]
     merges: usize,
 }
@@ -49,20 +50,23 @@ impl MergeBench {
         };
         let mut rows: Vec<Row> = earlier.into_iter().map(|(_, row)| row).collect();
         let done: HashSet<(String, u32)> = rows.iter().map(|row| (row.video.clone(), row.segment)).collect();
-        let bar = ProgressBar::new(self.clips.len() as u64 * 1000)
+        let bar = ProgressBar::new(self.clips.len() as u64 * PROGRESS_STEPS_PER_CLIP)
             .with_style(ProgressStyle::with_template("{msg} {wide_bar} {percent}%, {eta} left")?);
         for path in &self.clips {
-            // One name for a video however its path is typed, or it could sit on both sides of a split.
+            // A video must have one name however its path is typed, or it could land in both the training and test
+            // sets.
             let path = &path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
             let name = path.display().to_string();
-            let share = 1000 / self.segments.get() as u64;
+            let share = PROGRESS_STEPS_PER_CLIP / self.segments.get() as u64;
             bar.set_message(name.clone());
-            let Ok(clip) =
-                Clip::open(path).await.inspect_err(|error| bar.suspend(|| eprintln!("skipping {name}: {error:#}")))
-            else {
-                continue;
+            let clip = match Clip::open(path).await {
+                Ok(clip) => clip,
+                Err(error) => {
+                    bar.suspend(|| eprintln!("skipping {name}: {error:#}"));
+                    continue;
+                }
             };
-            // Seeded by the video alone, so that a resumed run makes the same choices.
+            // The seed depends only on the video, so that a resumed run makes the same choices.
             let mut random = fastrand::Rng::with_seed(clip.source.size());
             for segment in random.choose_multiple(clip.description.grid.segments(), self.segments.get()) {
                 let mut random = random.fork();
@@ -80,8 +84,8 @@ impl MergeBench {
 
 impl Clip {
     async fn open(path: &Path) -> Result<Self> {
-        let (folder, key) =
-            path.parent().zip(path.file_name().and_then(|name| name.to_str())).context("it is not a file")?;
+        let folder = path.parent().context("it is not a file")?;
+        let key = path.file_name().and_then(|name| name.to_str()).context("it is not a file")?;
         let library = Arc::new(Folder::open(folder)?);
         let file = library.head(key).await?.context("it is not a file")?;
         let source = Source::file(key, file.version, file.size);
@@ -97,7 +101,7 @@ impl Clip {
         }
     }
 
-    /// Every task alone, then the merges, each from a cold decoder.
+    /// Times every task alone and then the merged jobs, each with a cold decoder.
     async fn measure(
         &self,
         name: &str,
@@ -121,16 +125,18 @@ impl Clip {
         let degrees: Vec<usize> =
             (0..LADDER_MERGES).map(|_| random.usize(2..=ladder.len().max(2))).chain([ladder.len()]).collect();
         jobs.extend(degrees.into_iter().map(|degree| random.choose_multiple(ladder.clone(), degree)));
-        jobs.iter_mut().for_each(|job| job.sort_unstable());
+        for job in &mut jobs {
+            job.sort_unstable();
+        }
 
-        // The first job on a source also pays for memory that later ones reuse.
+        // This is a warm-up, because the first job on a source pays for memory that later jobs reuse.
         run(&self.transcoder, &input, &[tasks[ladder.start].1]).await?;
         let mut rows = Vec::new();
         let mut alone = Vec::new();
         let mut seen = HashSet::new();
         for job in &jobs {
             let outputs: Vec<Output> = job.iter().map(|task| tasks[*task].1).collect();
-            // Two tasks may be the same output of this source, as `r30` is of most.
+            // Two tasks may give the same output for this source. For most sources, `r30` equals another task.
             if !seen.insert(job) || outputs.iter().collect::<HashSet<_>>().len() < outputs.len() {
                 continue;
             }
@@ -140,21 +146,15 @@ impl Clip {
                 alone.push(cpu_seconds);
             }
             let names = job.iter().map(|task| tasks[*task].0.as_str()).collect::<Vec<_>>().join("+");
-            rows.push(Row::new(
-                name,
-                segment.0,
-                &footage,
-                names,
-                cpu_seconds,
-                job.iter().map(|task| alone[*task]).sum(),
-            ));
+            let cpu_seconds_alone = job.iter().map(|task| alone[*task]).sum();
+            rows.push(Row::new(name, segment.0, &footage, names, cpu_seconds, cpu_seconds_alone));
             tick();
         }
         Ok(rows)
     }
 }
 
-/// The CPU seconds of one job, and the last of its outputs.
+/// Runs one job, and returns its CPU seconds and its last output.
 async fn run(transcoder: &Transcoder, input: &JobInput, outputs: &[Output]) -> Result<(f64, Vec<u8>)> {
     let tasks: Vec<Task> = outputs.iter().map(|&output| Task { output, due: None, read_ahead: 0 }).collect();
     let (sender, mut made) = tokio::sync::mpsc::unbounded_channel();

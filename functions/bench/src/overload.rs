@@ -1,3 +1,5 @@
+//! Reports the results of the soak test as a table.
+
 use std::time::Duration;
 
 use anyhow::Result;
@@ -11,9 +13,12 @@ pub async fn run(wave: Duration) -> Result<Figures> {
     let mut figures = Figures::new(&["requests", "median, ms", "99th percentile, ms", "server, MB", "open files"]);
     let mut answers = soaked.answers;
     answers.sort_by(|a, b| (a.kind, a.status).cmp(&(b.kind, b.status)).then(a.seconds.total_cmp(&b.seconds)));
-    for alike in answers.chunk_by(|a, b| (a.kind, a.status) == (b.kind, b.status)) {
-        let [median, worst] = [50, 99].map(|percent| alike[alike.len() * percent / 100].seconds * 1e3);
-        figures.row(format!("{}: {}", KINDS[alike[0].kind], alike[0].status), [alike.len() as f64, median, worst]);
+    for group in answers.chunk_by(|a, b| (a.kind, a.status) == (b.kind, b.status)) {
+        let percentile = |percent: usize| group[group.len() * percent / 100].seconds * 1e3;
+        figures.row(
+            format!("{}: {}", KINDS[group[0].kind], group[0].status),
+            [group.len() as f64, percentile(50), percentile(99)],
+        );
     }
     for ((bytes, files), wave) in soaked.footprints.into_iter().zip(1..) {
         figures.row(format!("after wave {wave}"), [f64::NAN, f64::NAN, f64::NAN, bytes as f64 / 1e6, files as f64]);

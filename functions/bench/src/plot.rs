@@ -1,3 +1,5 @@
+//! Draws the transcoding benchmark's ratios as SVG.
+
 use crate::Figures;
 
 const LEFT: f64 = 170.0;
@@ -5,7 +7,7 @@ const WIDTH: f64 = 520.0;
 const TOP: usize = 44;
 const ROW: usize = 34;
 
-/// A bar for each column of the last row, which is the mean, and a dot for each of the other rows.
+/// Draws a bar for each column of the last row, which holds the means, and a dot for each value in the other rows.
 pub fn ratios(figures: &Figures) -> String {
     let ((_, means), clips) = figures.rows.split_last().expect("there is a row of means");
     let most = figures.rows.iter().flat_map(|(_, values)| values).fold(1.0, |most: f64, value| most.max(*value)).ceil();

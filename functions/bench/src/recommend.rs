@@ -1,4 +1,4 @@
-//! The recommender at the size of the public data set, on a generated log.
+//! Measures the recommender on a generated log that is as large as the public data set.
 
 use std::path::Path;
 use std::process::Command;
@@ -14,9 +14,11 @@ use crate::Figures;
 use crate::drive::{Server, run_measured};
 use crate::latency::Latencies;
 
-const LIVE: usize = 10_000;
+const LIVE_CHANNELS: usize = 10_000;
+/// The histories in requests draw their channels from a sample of the log's rows.
+const SAMPLE_ONE_ROW_IN: u8 = 20;
 
-/// `seen` is told each row's channel.
+/// Writes a generated log as CSV, and calls `seen` with each row's channel.
 pub fn write_log(site: &Site, path: &Path, mut seen: impl FnMut(String)) -> Result<()> {
     let mut text = "user,channel,start\n".to_owned();
     site.play(|user, channel, start| {
@@ -36,8 +38,12 @@ pub async fn run(scale: f64) -> Result<Figures> {
     let log = folder.path().join("log.csv");
     let state = folder.path().join("state");
     let library = tempfile::tempdir()?;
-    let mut chosen = Vec::new();
-    write_log(&site, &log, |channel| chosen.extend((random.u8(..20) == 0).then_some(channel)))?;
+    let mut sampled_channels = Vec::new();
+    write_log(&site, &log, |channel| {
+        if random.u8(..SAMPLE_ONE_ROW_IN) == 0 {
+            sampled_channels.push(channel);
+        }
+    })?;
 
     let mut figures = Figures::new(&["median, ms", "99th percentile, ms", "peak MB"]);
     let mut train = Command::new(&program);
@@ -46,11 +52,12 @@ pub async fn run(scale: f64) -> Result<Figures> {
     figures.row(format!("training on {} rows, once", site.rows), [milliseconds, f64::NAN, megabytes]);
 
     let now = site.start + site.days * DAY;
-    let live: Vec<Value> = (0..scaled(LIVE))
+    let live: Vec<Value> = (0..scaled(LIVE_CHANNELS))
         .map(|nth| json!({ "channel": format!("channel{nth}"), "viewers": 5000 / (nth + 1) }))
         .collect();
     let mut request = |viewings: usize, with_live: bool| {
-        let viewing = |_| json!({ "channel": random.choice(&chosen), "start": now - random.i64(0..700 * HOUR) });
+        let viewing =
+            |_| json!({ "channel": random.choice(&sampled_channels), "start": now - random.i64(0..700 * HOUR) });
         json!({ "history": (0..viewings).map(viewing).collect::<Value>(), "live": with_live.then_some(&live), "now": now })
     };
     let first = request(30, true);

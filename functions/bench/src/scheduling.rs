@@ -1,4 +1,4 @@
-//! What the merge predictor is worth, and what it costs.
+//! Measures what the merge predictor saves, and what it costs.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use crate::latency::Latencies;
 
 const VIEWERS: usize = 400;
 
-/// Each figure is the mean over one audience a run.
+/// Each run simulates a different audience, and each figure is the mean over the runs.
 pub async fn replay(runs: u8) -> Result<Figures> {
     let audiences = tokio::task::spawn_blocking(move || {
         (1..=runs).map(|seed| merge::replay(VIEWERS, seed.into())).collect::<Vec<_>>()
@@ -39,7 +39,7 @@ pub async fn replay(runs: u8) -> Result<Figures> {
     Ok(figures)
 }
 
-/// From a job and a new task to yes or no: the features, three forecasts and the rule.
+/// Times the decision on whether a new task joins a job: the features, three forecasts and the rule.
 pub async fn decision() -> Result<Figures> {
     let model = Arc::new(Model::load(&SCHEMA, SCHEMA.shipped)?);
     let mut latencies = Latencies::default();

@@ -1,4 +1,4 @@
-// The server's routes. Every URL is relative, so the console also works under a sub-path.
+// Calls the server's routes. Every URL is relative, so the console also works under a sub-path.
 
 /**
  * @typedef {{name: string, width: number, height: number}} Quality
@@ -44,7 +44,7 @@
 
 const API_KEY = "braidcast.api-key";
 
-/** Fires "refused" when the server wants an API key, or another one. */
+/** Fires "refused" when the server answers 401: the API key is missing or wrong. */
 export const access = new EventTarget();
 
 export const hasApiKey = () => sessionStorage.getItem(API_KEY) !== null;
@@ -95,14 +95,14 @@ export const listChannels = (signal) => call("v1/channels", { signal });
  */
 export const recommend = (question, signal) => post("v1/recommend", question, { signal });
 
-/** @param {Viewing} viewing It is sent even if the tab is closing. */
+/** @param {Viewing} viewing The request is sent even if the tab is closing. */
 export const recordViewing = (viewing) => post("v1/watches", { events: [viewing] }, { keepalive: true });
 
 /** @type {(signal: AbortSignal) => Promise<{models: Model[]}>} */
 export const listModels = (signal) => call("v1/models", { signal });
 
 /**
- * The `detail` of a problem document, or else the status: a proxy's error page has no `detail`.
+ * Returns the `detail` of a problem document. Falls back on the status, because a proxy's error page has none.
  * @param {number} status
  * @param {string} body
  * @returns {string}

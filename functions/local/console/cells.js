@@ -1,11 +1,11 @@
-// What a cell of the picture means: its look, its words, and the legend that joins the two.
+// Draws and describes one cell of the segment chart, and fills in the chart's legend.
 
 import { byId, element } from "./dom.js";
 import { cpuTime, decimal } from "./format.js";
 
 /** @import { Cell, Row } from "./api.js" */
 
-/** Each is also a class in console.css, with a sign of its own as well as a colour. */
+/** Each key is also a class in console.css, which gives it both a symbol and a colour. */
 const KINDS = {
   alone: { label: "Encoded alone", meaning: "It had a decode to itself" },
   merged: { label: "Merged", meaning: "It shared a decode with other outputs" },
@@ -15,7 +15,7 @@ const KINDS = {
   unfinished: { label: "Not finished", meaning: "Asked for, and not made yet" },
 };
 
-/** Marks in a cell's corner, for requests that cost nothing. */
+/** These appear in a cell's corner, and stand for requests that caused no work. */
 const MARKS = {
   joined: { label: "Joined", meaning: "Requests that joined work under way" },
   cached: { label: "From cache", meaning: "Requests answered from the cache" },

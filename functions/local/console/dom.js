@@ -1,4 +1,4 @@
-// Finding and making elements. Text only ever enters the page as text: file names are not ours.
+// Finds and creates elements. Strings are never parsed as HTML, because file names are untrusted.
 
 /**
  * @template {HTMLElement} [T=HTMLElement]

@@ -1,9 +1,13 @@
-// Numbers as people read them.
+// Formats numbers, times and sizes for display.
 
-/** @param {number} seconds As 1:05 or 2:01:05. */
+/**
+ * Formats a duration as 1:05 or 2:01:05.
+ * @param {number} seconds
+ */
 export function clock(seconds) {
   const whole = Math.round(seconds);
-  const [hours, minutes] = [Math.floor(whole / 3600), Math.floor(whole / 60) % 60];
+  const hours = Math.floor(whole / 3600);
+  const minutes = Math.floor(whole / 60) % 60;
   const pad = (/** @type {number} */ part) => String(part).padStart(2, "0");
   return `${hours ? `${hours}:${pad(minutes)}` : minutes}:${pad(whole % 60)}`;
 }
@@ -23,7 +27,7 @@ export const percent = (part, whole) => (whole > 0 ? `${decimal((100 * part) / w
 /** @param {number} value */
 export const score = (value) => value.toLocaleString("en", { maximumSignificantDigits: 4 });
 
-/** @param {number} milliseconds Since 1970. */
+/** @param {number} milliseconds A Unix time. */
 export const moment = (milliseconds) =>
   new Date(milliseconds).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
 

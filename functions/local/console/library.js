@@ -1,4 +1,4 @@
-// The list of videos: one page at a time, read again now and then so that new files appear.
+// Shows the list of videos one page at a time, and polls it so that new files appear.
 
 import { listVideos } from "./api.js";
 import { byId, element, setText } from "./dom.js";

@@ -1,4 +1,4 @@
-// Signing in and out, and following the URL's hash to a page.
+// Signs in and out, and opens the page that the URL's hash names.
 
 import { access, forgetApiKey, hasApiKey, keepApiKey, listVideos } from "./api.js";
 import { byId } from "./dom.js";
@@ -19,20 +19,20 @@ const pages = byId("pages");
 let session = new AbortController();
 let viewing = new AbortController();
 
-const knock = () => listVideos({ prefix: "", after: null, limit: 1 });
+const checkAccess = () => listVideos({ prefix: "", after: null, limit: 1 });
 
-function enter() {
+function showConsole() {
   session.abort();
   session = new AbortController();
   form.hidden = true;
   byId("console").hidden = pages.hidden = false;
   signOut.hidden = !hasApiKey();
   showLibrary(session.signal);
-  addEventListener("hashchange", openChosen, { signal: session.signal });
-  openChosen();
+  addEventListener("hashchange", openCurrentPage, { signal: session.signal });
+  openCurrentPage();
 }
 
-function leave() {
+function showSignIn() {
   session.abort();
   viewing.abort();
   forgetApiKey();
@@ -43,15 +43,18 @@ function leave() {
   apiKey.focus();
 }
 
-function openChosen() {
+function openCurrentPage() {
   viewing.abort();
   viewing = new AbortController();
-  const [{ page, key }, { signal }] = [currentPlace(), viewing];
+  const { page, key } = currentPlace();
+  const { signal } = viewing;
   const title = { home: "", video: key, swarm: `Swarm of ${key}`, models: "Models" }[page];
   document.title = title ? `${title} · Braidcast` : "Braidcast";
   for (const link of pages.querySelectorAll("a")) link.ariaCurrent = link.dataset.page === page ? "page" : null;
-  if (page === "home") showShelves(signal);
-  if (page === "home") showStreams(signal);
+  if (page === "home") {
+    showShelves(signal);
+    showStreams(signal);
+  }
   if (page === "video") watch(key, signal);
   if (page === "swarm") showSwarm(key, signal);
   if (page === "models") showModels(signal);
@@ -61,10 +64,10 @@ form.addEventListener("submit", (event) => {
   event.preventDefault();
   signInError.textContent = "";
   keepApiKey(apiKey.value);
-  knock().then(
+  checkAccess().then(
     () => {
       apiKey.value = "";
-      enter();
+      showConsole();
     },
     (error) => {
       forgetApiKey();
@@ -72,10 +75,10 @@ form.addEventListener("submit", (event) => {
     },
   );
 });
-signOut.addEventListener("click", leave);
-access.addEventListener("refused", leave);
-byId("retry").addEventListener("click", openChosen);
+signOut.addEventListener("click", showSignIn);
+access.addEventListener("refused", showSignIn);
+byId("retry").addEventListener("click", openCurrentPage);
 
-// A refusal brings up the form. Any other failure is for the library to report, and to retry.
-await knock().catch(() => {});
-if (form.hidden) enter();
+// A 401 brings up the sign-in form. The library list reports any other failure, and retries.
+await checkAccess().catch(() => {});
+if (form.hidden) showConsole();

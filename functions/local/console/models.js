@@ -1,4 +1,4 @@
-// The models page: each model's versions with their scores, and what became of each training run.
+// The models page: each model's versions with their scores, and the outcome of each training run.
 
 import { listModels } from "./api.js";
 import { byId, element, setText } from "./dom.js";

@@ -1,5 +1,5 @@
-// The picture of segments (columns) by qualities (rows). Only the columns in view exist as elements,
-// so a film costs no more than a clip; an overview below shows the whole of whatever does not fit.
+// The segment chart, with a column for each segment and a row for each quality. Only the columns in view exist as
+// elements, so a film costs no more than a clip. If the video does not fit, an overview below shows all of it.
 
 import { describeCell, drawCell } from "./cells.js";
 import { byId, element } from "./dom.js";
@@ -9,11 +9,11 @@ import { clock } from "./format.js";
 /** @import { Timeline } from "./timeline.js" */
 
 const MIN_COLUMN_PX = 28;
-/** Room for a time such as 1:59:58. */
+/** This leaves room for a time such as 1:59:58. */
 const MIN_TICK_PX = 60;
-/** Few enough that one segment of a film is still a visible sliver. */
+/** With this few columns, one segment of a film is still visible in the overview. */
 const OVERVIEW_COLUMNS = 300;
-/** The qualities' first frames differ by a hair, so a seek to the very cut may fetch the segment before. */
+/** The qualities start at slightly different times, so a seek to exactly a cut may fetch the previous segment. */
 const PAST_THE_CUT_S = 0.05;
 
 const viewport = byId("viewport");
@@ -98,7 +98,7 @@ export class Picture {
   #movePlayhead() {
     const position = this.#timeline.positionOf(this.#video.currentTime);
     const segment = this.#timeline.segmentAt(position);
-    // Someone who has scrolled away to look at another part is left there, until they seek.
+    // If the user has scrolled away from the playhead, the chart stays there until they seek.
     const following = this.#video.seeking || (segment !== this.#current && this.#inView(this.#current));
     if (following && !(this.#inView(segment) && this.#inView(this.#timeline.segmentAt(segment + 2)))) {
       viewport.scrollLeft = segment * this.#columnPx - viewport.clientWidth / 4;
@@ -138,7 +138,8 @@ export class Picture {
 
   /** @param {number} segment */
   #heading(segment) {
-    const [start, end] = [segment, segment + 1].map((cut) => clock(this.#timeline.startOf(cut)));
+    const start = clock(this.#timeline.startOf(segment));
+    const end = clock(this.#timeline.startOf(segment + 1));
     return `Segment ${segment}, ${start} to ${end}`;
   }
 
@@ -172,7 +173,7 @@ export class Picture {
 }
 
 /**
- * Marks where anything happened, one pixel a cell; the style sheet stretches it.
+ * Draws one pixel for each cell that has any activity. The style sheet stretches the canvas.
  * @param {Row[]} rows
  * @param {number} segments
  */

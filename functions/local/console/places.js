@@ -1,4 +1,4 @@
-// Where the URL's hash leads. A video's key never starts with a slash, so the other pages do.
+// Maps the URL's hash to a page. The other pages' hashes start with a slash, because a video's key never does.
 
 import { encodeKey } from "./api.js";
 
@@ -25,6 +25,6 @@ function decoded(hash) {
   try {
     return decodeURIComponent(hash);
   } catch {
-    return hash; // Typed by hand, with a bare "%".
+    return hash; // A hash that was typed by hand may have a bare "%".
   }
 }

@@ -11,7 +11,7 @@ import { currentUser, keepUser } from "./viewer.js";
 /** @import { Channel, Item } from "./api.js" */
 
 const SHELF_SIZE = 8;
-/** Of a larger library, the first videos are offered. */
+/** The recommender chooses among at most this many videos, from the start of the library. */
 const OFFERED_VIDEOS = 1000;
 const REFRESH_MS = 10_000;
 

@@ -14,6 +14,7 @@ const Hls = Reflect.get(globalThis, "Hls");
 
 const WAITING_POLL_MS = 1000;
 const PLAYING_POLL_MS = 4000;
+const BACK_BUFFER_SECONDS = 60;
 
 const query = new URLSearchParams(location.hash.slice(1));
 const name = query.get("stream") ?? "";
@@ -28,7 +29,7 @@ const unmute = byId("unmute");
 /** @type {{asLive: boolean, stop: () => void} | null} */
 let playing = null;
 
-/** @param {string} text Shown in place of the player; "" brings the player back. */
+/** @param {string} text The notice to show in place of the player. "" brings the player back. */
 function showNotice(text) {
   byId("notice").hidden = text === "";
   video.hidden = text !== "";
@@ -40,7 +41,7 @@ function follow({ state, duration, target_duration }) {
   badge.hidden = state === "waiting";
   badge.dataset.state = state;
   setText(badge, state === "live" ? "Live" : "Recording");
-  // A playlist that has ended stays so, and an encoder that has come back needs a new one.
+  // An ended playlist never resumes, so the player must restart if the encoder comes back.
   if (state === "ended" && playing) playing.asLive = false;
   if (state === "live" && playing && (!playing.asLive || video.ended)) stop();
   if (playing) return;
@@ -53,8 +54,10 @@ function follow({ state, duration, target_duration }) {
 function start(asLive) {
   if (Hls.isSupported()) {
     const url = address("master.m3u8");
-    const hls = createPlayer({ Hls, HlsJsP2PEngine, url, config: { backBufferLength: 60 } });
-    hls.on(Hls.Events.ERROR, (_, { fatal }) => fatal && startOver());
+    const hls = createPlayer({ Hls, HlsJsP2PEngine, url, config: { backBufferLength: BACK_BUFFER_SECONDS } });
+    hls.on(Hls.Events.ERROR, (_, { fatal }) => {
+      if (fatal) startOver();
+    });
     hls.attachMedia(video);
     hls.loadSource(url);
     playing = { asLive, stop: () => hls.destroy() };
@@ -63,7 +66,7 @@ function start(asLive) {
     playing = { asLive, stop: () => video.removeAttribute("src") };
   }
   showNotice("");
-  // Without a click, browsers play only in silence.
+  // Until the user clicks, browsers allow only muted playback.
   video.play().catch((refusal) => {
     if (refusal.name !== "NotAllowedError") return;
     video.muted = true;
@@ -83,7 +86,9 @@ function startOver() {
 }
 
 video.addEventListener("error", startOver);
-video.addEventListener("volumechange", () => (unmute.hidden ||= !video.muted));
+video.addEventListener("volumechange", () => {
+  if (!video.muted) unmute.hidden = true;
+});
 unmute.addEventListener("click", () => (video.muted = false));
 addEventListener("hashchange", () => location.reload());
 byId("title").textContent = document.title = name;

@@ -1,4 +1,4 @@
-// One live stream in the console: how it stands, how to publish to it, and its link for viewers.
+// One live stream in the console: its state, how to publish to it, and its link for viewers.
 
 import { element, setText } from "./dom.js";
 import { clock } from "./format.js";
@@ -24,17 +24,17 @@ import { swarmLink } from "./places.js";
  */
 
 const STATES = { waiting: "Waiting", live: "Live", ended: "Recorded" };
-/** Well within a token's twelve hours. */
+/** A token is reused for this long, which is well within its lifetime of twelve hours. */
 const KEEP_TOKEN_MS = 3_600_000;
 
 /** @type {Map<string, {token: string | null, until: number}>} */
 const tokens = new Map();
 
 /**
- * Every answer has a new one, and a link that changed with it would keep losing its selection.
+ * Reuses a stream's token. Every response has a new one, and a link that kept changing could not stay selected.
  * @param {Stream} stream
  */
-function steadyToken({ name, token }) {
+function stableToken({ name, token }) {
   if (Date.now() > (tokens.get(name)?.until ?? 0)) tokens.set(name, { token, until: Date.now() + KEEP_TOKEN_MS });
   return tokens.get(name)?.token;
 }
@@ -72,7 +72,7 @@ export class StreamRow {
     setText(this.#facts, { waiting: "", live: `${clock(duration)} · ${encoding}`, ended: clock(duration) }[state]);
     setText(this.#refusals, faults(stream).join("\n"));
 
-    const from = JSON.stringify([stream.ingest_url, finished(stream), steadyToken(stream)]);
+    const from = JSON.stringify([stream.ingest_url, finishedRecordings(stream), stableToken(stream)]);
     if (from !== this.#builtFrom) this.#fields.replaceChildren(...fields(stream, this.#act));
     this.#builtFrom = from;
   }
@@ -93,15 +93,18 @@ function faults({ trouble, refusals, left_out: leftOut }) {
 const moment = (milliseconds) => new Date(milliseconds).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
 
 /** @param {Stream} stream */
-const finished = ({ state, recordings }) => (state === "live" ? recordings.slice(0, -1) : recordings);
+const finishedRecordings = ({ state, recordings }) => (state === "live" ? recordings.slice(0, -1) : recordings);
 
 /** @type {(stream: Stream, act: Act) => HTMLElement[]} */
 function fields(stream, act) {
   const path = streamPath(stream.name);
   /** @type {(label: string, question: string, method: string, path: string) => HTMLElement} */
-  const ask = (label, question, method, path) => button(label, () => confirm(question) && act(method, path));
-  const recordings = finished(stream).map(({ id, duration }) => {
-    const remove = ask("Delete", "Delete this recording for good?", "DELETE", `${path}/recordings/${id}`);
+  const confirmButton = (label, question, method, path) =>
+    button(label, () => {
+      if (confirm(question)) act(method, path);
+    });
+  const recordings = finishedRecordings(stream).map(({ id, duration }) => {
+    const remove = confirmButton("Delete", "Delete this recording for good?", "DELETE", `${path}/recordings/${id}`);
     return element("p", "", link(`${moment(id)}, ${clock(duration)}`, viewerLink(stream, id)), remove);
   });
   return [
@@ -116,19 +119,20 @@ function fields(stream, act) {
       "actions",
       link("Watch", viewerLink(stream)),
       Object.assign(link("Swarm", swarmLink(stream.key)), { target: "" }),
-      ask("New key", "The present key will stop working at once. Go on?", "POST", `${path}?new_key=true`),
-      ask("Delete stream", `Delete “${stream.name}” and all its recordings for good?`, "DELETE", path),
+      confirmButton("New key", "The present key will stop working at once. Go on?", "POST", `${path}?new_key=true`),
+      confirmButton("Delete stream", `Delete “${stream.name}” and all its recordings for good?`, "DELETE", path),
     ),
   ];
 }
 
 /**
- * The token goes after the `#`, which reaches no server's log.
+ * The token goes after the `#`, so that it reaches no server's log.
  * @param {Stream} stream
  * @param {number} [recording]
  */
 export function viewerLink(stream, recording) {
-  const [parameters, token] = [new URLSearchParams({ stream: stream.name }), steadyToken(stream)];
+  const parameters = new URLSearchParams({ stream: stream.name });
+  const token = stableToken(stream);
   if (recording) parameters.set("recording", String(recording));
   if (token) parameters.set("token", token);
   return new URL(`watch#${parameters}`, document.baseURI).href;

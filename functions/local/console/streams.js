@@ -1,4 +1,4 @@
-// The console's card of live streams: making one, and a row for each.
+// The console's card of live streams, with a form to create one and a row for each.
 
 import { call } from "./api.js";
 import { element, setText } from "./dom.js";
@@ -28,7 +28,9 @@ export function showStreams(visit) {
   async function refresh() {
     const streams = await readAll(visit);
     for (const [known, row] of rows) {
-      if (!streams.some((stream) => stream.name === known) && rows.delete(known)) row.item.remove();
+      if (streams.some((stream) => stream.name === known)) continue;
+      rows.delete(known);
+      row.item.remove();
     }
     for (const stream of streams) {
       const row = rows.get(stream.name) ?? new StreamRow(act);
@@ -58,7 +60,7 @@ export function showStreams(visit) {
 }
 
 /**
- * Each stream's link for viewers, by its name.
+ * Returns a map from each stream's name to its link for viewers.
  * @param {AbortSignal} signal
  */
 export const streamLinks = async (signal) => new Map((await readAll(signal)).map((each) => [each.name, viewerLink(each)]));

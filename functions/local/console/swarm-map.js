@@ -1,4 +1,4 @@
-// The swarm's peers and links, on a canvas: as elements, thousands of them would be slow.
+// Draws the swarm's peers and links. It uses a canvas, because thousands of elements would be slow.
 
 import { byId, setText } from "./dom.js";
 import { decimal, plural } from "./format.js";
@@ -11,16 +11,19 @@ const POINTER_REACH_PX = 14;
 const HINT =
   "A disc holds peers with fast links among them; a dashed one, those with none. Point at a peer for its links.";
 
-/** Each is also a colour in swarm.css. They are drawn in this order. */
+/** Each key is also a colour in swarm.css. Links are drawn in this order. */
 const SPEEDS = { idle: { width: 1, dash: [3, 4] }, slow: { width: 1, dash: [] }, fast: { width: 2, dash: [] } };
 /** @param {number | null} mbps */
 const speedOf = (mbps) => (mbps === null ? "idle" : mbps < FAST_MBPS ? "slow" : "fast");
 
 const canvas = byId("swarm-map", HTMLCanvasElement);
 const caption = byId("swarm-caption");
-const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
 
-/** @param {string} name A canvas cannot read `light-dark()`, but it can be asked for a colour of its own. */
+/**
+ * Resolves a CSS colour variable. A drawing context cannot parse `light-dark()`, so the element's style does it.
+ * @param {string} name
+ */
 function colour(name) {
   canvas.style.color = `var(--${name})`;
   return getComputedStyle(canvas).color;
@@ -54,10 +57,15 @@ export class SwarmMap {
 
   /** @param {Point} pointer */
   #near(pointer) {
-    let [nearest, least] = [/** @type {string | undefined} */ (undefined), POINTER_REACH_PX];
+    /** @type {string | undefined} */
+    let nearest;
+    let least = POINTER_REACH_PX;
     for (const [peer, { x, y }] of this.#layout.points) {
       const distance = Math.hypot(x - pointer.x, y - pointer.y);
-      if (distance < least) [nearest, least] = [peer, distance];
+      if (distance < least) {
+        nearest = peer;
+        least = distance;
+      }
     }
     return nearest;
   }
@@ -71,15 +79,16 @@ export class SwarmMap {
 
   #draw() {
     const { width, height } = canvas.getBoundingClientRect();
-    [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
-    pen.scale(devicePixelRatio, devicePixelRatio);
+    canvas.width = width * devicePixelRatio;
+    canvas.height = height * devicePixelRatio;
+    context.scale(devicePixelRatio, devicePixelRatio);
     const pointed = this.#peers.find(({ peer }) => peer === this.#pointed);
     setText(caption, pointed ? describe(pointed) : HINT);
 
     this.#drawDiscs();
-    // The more links, the fainter each: a crowd of them should tint the map, not cover it.
-    const faintness = Math.min(0.8, 5 / Math.sqrt(this.#peers.length));
-    this.#drawLinks(this.#peers, pointed ? faintness / 4 : faintness, Math.min(1, this.#layout.unit / 12));
+    // Links are fainter in a larger swarm, so that they tint the map and do not cover it.
+    const linkOpacity = Math.min(0.8, 5 / Math.sqrt(this.#peers.length));
+    this.#drawLinks(this.#peers, pointed ? linkOpacity / 4 : linkOpacity, Math.min(1, this.#layout.unit / 12));
     this.#drawPeers(this.#peers, pointed ? 0.3 : 1);
     if (!pointed) return;
     this.#drawLinks([pointed], 1, 1);
@@ -88,32 +97,35 @@ export class SwarmMap {
   }
 
   #drawDiscs() {
-    [pen.fillStyle, pen.strokeStyle] = [colour("well"), colour("quiet")];
-    pen.setLineDash([2, 4]);
+    context.fillStyle = colour("well");
+    context.strokeStyle = colour("quiet");
+    context.setLineDash([2, 4]);
     for (const { x, y, radius, isLoose } of this.#layout.discs) {
-      pen.beginPath();
-      pen.arc(x, y, radius, 0, 2 * Math.PI);
-      if (isLoose) pen.stroke();
-      else pen.fill();
+      context.beginPath();
+      context.arc(x, y, radius, 0, 2 * Math.PI);
+      if (isLoose) context.stroke();
+      else context.fill();
     }
   }
 
   /** @param {Peer[]} peers @param {number} opacity @param {number} thickness */
   #drawLinks(peers, opacity, thickness) {
     const { points } = this.#layout;
-    pen.globalAlpha = opacity;
+    context.globalAlpha = opacity;
     for (const [speed, { width, dash }] of Object.entries(SPEEDS)) {
       // Dashing thousands of lines is slow, and they are too faint for it to show.
-      pen.setLineDash(thickness < 1 ? [] : dash);
-      [pen.strokeStyle, pen.lineWidth] = [colour(speed), width * thickness];
+      context.setLineDash(thickness < 1 ? [] : dash);
+      context.strokeStyle = colour(speed);
+      context.lineWidth = width * thickness;
       for (const { peer, links } of peers) {
         for (const link of links) {
-          const [from, to] = [points.get(peer), points.get(link.peer)];
+          const from = points.get(peer);
+          const to = points.get(link.peer);
           if (!from || !to || speedOf(link.mbps) !== speed) continue;
-          pen.beginPath();
-          pen.moveTo(from.x, from.y);
-          pen.lineTo(to.x, to.y);
-          pen.stroke();
+          context.beginPath();
+          context.moveTo(from.x, from.y);
+          context.lineTo(to.x, to.y);
+          context.stroke();
         }
       }
     }
@@ -122,13 +134,13 @@ export class SwarmMap {
   /** @param {Peer[]} peers @param {number} opacity */
   #drawPeers(peers, opacity) {
     const { points, unit } = this.#layout;
-    pen.globalAlpha = opacity;
+    context.globalAlpha = opacity;
     for (const [label, alike] of Map.groupBy(peers, ({ label }) => label ?? "new")) {
-      pen.fillStyle = colour(label);
+      context.fillStyle = colour(label);
       for (const { x, y } of alike.flatMap(({ peer }) => points.get(peer) ?? [])) {
-        pen.beginPath();
-        pen.arc(x, y, Math.max(1.2, Math.min(0.6 * unit, 10)), 0, 2 * Math.PI);
-        pen.fill();
+        context.beginPath();
+        context.arc(x, y, Math.max(1.2, Math.min(0.6 * unit, 10)), 0, 2 * Math.PI);
+        context.fill();
       }
     }
   }

@@ -10,11 +10,11 @@ import { SwarmMap } from "./swarm-map.js";
 /** @import { Peer, Round, Swarm } from "./api.js" */
 
 const REFRESH_MS = 5000;
-/** As many as the tracker remembers of a peer. */
+/** The tracker remembers this many reports from each peer. */
 const ROUNDS = 40;
 /** The tracker gives at most 2,000 peers, and begins to leave some out a little before that. */
 const SAMPLED_FROM = 1500;
-/** In the tracker's order. Each is also a colour in swarm.css. */
+/** These are in the tracker's order. Each is also a colour in swarm.css. */
 const LABELS = ["bad", "poor", "fair", "good", "excellent"];
 
 const panel = byId("swarm");
@@ -24,7 +24,8 @@ const note = byId("swarm-note");
 export function showSwarm(key, signal) {
   const map = new SwarmMap(signal);
   const name = byId("swarm-name", HTMLAnchorElement);
-  [name.textContent, name.href] = [key, swarmLink(key)];
+  name.textContent = key;
+  name.href = swarmLink(key);
 
   /** @param {Swarm} swarm */
   function show(swarm) {
@@ -48,9 +49,9 @@ export function showSwarm(key, signal) {
 /** @param {Swarm} swarm */
 function showFigures({ peers, peer_bytes, origin_bytes }) {
   const labelled = peers.filter(({ label }) => label !== null);
-  const content = labelled.filter(({ label }) => label === "good" || label === "excellent");
+  const satisfied = labelled.filter(({ label }) => label === "good" || label === "excellent");
   setText(byId("peer-count"), decimal(peers.length));
-  setText(byId("content-share"), percent(content.length, labelled.length));
+  setText(byId("content-share"), percent(satisfied.length, labelled.length));
   setText(byId("peer-share"), percent(peer_bytes, peer_bytes + origin_bytes));
   setText(byId("byte-counts"), `${fileSize(peer_bytes)} from peers, ${fileSize(origin_bytes)} from the origin`);
   byId("byte-bar").style.setProperty("--share", String(peer_bytes / (peer_bytes + origin_bytes) || 0));

@@ -1,4 +1,4 @@
-//! Bounds the memory of answers that clients have not taken yet.
+//! Limits the memory held by responses that clients have not read yet.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -8,17 +8,17 @@ use axum::body::Bytes;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-/// Two cores can fill a link of a gigabit a second, and this lets each answer on it take a second.
+/// Two cores can fill a gigabit link. This allows for one second of that traffic.
 const BYTES_PER_CORE: usize = 64 << 20;
-/// An answer that is younger than this never costs its client the connection, however many others wait.
+/// A client is never disconnected over a response younger than this, however large the backlog is.
 const GRACE: Duration = Duration::from_secs(2);
-/// An answer this small goes straight into the socket's buffer.
+/// A response this small goes straight into the socket's buffer.
 const UNCOUNTED_BYTES: usize = 16 << 10;
 
-/// Closes one connection.
+/// Notifying this closes one connection.
 pub type HangUp = Arc<Notify>;
 
-/// The unsent answers of all connections.
+/// The unsent responses of all connections.
 pub struct Backlog {
     limit: usize,
     ledger: Mutex<Ledger>,
@@ -29,8 +29,8 @@ pub struct Backlog {
 struct Ledger {
     bytes: usize,
     next_number: u64,
-    /// The oldest comes first.
-    answers: BTreeMap<u64, Unsent>,
+    /// The key is a sequence number, so the oldest response comes first.
+    responses: BTreeMap<u64, Unsent>,
 }
 
 struct Unsent {
@@ -39,8 +39,8 @@ struct Unsent {
     connection: HangUp,
 }
 
-/// It leaves the ledger when the connection drops the last of its bytes.
-struct Counted {
+/// A response body that removes itself from the ledger when the connection drops the last of its bytes.
+struct CountedBody {
     bytes: Bytes,
     number: u64,
     backlog: Arc<Backlog>,
@@ -71,7 +71,7 @@ impl Backlog {
     fn hang_up_on_the_oldest(&self) -> Option<Instant> {
         let mut ledger = self.ledger();
         while ledger.bytes > self.limit {
-            let oldest = ledger.answers.first_entry()?;
+            let oldest = ledger.responses.first_entry()?;
             if Instant::now() < oldest.get().since + GRACE {
                 return Some(oldest.get().since + GRACE);
             }
@@ -82,7 +82,8 @@ impl Backlog {
         None
     }
 
-    /// Requests that had room when they began can all end at once. Past half as much again, this returns `None`.
+    /// Adds a response to the backlog. Returns `None` if the backlog is over 1.5 times its limit, which happens when
+    /// many requests that began with room end at once.
     pub fn count(self: &Arc<Self>, bytes: Bytes, connection: &HangUp) -> Option<Bytes> {
         if bytes.len() <= UNCOUNTED_BYTES {
             return Some(bytes);
@@ -95,22 +96,22 @@ impl Backlog {
         ledger.next_number += 1;
         ledger.bytes += bytes.len();
         ledger
-            .answers
+            .responses
             .insert(number, Unsent { bytes: bytes.len(), since: Instant::now(), connection: connection.clone() });
-        Some(Bytes::from_owner(Counted { bytes, number, backlog: self.clone() }))
+        Some(Bytes::from_owner(CountedBody { bytes, number, backlog: self.clone() }))
     }
 }
 
-impl AsRef<[u8]> for Counted {
+impl AsRef<[u8]> for CountedBody {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
 }
 
-impl Drop for Counted {
+impl Drop for CountedBody {
     fn drop(&mut self) {
         let mut ledger = self.backlog.ledger();
-        if let Some(sent) = ledger.answers.remove(&self.number) {
+        if let Some(sent) = ledger.responses.remove(&self.number) {
             ledger.bytes -= sent.bytes;
             self.backlog.released.notify_waiters();
         }

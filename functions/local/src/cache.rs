@@ -1,4 +1,4 @@
-//! Looks after a state folder: keeps the cache within its size and its disk, and clears up.
+//! Maintains a state folder: evicts from the cache to fit its limit and the disk, and removes expired records.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -9,17 +9,17 @@ use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout};
 
-/// A sweep catches what the count misses: other servers on the same folder, and the probe's indexes.
+/// A sweep finds what the running total misses: other servers' writes to this folder, and the probe's indexes.
 const SWEEP_EVERY: Duration = Duration::from_secs(300);
 /// Another program can fill the disk at any moment.
-const LOOK_AT_DISK_EVERY: Duration = Duration::from_millis(500);
+const CHECK_DISK_EVERY: Duration = Duration::from_millis(500);
 const TIDY_RECORDS_EVERY: Duration = Duration::from_secs(60);
 
 pub struct Caretaker {
     limit: u64,
     blobs: Folder,
     records: Arc<Sqlite>,
-    /// As of the last sweep, plus what this process's workers have stored since.
+    /// The cache's bytes at the last sweep, plus what this process's workers have stored since.
     cached: AtomicU64,
     grew: Notify,
 }
@@ -29,11 +29,11 @@ impl Caretaker {
         Arc::new(Self { limit, blobs, records, cached: 0.into(), grew: Notify::new() })
     }
 
-    /// Only a server does this, because a command beside it may not have been told the server's limit.
+    /// Starts evicting and tidying. Only a server does this, because another command may not know the server's limit.
     pub fn start(self: Arc<Self>) {
         self.refill_ballast();
         let blobs = self.blobs.clone();
-        // A thread of its own does not hold up the server's exit.
+        // Unlike a blocking task, a plain thread does not delay the server's exit.
         std::thread::spawn(move || blobs.tidy());
         tokio::spawn(self.clone().evict_for_ever());
         tokio::spawn(self.tidy_records_for_ever());
@@ -43,10 +43,10 @@ impl Caretaker {
         loop {
             let blobs = self.blobs.clone();
             let limit = self.limit;
-            self.count(move || blobs.evict(limit)).await;
+            self.recount(move || blobs.evict(limit)).await;
             let next_sweep = Instant::now() + SWEEP_EVERY;
             loop {
-                timeout(LOOK_AT_DISK_EVERY, self.grew.notified()).await.ok();
+                timeout(CHECK_DISK_EVERY, self.grew.notified()).await.ok();
                 if self.is_full() || Instant::now() >= next_sweep {
                     break;
                 }
@@ -73,10 +73,10 @@ impl Caretaker {
 
     pub async fn measure(&self) {
         let blobs = self.blobs.clone();
-        self.count(move || blobs.cached_bytes()).await;
+        self.recount(move || blobs.cached_bytes()).await;
     }
 
-    async fn count(&self, walk: impl FnOnce() -> u64 + Send + 'static) {
+    async fn recount(&self, walk: impl FnOnce() -> u64 + Send + 'static) {
         self.cached.store(0, Relaxed);
         self.stored(spawn_blocking(walk).await.unwrap_or(0));
     }

@@ -1,3 +1,5 @@
+//! Parses the command line and runs the subcommand.
+
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -38,7 +40,7 @@ enum Command {
     Sign {
         /// The video's path in the library
         key: String,
-        /// Also let it record this user's viewings and read their recommendations
+        /// Also let the token record this user's viewings and read their recommendations
         #[arg(long)]
         user: Option<String>,
         /// How long the token lasts
@@ -47,22 +49,22 @@ enum Command {
         #[command(flatten)]
         access: AccessSettings,
     },
-    /// Index videos and encode their openings, or all of them, for a warm start
+    /// Index videos and encode their first segments, or all of their segments, for a warm start
     Prepare(prepare::Prepare),
-    /// Remove what was made from videos
+    /// Remove everything that was cached for these videos
     Purge(prepare::Purge),
     /// A UDP tunnel with forward error correction
     #[command(subcommand)]
     Fec(tunnel::Tunnel),
     /// Fit a model to your own data, and make it current
     Train(models::Train),
-    /// Learn from the event log, and promote what is clearly better
+    /// Retrain the models from the event log, and promote those that are clearly better
     Retrain(models::Retrain),
-    /// Judge a model beside its baselines
+    /// Compare a model with its baselines
     Eval(models::Eval),
     /// List, promote and roll back versions of the models
     Models(models::Models),
-    /// Measure on this machine
+    /// Run a benchmark on this machine
     Bench(braidcast_bench::Bench),
     /// One of a server's worker processes
     #[command(hide = true)]
@@ -72,16 +74,12 @@ enum Command {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     start_logs(cli.log_format);
-    let mut runtime = match cli.command {
+    let mut builder = match cli.command {
         Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
-    match runtime
-        .enable_all()
-        .build()
-        .map_err(Into::into)
-        .and_then(|runtime| runtime.block_on(run(cli.command, cli.log_format)))
-    {
+    let runtime = builder.enable_all().build().map_err(anyhow::Error::from);
+    match runtime.and_then(|runtime| runtime.block_on(run(cli.command, cli.log_format))) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("braidcast: {error:#}");

@@ -1,3 +1,5 @@
+//! The entry point of the `braidcast` command.
+
 fn main() -> std::process::ExitCode {
     braidcast::main()
 }

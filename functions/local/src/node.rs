@@ -1,4 +1,4 @@
-//! A front with its own pool of workers.
+//! Sets up a *node*: a front with its own pool of worker processes.
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -17,6 +17,9 @@ use clap::ValueEnum;
 use tokio::process::Command;
 
 use crate::cache::Caretaker;
+
+/// The spare workers keep short jobs, such as probes and audio, from queueing behind video.
+const SPARE_WORKERS: usize = 2;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "State")]
@@ -44,7 +47,7 @@ impl StateSettings {
         self.state.is_some()
     }
 
-    /// For commands that would otherwise take a mistyped state for an empty one.
+    /// Fails if the folder given as `--state` does not exist, so that a typo is not taken for an empty state.
     pub async fn open_existing(&self) -> anyhow::Result<State> {
         if let Some(Location::Folder(path)) = &self.state {
             anyhow::ensure!(path.is_dir(), "there is no state at {}", path.display());
@@ -67,7 +70,8 @@ pub struct NodeSettings {
     #[command(flatten)]
     pub state: StateSettings,
 
-    /// Past this, the least recently used segments are dropped. A bucket has lifecycle rules instead
+    /// The cache's size limit. Past it, the least recently used segments are dropped. For a bucket, use lifecycle rules
+    /// instead
     #[arg(long, env = "BRAIDCAST_CACHE_SIZE", default_value = "10GB", value_name = "SIZE")]
     cache_size: ByteSize,
 
@@ -87,7 +91,7 @@ pub struct Node {
     pub library: Arc<dyn BlobReader>,
     pub blobs: Arc<dyn Blobs>,
     pub records: Arc<dyn Records>,
-    /// `None` where the state is a bucket.
+    /// This is `None` if the state is in a bucket.
     pub caretaker: Option<Arc<Caretaker>>,
 }
 
@@ -101,6 +105,7 @@ impl NodeSettings {
     ) -> anyhow::Result<Node> {
         let settings = StoreSettings { library, state: self.state.location()?, table: self.state.table };
         let stores = settings.open().await?;
+        // Read from each remote store once, so that a wrong name or credential fails at start-up.
         if matches!(settings.library, Location::S3(_)) {
             stores
                 .library
@@ -120,15 +125,16 @@ impl NodeSettings {
         let caretaker =
             stores.embedded.map(|(folder, records)| Caretaker::new(folder, records, self.cache_size.as_u64()));
 
-        let tended = caretaker.clone();
+        let round_caretaker = caretaker.clone();
         let on_round = move |round: Round| {
             round.record();
-            tended.iter().for_each(|caretaker| caretaker.stored(round.stored_bytes));
+            if let Some(caretaker) = &round_caretaker {
+                caretaker.stored(round.stored_bytes);
+            }
             on_round(&round);
         };
-        // The spare ones keep probes and sound, which take moments, from queueing behind pictures.
         let cores = std::thread::available_parallelism()?.get();
-        let size = self.workers.map_or(cores + 2, usize::from);
+        let size = self.workers.map_or(cores + SPARE_WORKERS, usize::from);
         let batches = BatchStore::new(stores.records, self.timing);
         let pool = Pool::start(size, batches.clone(), move || worker(&settings, &self.timing, log_format), on_round)
             .context("cannot start a worker")?;
@@ -137,7 +143,7 @@ impl NodeSettings {
             blobs: stores.blobs.clone(),
             records: batches.records.clone(),
         });
-        // Loaded now, so that the first viewer does not wait for it.
+        // The model is loaded now, so that the first viewer does not wait for it.
         if model.get().await.is_none() {
             tracing::warn!("no merge model can be loaded, so jobs are merged by the simple rule");
         }
@@ -153,11 +159,11 @@ impl NodeSettings {
     }
 }
 
-/// This very program, even after an upgrade has replaced its file.
+/// Returns a command that runs this same program, even after an upgrade has replaced its file.
 fn own_program(subcommand: &str, state: &Location, table: Option<&str>, log_format: LogFormat) -> Command {
     let mut command = Command::new("/proc/self/exe");
     command.arg0("braidcast").arg(subcommand).process_group(0);
-    // It works on strangers' data, and has no use for these.
+    // The child handles untrusted data, and does not need the secrets.
     command.env_remove("BRAIDCAST_SECRET").env_remove("BRAIDCAST_PREVIOUS_SECRET");
     command.env("BRAIDCAST_STATE", state.to_string()).envs(table.map(|table| ("BRAIDCAST_TABLE", table)));
     command.envs(log_format.to_possible_value().map(|format| ("BRAIDCAST_LOG_FORMAT", format.get_name().to_owned())));

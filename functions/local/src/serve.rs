@@ -1,3 +1,5 @@
+//! `braidcast serve`: runs every function behind one listener.
+
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,11 +21,12 @@ use tokio::net::TcpListener;
 
 use crate::activity::{self, Activity};
 use crate::node::NodeSettings;
-use crate::signals::Stop;
+use crate::signals::StopSignals;
 use crate::{console, listener, models};
 
-/// How soon this server takes up what its own requests left undone in a live stream, and what other servers' did.
+/// How often the server finishes work that its own requests left pending in live streams.
 const TEND_OWN_STREAMS_EVERY: Duration = Duration::from_secs(2);
+/// How often it checks every stream, which also finds what other servers left pending.
 const TEND_ALL_STREAMS_EVERY: Duration = Duration::from_secs(600);
 
 #[derive(clap::Args)]
@@ -32,7 +35,7 @@ pub struct Serve {
     #[arg(env = "BRAIDCAST_LIBRARY", default_value = ".")]
     library: Location,
 
-    /// Any address but loopback needs --secret
+    /// The address to listen on. Any address but loopback needs --secret
     #[arg(long, env = "BRAIDCAST_LISTEN", default_value = "127.0.0.1:8080", value_name = "ADDRESS")]
     listen: String,
 
@@ -58,9 +61,9 @@ impl Serve {
         let cannot_listen = || format!("cannot listen on {}", self.listen);
         let addresses: Vec<SocketAddr> =
             tokio::net::lookup_host(&self.listen).await.with_context(cannot_listen)?.collect();
-        let local = addresses.iter().all(|address| address.ip().is_loopback());
+        let is_loopback = addresses.iter().all(|address| address.ip().is_loopback());
         ensure!(
-            local || access.keys().is_some(),
+            is_loopback || access.keys().is_some(),
             "listening on {} would open the library to others: set --secret",
             self.listen
         );
@@ -68,19 +71,21 @@ impl Serve {
 
         let state = self.node.state.clone();
         let activity = Arc::new(Activity::default());
-        let made = activity.clone();
-        let served = activity.clone();
-        let node =
-            self.node.start(self.library.clone(), access.clone(), log_format, move |round| made.made(round)).await?;
+        let round_activity = activity.clone();
+        let segment_activity = activity.clone();
+        let node = self
+            .node
+            .start(self.library.clone(), access.clone(), log_format, move |round| round_activity.made(round))
+            .await?;
         if let Some(caretaker) = node.caretaker {
             caretaker.start();
         }
-        let on_served = Box::new(move |segment: Served| served.served(&segment));
+        let on_served = Box::new(move |segment: Served| segment_activity.served(&segment));
         let front = Arc::new(Front::new(FrontSetup { on_served, ..node.front }));
         tokio::spawn(tend_for_ever(front.streams.clone()));
         let blobs = node.blobs;
         let records = node.records;
-        let own = Router::new()
+        let server_routes = Router::new()
             .route("/v1/models", get(models::report).layer(Extension((blobs.clone(), records.clone()))))
             .route("/metrics", get(prometheus))
             .route("/v1/activity", get(activity::report).layer(Extension((front.clone(), activity))))
@@ -90,20 +95,22 @@ impl Serve {
         let signalling = Signalling::routes(tracker.clone(), node.library, access.clone(), self.signalling);
         let functions = [
             (braidcast_tracker::routes(tracker, access.clone()).merge(signalling), braidcast_tracker::api()),
-            (own, activity::api().merge_from(models::api())),
+            (server_routes, activity::api().merge_from(models::api())),
             (braidcast_fec::routes(Fec::new(access.clone(), blobs.clone(), records.clone())), braidcast_fec::api()),
             (
                 braidcast_recommend::routes(Recommend::new(access.clone(), blobs.clone(), records.clone())),
                 braidcast_recommend::api(),
             ),
         ];
-        let (routes, api) = functions.into_iter().fold(
-            (braidcast_merge::routes(front).merge(console::routes()), braidcast_merge::api()),
-            |(routes, api), function| (routes.merge(function.0), api.merge_from(function.1)),
-        );
+        let mut routes = braidcast_merge::routes(front).merge(console::routes());
+        let mut api = braidcast_merge::api();
+        for (function_routes, function_api) in functions {
+            routes = routes.merge(function_routes);
+            api = api.merge_from(function_api);
+        }
         let service = service(routes, &access, api).layer(Extension(Health(blobs)));
 
-        let signals = Stop::listen()?;
+        let signals = StopSignals::listen()?;
         println!("Braidcast is serving {} at http://{}/", self.library, listener.local_addr()?);
         listener::serve(listener, service, signals).await;
         Ok(())

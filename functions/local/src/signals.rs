@@ -1,15 +1,19 @@
+//! Waits for the signals that ask the program to stop.
+
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-/// Ctrl-C, and a supervisor's request to stop.
-pub struct Stop([Signal; 2]);
+/// Listens for Ctrl-C and for SIGTERM.
+pub struct StopSignals {
+    interrupt: Signal,
+    terminate: Signal,
+}
 
-impl Stop {
+impl StopSignals {
     pub fn listen() -> std::io::Result<Self> {
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+        Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())? })
     }
 
-    pub async fn asked(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
-        tokio::select! { _ = interrupt.recv() => (), _ = terminate.recv() => () }
+    pub async fn received(&mut self) {
+        tokio::select! { _ = self.interrupt.recv() => (), _ = self.terminate.recv() => () }
     }
 }

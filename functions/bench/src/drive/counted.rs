@@ -1,16 +1,20 @@
+//! A record store that counts its reads and writes.
+
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use braidcast_storage::{Memory, Page, Record, RecordKey, Records, Result, Revision, Swapped, WallTime};
 
-/// Records in memory, with a count of what is done to them.
 #[derive(Default)]
-pub struct Counted(Memory, Mutex<Counts>);
+pub struct Counted {
+    store: Memory,
+    counts: Mutex<Counts>,
+}
 
 #[derive(Default)]
 pub struct Counts {
-    /// A query that finds nothing counts as one.
+    /// The records read. A query that finds nothing counts as one.
     pub read: usize,
     writes: HashMap<RecordKey, usize>,
 }
@@ -26,19 +30,21 @@ impl Counts {
 
     pub fn most_to_a_partition(&self) -> usize {
         let mut totals = HashMap::<&str, usize>::new();
-        self.writes.iter().for_each(|(key, count)| *totals.entry(&key.partition).or_default() += count);
+        for (key, count) in &self.writes {
+            *totals.entry(&key.partition).or_default() += count;
+        }
         totals.into_values().max().unwrap_or(0)
     }
 }
 
 impl Counted {
-    /// Since the last time.
+    /// Returns the counts since the previous call, and resets them.
     pub fn take(&self) -> Counts {
         std::mem::take(&mut self.counts())
     }
 
     fn counts(&self) -> MutexGuard<'_, Counts> {
-        self.1.lock().expect("counting does not panic")
+        self.counts.lock().expect("counting does not panic")
     }
 }
 
@@ -46,12 +52,12 @@ impl Counted {
 impl Records for Counted {
     async fn get(&self, key: &RecordKey) -> Result<Option<Record>> {
         self.counts().read += 1;
-        self.0.get(key).await
+        self.store.get(key).await
     }
 
     async fn get_many(&self, keys: &[RecordKey]) -> Result<Vec<Record>> {
         self.counts().read += keys.len();
-        self.0.get_many(keys).await
+        self.store.get_many(keys).await
     }
 
     async fn swap(
@@ -62,16 +68,16 @@ impl Records for Counted {
         expires: Option<WallTime>,
     ) -> Result<Swapped> {
         *self.counts().writes.entry(key.clone()).or_default() += 1;
-        self.0.swap(key, expected, value, expires).await
+        self.store.swap(key, expected, value, expires).await
     }
 
     async fn delete(&self, key: &RecordKey, expected: Revision) -> Result<Swapped> {
         *self.counts().writes.entry(key.clone()).or_default() += 1;
-        Records::delete(&self.0, key, expected).await
+        Records::delete(&self.store, key, expected).await
     }
 
     async fn query(&self, partition: &str, after: Option<&str>, limit: usize) -> Result<Page<Record>> {
-        let page = self.0.query(partition, after, limit).await?;
+        let page = self.store.query(partition, after, limit).await?;
         self.counts().read += page.items.len().max(1);
         Ok(page)
     }

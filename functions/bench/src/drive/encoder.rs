@@ -1,15 +1,20 @@
+//! A stand-in for a live encoder.
+
 use anyhow::{Context, Result, ensure};
 use reqwest::{Method, RequestBuilder, Url};
 use serde_json::Value;
 
 use super::Viewer;
 
+/// This is FFmpeg's default.
+const PLAYLIST_ENTRIES: usize = 5;
+
 /// Publishes to a live stream one upload at a time, in whatever order its caller likes.
 pub struct Encoder {
-    /// It holds no API key: an encoder has only the stream key.
+    /// This client has no API key, because an encoder has only the stream key.
     client: Viewer,
     pub ingest_url: Url,
-    /// For [`Viewer::renditions`].
+    /// The stream's video key, to pass to [`Viewer::renditions`].
     pub key: String,
 }
 
@@ -36,9 +41,9 @@ impl Encoder {
         Ok(())
     }
 
-    /// The playlist that FFmpeg sends after `index{latest}.ts`.
+    /// Uploads the playlist that FFmpeg would send after `index{latest}.ts`.
     pub async fn list(&self, latest: usize, is_last: bool) -> Result<()> {
-        let first = latest.saturating_sub(4);
+        let first = latest.saturating_sub(PLAYLIST_ENTRIES - 1);
         let entries: String = (first..=latest).map(|number| format!("#EXTINF:2.0,\nindex{number}.ts\n")).collect();
         let end = if is_last { "#EXT-X-ENDLIST\n" } else { "" };
         self.put(
@@ -48,7 +53,7 @@ impl Encoder {
         .await
     }
 
-    /// A segment and then its playlist.
+    /// Uploads a segment and then its playlist.
     pub async fn publish(&self, number: usize, segment: impl Into<Vec<u8>>, is_last: bool) -> Result<()> {
         self.put(&format!("index{number}.ts"), segment).await?;
         self.list(number, is_last).await

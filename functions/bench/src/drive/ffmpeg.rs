@@ -1,4 +1,4 @@
-//! FFmpeg's own programs, from `PATH`.
+//! Runs the `ffmpeg` and `ffprobe` programs on `PATH`.
 
 use std::path::Path;
 use std::process::{Command, Stdio};

@@ -1,5 +1,5 @@
-//! The Lambda binaries behind a stand-in for API Gateway and for Lambda's runtime API. It does so little that what is
-//! timed through it is the functions themselves.
+//! Runs the Lambda binaries behind a stand-in for API Gateway and Lambda's runtime API. The stand-in does so little
+//! that timings through it measure the functions themselves.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -25,7 +25,7 @@ use tokio::task::JoinSet;
 use super::Viewer;
 
 const SECRET: &str = "a secret for benchmarks alone";
-/// Each with how many instances it gets, and the starts of the paths that it takes. The front takes all others.
+/// Each function's name, number of instances and path prefixes. The first match wins, so the front comes last.
 const FUNCTIONS: [(&str, usize, &[&str]); 5] = [
     ("braidcast-fec", 1, &["/v1/fec/"]),
     ("braidcast-recommend", 1, &["/v1/recommend", "/v1/watches", "/v1/channels", "/v1/users/"]),
@@ -34,7 +34,8 @@ const FUNCTIONS: [(&str, usize, &[&str]); 5] = [
     ("braidcast-merge", 1, &["/"]),
 ];
 
-/// A request as an HTTP API's event, in payload format 2.0. `route` gives the route's key, and its `{proxy+}` if any.
+/// Converts a request to an HTTP API event in payload format 2.0. `route` maps a method and a path to the route's key
+/// and its `{proxy+}` parameter, if any.
 pub async fn gateway_event(
     request: Request,
     route: impl FnOnce(&str, &str) -> Option<(String, Option<String>)>,
@@ -43,7 +44,7 @@ pub async fn gateway_event(
     // The CDN does this, in `infra/edge/pass-request.js`.
     head.headers.insert("x-braidcast-path", head.uri.path().parse().ok()?);
     let path = head.uri.path().replace("%3F", "_");
-    // As API Gateway is reported to, this undoes the path's escapes before the function sees it.
+    // API Gateway is reported to decode the path before the function sees it, so this does too.
     let path = percent_decode_str(&path).decode_utf8_lossy();
     let query = head.uri.query().unwrap_or_default();
     let (route, rest) = route(head.method.as_str(), &path)?;
@@ -62,7 +63,7 @@ pub async fn gateway_event(
     Some(event)
 }
 
-/// `None` if the function failed.
+/// Converts a function's result to a response. Returns `None` if the function failed.
 pub fn gateway_response(answer: &Value) -> Option<Response> {
     let text = answer["body"].as_str().unwrap_or_default();
     let body = if answer["isBase64Encoded"] == true { BASE64_STANDARD.decode(text).ok()? } else { text.into() };
@@ -73,8 +74,13 @@ pub fn gateway_response(answer: &Value) -> Option<Response> {
     response.body(Body::from(body)).ok()
 }
 
+/// An event, and the channel for its result.
 type Invocation = (Bytes, oneshot::Sender<Bytes>);
-type Queue = (mpsc::UnboundedSender<Invocation>, tokio::sync::Mutex<mpsc::UnboundedReceiver<Invocation>>);
+
+struct Queue {
+    sender: mpsc::UnboundedSender<Invocation>,
+    receiver: tokio::sync::Mutex<mpsc::UnboundedReceiver<Invocation>>,
+}
 
 struct Service {
     queues: HashMap<&'static str, Queue>,
@@ -84,63 +90,68 @@ struct Service {
 impl Service {
     fn invoke(&self, function: &str, event: Bytes) -> oneshot::Receiver<Bytes> {
         let (answer, answered) = oneshot::channel();
-        self.queues[function].0.send((event, answer)).expect("the service holds both ends");
+        self.queues[function].sender.send((event, answer)).expect("the service holds both ends");
         answered
     }
 }
 
-async fn next(State(service): State<Arc<Service>>, Parts(function): Parts<String>) -> impl IntoResponse {
+async fn next_invocation(State(service): State<Arc<Service>>, Parts(function): Parts<String>) -> impl IntoResponse {
     let (event, answer) =
-        service.queues[function.as_str()].1.lock().await.recv().await.expect("the service holds both ends");
+        service.queues[function.as_str()].receiver.lock().await.recv().await.expect("the service holds both ends");
     let id = fastrand::u64(..);
     service.running.lock().expect("it is only a map").insert(id, answer);
     ([("lambda-runtime-aws-request-id", id.to_string()), ("lambda-runtime-deadline-ms", "0".into())], event)
 }
 
-async fn answered(
+async fn finish_invocation(
     State(service): State<Arc<Service>>,
     Parts((_, id, _)): Parts<(String, u64, String)>,
     answer: Bytes,
 ) -> StatusCode {
-    service.running.lock().expect("it is only a map").remove(&id).map(|waiter| waiter.send(answer));
+    let waiter = service.running.lock().expect("it is only a map").remove(&id);
+    if let Some(waiter) = waiter {
+        waiter.send(answer).ok();
+    }
     StatusCode::ACCEPTED
 }
 
-async fn accept(State(service): State<Arc<Service>>, Parts(function): Parts<String>, event: Bytes) -> StatusCode {
+async fn invoke_async(State(service): State<Arc<Service>>, Parts(function): Parts<String>, event: Bytes) -> StatusCode {
     drop(service.invoke(&function, event));
     StatusCode::ACCEPTED
 }
 
 async fn gateway(State(service): State<Arc<Service>>, request: Request) -> Response {
     let respond = async {
+        let path = request.uri().path();
         let (function, ..) =
-            FUNCTIONS.iter().find(|own| own.2.iter().any(|start| request.uri().path().starts_with(start)))?;
+            FUNCTIONS.iter().find(|(_, _, prefixes)| prefixes.iter().any(|start| path.starts_with(start)))?;
         let event = gateway_event(request, |_, _| Some(("$default".into(), None))).await?;
-        gateway_response(&serde_json::from_slice(&service.invoke(function, event.to_string().into()).await.ok()?).ok()?)
+        let answer = service.invoke(function, event.to_string().into()).await.ok()?;
+        gateway_response(&serde_json::from_slice(&answer).ok()?)
     };
     respond.await.unwrap_or_else(|| StatusCode::BAD_GATEWAY.into_response())
 }
 
-/// All end when it is dropped.
+/// The running functions. Dropping this stops them all.
 pub struct Functions {
     pub viewer: Viewer,
     _running: (Vec<Child>, JoinSet<std::io::Result<()>>, TempDir),
 }
 
 impl Functions {
-    /// The binaries in `folder`, on an empty state of the embedded kind.
+    /// Starts the binaries in `folder`, with an empty state in a temporary folder.
     pub async fn start(folder: &Path, library: &Path) -> Result<Self> {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
         let state = TempDir::new()?;
         let mut serving = JoinSet::new();
         let queue = |(name, ..): (&'static str, _, _)| {
             let (sender, receiver) = mpsc::unbounded_channel();
-            (name, (sender, receiver.into()))
+            (name, Queue { sender, receiver: receiver.into() })
         };
         let routes = Router::new()
-            .route("/{function}/2018-06-01/runtime/invocation/next", get(next))
-            .route("/{function}/2018-06-01/runtime/invocation/{id}/{outcome}", post(answered))
-            .route("/2015-03-31/functions/{function}/invocations", post(accept))
+            .route("/{function}/2018-06-01/runtime/invocation/next", get(next_invocation))
+            .route("/{function}/2018-06-01/runtime/invocation/{id}/{outcome}", post(finish_invocation))
+            .route("/2015-03-31/functions/{function}/invocations", post(invoke_async))
             .fallback(gateway)
             .layer(DefaultBodyLimit::disable())
             .with_state(Arc::new(Service { queues: FUNCTIONS.map(queue).into(), running: Mutex::default() }));

@@ -1,3 +1,5 @@
+//! Runs a server as a child process, and measures what it uses.
+
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -9,6 +11,10 @@ use tempfile::TempDir;
 
 use super::{Viewer, usage};
 
+const IDLE_CHECK_INTERVAL: Duration = Duration::from_millis(300);
+/// A server that uses less CPU time than this in one interval counts as idle.
+const IDLE_CPU_SECONDS: f64 = 0.015;
+
 /// A `braidcast serve` on a free loopback port, with an empty state of its own. It is killed when dropped.
 pub struct Server {
     child: Child,
@@ -17,7 +23,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// `configure` may add flags and variables; a `--state` of its own overrides the empty one.
+    /// `configure` may add flags and variables. If it adds `--state`, that replaces the empty state.
     pub fn start(program: &Path, library: impl AsRef<OsStr>, configure: impl FnOnce(&mut Command)) -> Result<Self> {
         let folder = TempDir::new()?;
         let mut command = Command::new(program);
@@ -31,8 +37,8 @@ impl Server {
         configure(&mut command);
         let log = folder.path().join("log");
         let mut child = command.stdout(Stdio::piped()).stderr(std::fs::File::create(&log)?).spawn()?;
-        let greeting =
-            BufReader::new(child.stdout.take().expect("it is piped")).lines().next().transpose()?.unwrap_or_default();
+        let stdout = BufReader::new(child.stdout.take().expect("it is piped"));
+        let greeting = stdout.lines().next().transpose()?.unwrap_or_default();
         let viewer = Viewer::new(greeting.rsplit(' ').next().unwrap_or_default());
         Ok(Self { child, folder, viewer: viewer.with_context(|| std::fs::read_to_string(log).unwrap_or_default())? })
     }
@@ -49,12 +55,12 @@ impl Server {
         self.child.id()
     }
 
-    /// Its resident bytes and open files.
+    /// Returns the server's resident bytes and its number of open files.
     pub fn footprint(&self) -> (u64, usize) {
         usage::footprint(self.child.id())
     }
 
-    /// The most memory that it has held, without its workers.
+    /// Returns the server's peak memory, not counting its workers.
     pub fn peak_bytes(&self) -> u64 {
         usage::peak_bytes(self.child.id())
     }
@@ -76,16 +82,18 @@ impl Server {
         Ok(())
     }
 
-    /// The CPU time of the server and its workers, once it has stopped rising. Benchmarks use it to count all work.
+    /// Waits until the CPU time of the server and its workers stops rising, and returns it. So background work counts
+    /// too.
     pub async fn settled_cpu_seconds(&self) -> f64 {
         let used = || self.workers().into_iter().chain([self.child.id()]).map(usage::cpu_seconds).sum::<f64>();
         let mut before = used();
         loop {
-            tokio::time::sleep(Duration::from_millis(300)).await;
+            tokio::time::sleep(IDLE_CHECK_INTERVAL).await;
             let now = used();
-            if now - std::mem::replace(&mut before, now) < 0.015 {
+            if now - before < IDLE_CPU_SECONDS {
                 return now;
             }
+            before = now;
         }
     }
 }

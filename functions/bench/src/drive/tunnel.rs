@@ -1,4 +1,4 @@
-//! A real stream through `fec send` and `fec receive`, over a relay that mistreats it.
+//! Sends a real stream through `fec send` and `fec receive`, over a relay that drops or delays packets.
 
 use std::collections::HashSet;
 use std::net::SocketAddr;
@@ -18,13 +18,17 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::ffmpeg;
 
 const ANY_PORT: &str = "127.0.0.1:0";
-/// About 100 packets a second, as the traces have.
+/// This gives about 100 packets a second, the same rate as in the loss traces.
 pub const STREAM_KBPS: u32 = 1000;
+/// A stream has ended once no datagram has come for this long.
 const SILENCE: Duration = Duration::from_secs(2);
+const FIRST_DATAGRAM_TIMEOUT: Duration = Duration::from_secs(60);
+const BUFFER_BYTES: usize = 2048;
 
 #[derive(Clone)]
 pub enum Link {
-    /// True where a source packet is lost. Parity shares the fate of the source packet before it.
+    /// A loss trace, which is true where a source packet is lost. A parity packet is lost if the source packet before
+    /// it is.
     Lossy(Vec<bool>),
     Limited {
         kbps: u32,
@@ -37,19 +41,19 @@ pub struct Outcome {
     pub overhead: f64,
     pub recovered: u64,
     pub datagrams_lost: usize,
-    /// Those whose bytes did not all arrive.
+    /// The frames whose bytes did not all arrive.
     pub frames_damaged: usize,
-    /// Those that decode differently, through damage to themselves or to a frame that they refer to.
-    pub pictures_wrong: usize,
+    /// The frames that decode differently, because they or a frame that they refer to were damaged.
+    pub frames_decoded_wrong: usize,
 }
 
-struct End {
+struct TunnelEnd {
     child: Child,
     lines: Lines<BufReader<ChildStdout>>,
     address: SocketAddr,
 }
 
-impl End {
+impl TunnelEnd {
     async fn start(program: &Path, which: &str, to: SocketAddr, flags: &[&str]) -> Result<Self> {
         let mut command = Command::new(program);
         command.env_clear().args(["fec", which, "--listen", ANY_PORT, "--to", &to.to_string()]).args(flags);
@@ -69,7 +73,7 @@ impl End {
 async fn relay(socket: UdpSocket, receiver: SocketAddr, link: Link) -> Result<()> {
     let socket = std::sync::Arc::new(socket);
     let mut queued = JoinSet::new();
-    let mut packet = vec![0; 2048];
+    let mut packet = vec![0; BUFFER_BYTES];
     let mut sender = None;
     let mut sources = 0;
     let mut free_at = Instant::now();
@@ -83,23 +87,29 @@ async fn relay(socket: UdpSocket, receiver: SocketAddr, link: Link) -> Result<()
         sender = Some(from);
         sources += usize::from(!is_parity(&packet));
         match link {
-            Link::Lossy(ref trace) if !trace[sources % trace.len()] => _ = socket.send_to(&packet, receiver).await?,
+            Link::Lossy(ref trace) if !trace[sources % trace.len()] => {
+                socket.send_to(&packet, receiver).await?;
+            }
             Link::Limited { kbps, queue } if free_at < Instant::now() + queue => {
                 free_at = free_at.max(Instant::now()) + Duration::from_millis(8 * length as u64) / kbps;
                 let socket = socket.clone();
-                queued.spawn(async move { (sleep_until(free_at).await, socket.send_to(&packet, receiver).await) });
+                queued.spawn(async move {
+                    sleep_until(free_at).await;
+                    socket.send_to(&packet, receiver).await
+                });
             }
             _ => {}
         }
     }
 }
 
-/// Every datagram until the socket falls silent, each passed on to `onward`.
+/// Collects datagrams until the socket falls silent, and forwards each one to every address in `onward`.
 async fn record(socket: &UdpSocket, onward: &[SocketAddr]) -> Result<Vec<Vec<u8>>> {
     let mut datagrams = Vec::new();
-    let mut buffer = vec![0; 2048];
-    while let Ok(length) = timeout(SILENCE * if datagrams.is_empty() { 30 } else { 1 }, socket.recv(&mut buffer)).await
-    {
+    let mut buffer = vec![0; BUFFER_BYTES];
+    let mut max_wait = FIRST_DATAGRAM_TIMEOUT;
+    while let Ok(length) = timeout(max_wait, socket.recv(&mut buffer)).await {
+        max_wait = SILENCE;
         datagrams.push(buffer[..length?].to_vec());
         for address in onward {
             socket.send_to(&datagrams[datagrams.len() - 1], address).await?;
@@ -108,8 +118,12 @@ async fn record(socket: &UdpSocket, onward: &[SocketAddr]) -> Result<Vec<Vec<u8>
     Ok(datagrams)
 }
 
-/// The checksums of a stream's frames as they are coded, and as they decode.
-fn frames(datagrams: &[Vec<u8>]) -> Result<[HashSet<String>; 2]> {
+struct FrameChecksums {
+    coded: HashSet<String>,
+    decoded: HashSet<String>,
+}
+
+fn frame_checksums(datagrams: &[Vec<u8>]) -> Result<FrameChecksums> {
     let folder = tempfile::tempdir()?;
     std::fs::write(folder.path().join("a.ts"), datagrams.concat())?;
     let sums = |how| {
@@ -118,11 +132,11 @@ fn frames(datagrams: &[Vec<u8>]) -> Result<[HashSet<String>; 2]> {
         let frames = listing.lines().filter(|line| !line.starts_with('#'));
         anyhow::Ok(frames.filter_map(|line| Some(line.split(',').nth(5)?.to_owned())).collect())
     };
-    Ok([sums("-c copy")?, sums("-fps_mode passthrough")?])
+    Ok(FrameChecksums { coded: sums("-c copy")?, decoded: sums("-fps_mode passthrough")? })
 }
 
-/// One FFmpeg's MPEG-TS through several tunnels at once, each with its link and its sender's flags. Fails if anything
-/// arrives that was not sent, or out of order.
+/// Sends one MPEG-TS stream from FFmpeg through several tunnels at once. Each tunnel has its own link and sender's
+/// flags. Fails if a datagram arrives that was not sent, or arrives out of order.
 pub async fn through_tunnels(program: &Path, seconds: u32, tunnels: &[(Link, &[&str])]) -> Result<Vec<Outcome>> {
     let mut relays = JoinSet::new();
     let mut ends = Vec::new();
@@ -130,8 +144,8 @@ pub async fn through_tunnels(program: &Path, seconds: u32, tunnels: &[(Link, &[&
     for (link, flags) in tunnels {
         let sink = UdpSocket::bind(ANY_PORT).await?;
         let between = UdpSocket::bind(ANY_PORT).await?;
-        let receiver = End::start(program, "receive", sink.local_addr()?, &[]).await?;
-        let sender = End::start(program, "send", between.local_addr()?, flags).await?;
+        let receiver = TunnelEnd::start(program, "receive", sink.local_addr()?, &[]).await?;
+        let sender = TunnelEnd::start(program, "send", between.local_addr()?, flags).await?;
         relays.spawn(relay(between, receiver.address, link.clone()));
         ends.push((sender, receiver));
         sinks.push(sink);
@@ -148,19 +162,22 @@ pub async fn through_tunnels(program: &Path, seconds: u32, tunnels: &[(Link, &[&
     let (sent, arrived) = tokio::try_join!(record(&tap, &senders), arriving)?;
     encoder.await??;
 
-    let [coded, decoded] = frames(&sent)?;
+    let sent_frames = frame_checksums(&sent)?;
     let mut outcomes = Vec::new();
     for ((sender, receiver), arrived) in ends.into_iter().zip(arrived) {
         let mut unmatched = sent.iter();
-        ensure!(arrived.iter().all(|datagram| unmatched.any(|own| own == datagram)), "a datagram was changed or moved");
-        let [own_coded, own_decoded] = frames(&arrived)?;
+        ensure!(
+            arrived.iter().all(|datagram| unmatched.any(|original| original == datagram)),
+            "a datagram was changed or moved"
+        );
+        let arrived_frames = frame_checksums(&arrived)?;
         let spent = sender.counts().await?;
         outcomes.push(Outcome {
             overhead: spent["parity_bytes"].as_f64().unwrap_or(0.0) / spent["source_bytes"].as_f64().unwrap_or(0.0),
             recovered: receiver.counts().await?["recovered"].as_u64().unwrap_or(0),
             datagrams_lost: sent.len() - arrived.len(),
-            frames_damaged: coded.difference(&own_coded).count(),
-            pictures_wrong: decoded.difference(&own_decoded).count(),
+            frames_damaged: sent_frames.coded.difference(&arrived_frames.coded).count(),
+            frames_decoded_wrong: sent_frames.decoded.difference(&arrived_frames.decoded).count(),
         });
     }
     Ok(outcomes)

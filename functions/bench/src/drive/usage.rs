@@ -1,4 +1,4 @@
-//! What processes have used, as Linux's `/proc` tells it.
+//! Reads processes' CPU time, memory and open files from Linux's `/proc`.
 
 use std::fs;
 use std::ops::Range;
@@ -19,17 +19,14 @@ pub fn cpu_seconds(pid: u32) -> f64 {
     seconds(pid, OWN_AND_REAPED_TICKS)
 }
 
-/// Of the programs that this one has run and waited for.
+/// Returns the CPU time of the child processes that this process has waited for.
 pub fn children_cpu_seconds() -> f64 {
     seconds(std::process::id(), REAPED_TICKS)
 }
 
 pub fn children(pid: u32) -> Vec<u32> {
-    let pids = fs::read_dir("/proc")
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     pids.filter(|&child| status(child, "PPid:") == Some(pid.into())).collect()
 }
 
@@ -38,10 +35,12 @@ pub fn peak_bytes(pid: u32) -> u64 {
 }
 
 pub fn footprint(pid: u32) -> (u64, usize) {
-    (status(pid, "VmRSS:").unwrap_or(0) * 1024, fs::read_dir(format!("/proc/{pid}/fd")).map_or(0, Iterator::count))
+    let resident_bytes = status(pid, "VmRSS:").unwrap_or(0) * 1024;
+    let open_files = fs::read_dir(format!("/proc/{pid}/fd")).map_or(0, Iterator::count);
+    (resident_bytes, open_files)
 }
 
-/// The milliseconds that a command takes, and the most megabytes that it holds.
+/// Runs a command, and returns its duration in milliseconds and its peak memory in megabytes.
 pub async fn run_measured(command: &mut Command) -> anyhow::Result<(f64, f64)> {
     let began = Instant::now();
     let mut child = command.stdout(Stdio::null()).spawn()?;

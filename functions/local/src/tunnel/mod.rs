@@ -1,4 +1,4 @@
-//! A UDP tunnel that repairs losses, for senders that know nothing of it.
+//! A UDP tunnel that repairs packet loss. The programs at either end need no changes.
 
 mod receive;
 mod send;
@@ -10,7 +10,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use tokio::net::UdpSocket;
 
-/// An encoder sends a whole key frame at once. The kernel may allow less.
+/// The buffer is large because an encoder sends a whole key frame at once. The kernel may allow less.
 const SOCKET_BUFFER_BYTES: usize = 8 << 20;
 
 #[derive(clap::Subcommand)]
@@ -32,17 +32,17 @@ impl Tunnel {
 
 #[derive(clap::Args)]
 struct Addresses {
-    /// Where datagrams come in
+    /// The address at which to receive datagrams
     #[arg(long, value_name = "ADDRESS:PORT")]
     listen: String,
-    /// Where they go
+    /// The address to which to send them
     #[arg(long, value_name = "HOST:PORT")]
     to: String,
 }
 
 struct Sockets {
     inward: UdpSocket,
-    /// Not connected, so that a far end which is not up yet makes no call fail.
+    /// This socket is not connected, so that no call fails while the far end is down.
     outward: UdpSocket,
     to: SocketAddr,
 }
@@ -50,32 +50,32 @@ struct Sockets {
 impl Addresses {
     async fn open(&self) -> Result<Sockets> {
         let found = tokio::net::lookup_host(&self.to).await.with_context(|| format!("cannot find {}", self.to))?;
-        // `localhost` has both kinds, and players listen on IPv4.
+        // IPv4 is preferred: `localhost` has both kinds of address, and players listen on IPv4.
         let to = found.min_by_key(SocketAddr::is_ipv6).with_context(|| format!("{} has no address", self.to))?;
         let inward =
             UdpSocket::bind(&self.listen).await.with_context(|| format!("cannot listen on {}", self.listen))?;
-        let here = inward.local_addr()?;
-        let is_loop =
-            here.port() == to.port() && (here.ip() == to.ip() || (here.ip().is_unspecified() && to.ip().is_loopback()));
+        let listening = inward.local_addr()?;
+        let is_loop = listening.port() == to.port()
+            && (listening.ip() == to.ip() || (listening.ip().is_unspecified() && to.ip().is_loopback()));
         anyhow::ensure!(!is_loop, "--to leads back to --listen");
         socket2::SockRef::from(&inward).set_recv_buffer_size(SOCKET_BUFFER_BYTES)?;
-        let own: IpAddr = match to.ip() {
+        let local_ip: IpAddr = match to.ip() {
             loopback if loopback.is_loopback() => loopback,
             IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
             IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
         };
-        Ok(Sockets { inward, outward: UdpSocket::bind((own, 0)).await?, to })
+        Ok(Sockets { inward, outward: UdpSocket::bind((local_ip, 0)).await?, to })
     }
 }
 
 impl Sockets {
-    fn greet(&self) -> Result<()> {
+    fn print_addresses(&self) -> Result<()> {
         println!("Passing datagrams to {} from {}", self.to, self.inward.local_addr()?);
         Ok(())
     }
 }
 
-/// A link that is down for a moment loses packets, like any other trouble on the way.
+/// A failure to send is only logged. It counts as packet loss, like any other fault on the path.
 async fn send(socket: &UdpSocket, datagram: &[u8], to: SocketAddr) {
     if let Err(error) = socket.send_to(datagram, to).await {
         tracing::debug!("cannot send to {to}: {error}");

@@ -1,3 +1,5 @@
+//! Gets policy tables for `fec send`, from a server or from the shipped model.
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,11 +9,12 @@ use braidcast_fec_codec::{Policy, PolicyRequest};
 use braidcast_models::Model;
 use url::Url;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct TableSettings {
-    /// The Braidcast to ask for policy tables, which then learns from this link [default: the shipped model, here]
+    /// The Braidcast server to ask for policy tables, which then learns from this link [default: run the shipped model
+    /// locally]
     #[arg(long, env = "BRAIDCAST_SERVER", value_name = "URL")]
     server: Option<Url>,
     /// That server's API key
@@ -22,18 +25,18 @@ pub struct TableSettings {
 /// Where a sender's tables come from.
 pub enum Tables {
     Server { http: reqwest::Client, route: Url, secret: Option<String> },
-    Here(Arc<Model>),
+    Local(Arc<Model>),
 }
 
 impl TableSettings {
     pub fn open(self) -> Result<Tables> {
         let Some(server) = self.server else {
-            return Ok(Tables::Here(Arc::new(Model::load(&SCHEMA, SCHEMA.shipped)?)));
+            return Ok(Tables::Local(Arc::new(Model::load(&SCHEMA, SCHEMA.shipped)?)));
         };
         ensure!(server.scheme().starts_with("http"), "--server must start with http:// or https://");
         let route = server.join(&format!("{}/v1/fec/policy", server.path().trim_end_matches('/')))?;
         Ok(Tables::Server {
-            http: braidcast_aws::https_client().timeout(PATIENCE).build()?,
+            http: braidcast_aws::https_client().timeout(REQUEST_TIMEOUT).build()?,
             route,
             secret: self.secret,
         })
@@ -44,10 +47,13 @@ impl Tables {
     pub async fn ask(&self, request: PolicyRequest) -> Result<Policy> {
         match self {
             Self::Server { http, route, secret } => {
-                let post = secret.iter().fold(http.post(route.clone()), reqwest::RequestBuilder::bearer_auth);
+                let mut post = http.post(route.clone());
+                if let Some(secret) = secret {
+                    post = post.bearer_auth(secret);
+                }
                 Ok(post.json(&request).send().await?.error_for_status()?.json().await?)
             }
-            Self::Here(model) => {
+            Self::Local(model) => {
                 let model = model.clone();
                 let history = features::parse(&request.history).map_err(anyhow::Error::msg)?;
                 tokio::task::spawn_blocking(move || {
