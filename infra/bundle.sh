@@ -1,13 +1,14 @@
 # shellcheck shell=bash
-# Makes a program stand alone, with its libraries beside it. Sourced, with `prefix` set and its bin on PATH.
+# Functions that copy a program with its libraries, so that it runs without the toolchain.
+# Source this file with `prefix` set, and with $prefix/bin on PATH.
 set -euo pipefail
 shopt -s inherit_errexit nullglob
 export LC_ALL=C
 : "${prefix:?}"
 
-# What every program but the worker opens at run time, so that its headers do not name it.
+# Every program but the worker opens this library at run time, so its ELF headers do not list it.
 OPENED=libonnxruntime.so.1
-# That of provided.al2023.
+# The glibc version of Lambda's provided.al2023 runtime.
 RUNTIME_GLIBC=2.34
 GLIBC_LIBRARY='^(ld-linux-x86-64|lib(c|dl|m|mvec|pthread|resolv|rt|util))\.so\.[0-9]+$'
 BINUTILS=x86_64-conda-linux-gnu
@@ -35,8 +36,8 @@ install_elf() {
   patchelf --force-rpath --set-rpath "$rpath" "$copy"
 }
 
-# Copies a program to FOLDER/PATH, and all that it needs to FOLDER/lib. A library with several names is stored under the
-# first one met.
+# Copies a program to FOLDER/PATH, and the libraries that it needs to FOLDER/lib. A library with several names is stored
+# once, under the first name found.
 gather() {
   local program=$1 folder=$2 copy=$2/$3 index file needs needed source
   local -a files=("$copy")

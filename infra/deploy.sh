@@ -7,7 +7,7 @@ set -euo pipefail
 shopt -s inherit_errexit
 cd "$(dirname "$0")/.."
 
-# As deep as infra/, so that the template's relative paths hold.
+# This is at the same depth as infra/template.yaml, so that the template's relative paths still work.
 RENDERED=target/template.yaml
 # CloudFront takes names of 64 characters, and the template adds the region and a word.
 MAX_STACK_NAME=40
@@ -28,7 +28,7 @@ while (($#)); do
     --stack-name=* | --region=* | --profile=* | --parameter-overrides=*) set -- "${argument%%=*}" "${argument#*=}" "$@" ;;
     --stack-name) stack=${1:?--stack-name needs a value} && shift ;;
     --region | --profile) account+=("$argument" "${1:?$argument needs a value}") && shift ;;
-    # Gathered, because sam keeps only the last such list and this script adds to it.
+    # Overrides are collected, because sam keeps only the last such list and this script adds to it.
     --parameter-overrides) while (($#)) && [[ $1 != -* ]]; do overrides+=("$1") && shift; done ;;
     -g | --guided | --config-file*) fail "$argument could name another stack or region than the secret's: pass options instead" ;;
     -h | --help) sed -n '2,3s/^# //p' infra/deploy.sh && exit ;;
@@ -52,7 +52,7 @@ quote_override() {
   if [[ $1 == file://* ]]; then
     quoted+=("$1")
   elif [[ $1 =~ ^(.*[^\ ])\ +((ParameterKey|$names)=.*)$ ]]; then
-    # One argument may hold several.
+    # One argument may hold several overrides.
     local last=${BASH_REMATCH[2]}
     quote_override "${BASH_REMATCH[1]}"
     quote_override "$last"
@@ -85,7 +85,7 @@ version_at() {
   secrets list-secret-version-ids --secret-id "$secret" --query "Versions[?contains(VersionStages, '$1')].VersionId"
 }
 
-# The template quotes the secret into the edge function's source.
+# The template pastes the secret into a string in the edge function's source, so it must need no escaping.
 check_alphabet() {
   secrets get-secret-value --secret-id "$secret" --version-id "$1" --query SecretString > "$scratch/secret"
   if LC_ALL=C grep -qvxE '[A-Za-z0-9+/=_.-]{32,512}' "$scratch/secret" || (($(wc -l < "$scratch/secret") != 1)); then
@@ -117,7 +117,7 @@ for version in $current $previous; do
 done
 rm "$scratch/secret"
 
-# The secret's ARN names the region, however the AWS CLI came by it.
+# The secret's ARN names the region, whether that came from a flag, a variable or a profile.
 region=$(secrets describe-secret --secret-id "$secret" --query ARN | cut -d: -f4)
 case $region in
   us-east-[12] | us-west-2 | sa-east-1 | eu-central-1 | eu-west-[12]) shield=$region ;;
@@ -155,7 +155,7 @@ awk '$1 == "-" && $2 == "INSERT" {
   next
 } { print }' infra/template.yaml > $RENDERED
 
-# sam refuses --resolve-s3 beside a bucket of the user's own.
+# sam refuses --resolve-s3 together with --s3-bucket.
 [[ " ${passed[*]} " == *" --s3-bucket"[\ =]* ]] || passed+=(--resolve-s3)
 sam deploy --template-file $RENDERED --stack-name "$stack" --capabilities CAPABILITY_IAM --no-fail-on-empty-changeset \
   "${account[@]}" "${passed[@]}" \

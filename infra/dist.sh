@@ -8,7 +8,7 @@ name=$(target/release/braidcast --version | tr ' ' -)-x86_64-unknown-linux-gnu
 folder=target/dist/$name
 rm -rf target/dist
 gather target/release/braidcast "$folder" bin/braidcast
-# The program has the models compiled in. These are for reading, and for other tools.
+# The program has the models compiled in. The copies in models/ are for people and for other tools.
 cp -r LICENSE README.md CHANGELOG.md docs models "$folder"
 
 python3 - "$prefix" "$folder/lib" > "$folder/LIBRARIES.txt" << 'PYTHON'

@@ -1,8 +1,8 @@
-// The CloudFront Function on /v1/play/*. It judges a token as `Keys::check` in shared/http/src/token.rs does, then
+// The CloudFront Function on /v1/play/*. It checks a token as `Secrets::check` in shared/http/src/token.rs does, then
 // moves it from the path to a header, so that all viewers of a video share one cache entry.
 //
 // Runtime 2.0 is ES 5.1 with some additions: no destructuring, spread, `for…of`, `?.` or `??`, and 10 KB in all.
-// template.yaml declares these three ahead of this text:
+// template.yaml declares the first three of these ahead of this text:
 /* global SECRET, PREVIOUS_SECRET, PUBLIC_PLAYBACK, Buffer, require */
 
 const crypto = require('crypto');
@@ -36,9 +36,9 @@ function handler(event) {
 }
 
 /**
- * The refusal, if there is one.
+ * Returns the response that refuses the token, or null if the token is valid.
  * @param {string} token
- * @param {string} video In base64url, as in the path.
+ * @param {string} video The video's key in base64url, as in the path.
  */
 function check(token, video) {
   const parts = JWT.exec(token);
@@ -64,7 +64,7 @@ function check(token, video) {
   return null;
 }
 
-// A token that names no key is held against the current one only.
+// A token that names no key is checked against the current secret only.
 /** @param {unknown} kid */
 function secretNamed(kid) {
   if (kid === undefined || kid === null) return SECRET;

@@ -1,4 +1,4 @@
-// The CloudFront Function on every path but /v1/play/*. It tells a function what API Gateway would hide from it.
+// The CloudFront Function on every path but /v1/play/*. It passes on the host and path, which API Gateway alters.
 
 /** @param {{request: ViewerRequest}} event */
 function handler(event) {

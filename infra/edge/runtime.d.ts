@@ -1,4 +1,4 @@
-// What template.yaml declares ahead of the function, and what CloudFront hands it.
+// Types for the constants that template.yaml declares ahead of an edge function, and for CloudFront's request.
 declare const SECRET: string;
 declare const PREVIOUS_SECRET: string;
 declare const PUBLIC_PLAYBACK: boolean;

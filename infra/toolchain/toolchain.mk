@@ -32,13 +32,13 @@ $(TOOLS)/.installed:
 node_modules/.package-lock.json: package-lock.json | $(NATIVE)/.installed
 	npm ci --ignore-scripts
 
-# Written to a file, so that plain `cargo` and editors find the toolchain too.
+# These settings go in a file, so that plain `cargo` and editors find the toolchain too.
 .cargo/local.toml: infra/toolchain/cargo.toml.in infra/toolchain/native.txt $(NATIVE)/.installed
 	sed -e 's|@CACHE@|$(CACHE)|g' -e 's|@NATIVE@|$(NATIVE)|g' -e 's|@GCC@|$(GCC)|g' \
 	    -e "s|@INCLUDE@|$$($(GCC) -print-file-name=include)|g" -e "s|@SYSROOT@|$$($(GCC) -print-sysroot)|g" $< > $@
 
-# Checkouts share one build folder, for the sake of the dependencies. Cargo goes by modification times, and would take
-# another checkout's crates for this one's.
+# Checkouts share one build folder, so that dependencies are built once. Cargo compares only modification times, and
+# could take another checkout's build for this one's. So the sources are touched whenever the checkout changes.
 .PHONY: take-over-build
 take-over-build:
 	@mkdir -p $(CACHE)

@@ -1,4 +1,4 @@
-//! MinIO for S3 and dynalite for DynamoDB: the stand-ins whose conditional writes are atomic.
+//! Runs MinIO in place of S3 and dynalite in place of DynamoDB. Both make conditional writes atomic.
 
 use std::path::Path;
 use std::process::Command;
@@ -19,7 +19,7 @@ pub const LIBRARY: &str = "s3://library/videos";
 pub const STATE: &str = "s3://state";
 pub const TABLE: &str = "table";
 
-/// With these the SDK looks nowhere else for credentials or a region.
+/// With these variables, the SDK looks nowhere else for credentials or a region.
 pub const OFFLINE: [(&str, &str); 4] = [
     ("AWS_ACCESS_KEY_ID", CREDENTIAL),
     ("AWS_SECRET_ACCESS_KEY", CREDENTIAL),
@@ -59,7 +59,7 @@ pub fn variables(s3_url: &str, dynamodb_url: &str) -> Vec<(&'static str, String)
 }
 
 impl LocalAws {
-    /// With both buckets, and the table as the template declares it.
+    /// Starts both servers, creates both buckets, and creates the table as the template declares it.
     pub async fn start() -> Self {
         let data = TempDir::new().unwrap();
         let s3_at = free_address();
@@ -125,7 +125,7 @@ impl LocalAws {
         DynamoDb::new(&self.dynamodb, TABLE.into())
     }
 
-    /// Puts a file in the library, over any that is there.
+    /// Puts a file in the library, replacing any with the same key.
     pub async fn upload(&self, key: &str, file: &Path) {
         let put = aws_sdk_s3::Client::new(&self.s3).put_object().bucket("library").key(format!("videos/{key}"));
         let patient = aws_sdk_s3::Config::builder().timeout_config(aws_config::timeout::TimeoutConfig::disabled());

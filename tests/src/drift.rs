@@ -1,4 +1,4 @@
-//! Traffic that the shipped models were not made for, and how well a running service copes with more of it.
+//! Generates traffic that the shipped models were not trained on, and measures how well a service copes with it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::post;
 
-/// One a second, up to now.
+/// Appends the events to the log, dated one second apart and ending now.
 pub async fn log<E: Event>(log: &EventLog, events: Vec<E>) {
     let first = WallTime::now() - Duration::from_secs(events.len() as u64 + 1);
     for (event, nth) in events.into_iter().zip(0..) {
@@ -24,7 +24,7 @@ pub async fn log<E: Event>(log: &EventLog, events: Vec<E>) {
 
 pub const SLOWDOWN: f32 = 3.0;
 
-/// As a worker on a much slower machine would log them.
+/// Returns jobs as a worker on a much slower machine would log them.
 pub fn slow_jobs(seed: u64) -> Vec<JobEvent> {
     let event = |job: merge::Measurement| JobEvent {
         video: job.video,
@@ -38,7 +38,7 @@ pub fn slow_jobs(seed: u64) -> Vec<JobEvent> {
     merge::generate(15, seed).into_iter().map(event).collect()
 }
 
-/// A radio that loses 16 packets in every 48.
+/// Returns the loss trace of a radio link that loses 16 packets in every 48.
 pub fn bursty_link(packets: usize, phase: usize) -> Vec<bool> {
     (phase..phase + packets).map(|packet| packet % 48 < 16).collect()
 }
@@ -51,7 +51,7 @@ pub fn text_of(history: &[bool]) -> String {
     history.iter().map(|lost| if *lost { '1' } else { '0' }).collect()
 }
 
-/// How near the expected losses of a block come to the real ones, as a share of the block.
+/// Scores the forecast of a block's losses: 1 minus the mean error, as a share of the block.
 pub async fn loss_accuracy(viewer: &Viewer) -> f64 {
     let links: Vec<_> = (0..48).map(|phase| bursty_link(612, phase)).collect();
     let histories: Vec<_> = links.iter().map(|link| text_of(&link[..600])).collect();
@@ -67,7 +67,7 @@ pub async fn loss_accuracy(viewer: &Viewer) -> f64 {
     1.0 - misses.sum::<f64>() / (48.0 * 6.0)
 }
 
-/// A site whose channels no model has heard of: its viewings, oldest first, with a last stretch held back.
+/// The viewings of a site whose channels no model has seen, oldest first. The last ones are held back for scoring.
 pub struct Favourites {
     pub recorded: Vec<Value>,
     held_back: Vec<Value>,
@@ -88,7 +88,7 @@ impl Favourites {
         }
     }
 
-    /// How often a later viewing is among ten recommendations.
+    /// Returns the share of held-back viewings that are among the ten recommendations.
     pub async fn hit_rate(&self, viewer: &Viewer) -> f64 {
         let live: Vec<_> = (0..240).map(|nth| json!({ "channel": format!("channel{nth}") })).collect();
         let mut hits = 0.0;
@@ -103,8 +103,8 @@ impl Favourites {
     }
 }
 
-/// An event on a network with no offices, where only the one peer in five that gives a hint is fast.
-/// Returns the share of the newcomers' first links that went to such peers.
+/// Plays an event on a network with no offices. One peer in five names its network, and only those peers are fast.
+/// Returns the share of the newcomers' first links that went to fast peers.
 pub async fn odd_network(viewer: &Viewer, swarm: &str, peers: usize, rounds: usize) -> f64 {
     let mut random = Rng::with_seed(1);
     let mut reports = BTreeMap::<usize, Value>::new();
@@ -122,7 +122,9 @@ pub async fn odd_network(viewer: &Viewer, swarm: &str, peers: usize, rounds: usi
                 .iter()
                 .map(|name| name.as_str().unwrap().parse().unwrap())
                 .collect();
-            first_links.extend(links.iter().filter(|_| round == 0).map(|other| f64::from(is_fast(*other))));
+            if round == 0 {
+                first_links.extend(links.iter().map(|other| f64::from(is_fast(*other))));
+            }
             let mbps = |other: usize| if is_fast(other) { 8.0 } else { 0.5 };
             report["links"] = links
                 .iter()

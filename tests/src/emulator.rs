@@ -17,7 +17,8 @@ pub const WORKER: &str = "braidcast-transcode";
 
 pub struct Emulator {
     pub url: String,
-    /// Accepts an invocation at once, as Lambda does an asynchronous one. The emulator waits for its end.
+    /// This URL accepts an invocation at once, as Lambda does when it is asynchronous. The emulator itself would wait
+    /// for the invocation to end.
     pub asynchronous_url: String,
     logs: TempDir,
     _service: Running,
@@ -49,7 +50,7 @@ impl Emulator {
         format!("{}/.rt/{function}", self.url)
     }
 
-    /// One more instance of `function`, with nothing in its environment but Lambda's own variables and these.
+    /// Starts an instance of `function`. Its environment holds only what Lambda would set, and `variables`.
     pub fn instance(&self, function: &str, bootstrap: &Path, variables: &[(&str, String)]) -> Running {
         let log = File::options().create(true).append(true).open(self.logs.path().join(function)).unwrap();
         let mut command = Command::new(bootstrap);

@@ -14,7 +14,7 @@ use crate::{SECRET, root};
 
 const MAX_ANSWER_BYTES: usize = 6 << 20;
 
-/// A viewer, with the API key, whose requests reach the functions as events.
+/// Returns a viewer that has the API key, and whose requests reach the functions as events.
 pub async fn viewer(emulator: &Emulator) -> Viewer {
     let service = emulator.url.clone();
     let http = braidcast_bench::drive::loopback_client();

@@ -1,4 +1,4 @@
-//! What the tests and the Lambda benchmark stand on. Everything listens on loopback and ends with its owner.
+//! Support code for the tests and the Lambda benchmark. Every server listens on loopback, and stops when dropped.
 
 pub mod aws;
 pub mod drift;
@@ -19,18 +19,18 @@ use futures::future::join_all;
 
 pub const SECRET: &str = "a secret that only tests use";
 
-/// For a front and workers in the test's own process, on a machine that may be very busy.
+/// Long timeouts for a front and workers in the test's own process, because the machine may be very busy.
 pub const PATIENT: Timing =
     Timing { start_deadline: Duration::from_secs(60), lease: Duration::from_secs(60), stall: Duration::from_secs(60) };
 
-/// The same for a server, where a test counts the work and a slow worker must not be taken for a dead one.
+/// Long timeouts for a server whose work a test counts, so that a slow worker is not taken for a dead one.
 pub const PATIENT_FLAGS: [&str; 4] = ["--lease", "60s", "--start-deadline", "60s"];
 
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the tests are a member of the workspace")
 }
 
-/// As `make test` has just built it.
+/// Returns the path of a program that `make test` has built.
 pub fn program(name: &str) -> PathBuf {
     root().join("target/release").join(name)
 }
@@ -48,7 +48,8 @@ pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>
     tokio::time::timeout(Duration::from_secs(120), poll).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 
-/// A worker reports its work a moment after the viewer has the result, so a count is waited for before it is judged.
+/// Waits for a metric to reach `expected`, and asserts that it goes no further. It must wait, because a worker reports
+/// its work a moment after the viewer has the result.
 pub async fn assert_counted(servers: &[&Server], series: &str, expected: usize) {
     let total = async || {
         join_all(servers.iter().map(|server| server.viewer.metric(series)))
@@ -64,7 +65,7 @@ pub async fn assert_counted(servers: &[&Server], series: &str, expected: usize) 
     assert_eq!(total().await, expected, "{series}");
 }
 
-/// The status and the `detail` of an answer that must be a problem document.
+/// Asserts that the answer is a problem document, and returns its status and `detail`.
 pub async fn problem(request: reqwest::RequestBuilder) -> (u16, String) {
     let response = request.send().await.unwrap();
     let status = response.status().as_u16();
@@ -82,7 +83,7 @@ pub async fn refusal(viewer: &Viewer, route: &str, body: serde_json::Value) -> (
     problem(viewer.request(reqwest::Method::POST, route).json(&body)).await
 }
 
-/// Runs `braidcast` in `folder`, with `words` split at spaces. Gives what it printed, or else its error.
+/// Runs `braidcast` in `folder`, with `words` split at spaces. Returns its output, or its error text if it failed.
 pub fn braidcast(folder: &Path, words: &str) -> Result<String, String> {
     let output =
         std::process::Command::new(program("braidcast")).current_dir(folder).args(words.split(' ')).output().unwrap();

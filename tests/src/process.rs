@@ -1,3 +1,5 @@
+//! Starts and signals child processes, and talks to servers over raw sockets.
+
 use std::net::{SocketAddr, TcpListener};
 use std::process::{Child, Command, Stdio};
 
@@ -35,7 +37,8 @@ impl Drop for Running {
     }
 }
 
-/// For programs that cannot be given port 0. On a loopback address of its own, no other test can take the port.
+/// Returns an address for a program that cannot be given port 0. The loopback IP is random, so that no other test takes
+/// the port first.
 pub fn free_address() -> SocketAddr {
     let host = std::net::Ipv4Addr::new(127, fastrand::u8(1..), fastrand::u8(..), fastrand::u8(1..255));
     TcpListener::bind((host, 0)).unwrap().local_addr().unwrap()

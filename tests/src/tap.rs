@@ -12,9 +12,9 @@ use crate::process::serve;
 
 #[derive(Debug, Clone)]
 pub struct Call {
-    /// How the template's statements for it begin: `Library`, `State`, `Table`, `Worker` or `Cdn`.
+    /// The first word of the template's statements for this resource: `Library`, `State`, `Table`, `Worker` or `Cdn`.
     pub resource: &'static str,
-    /// The permission that it takes.
+    /// The IAM action that the call needs.
     pub action: String,
     pub answer_bytes: usize,
 }
@@ -23,7 +23,7 @@ pub struct Call {
 pub struct Tap(Arc<Mutex<Vec<Call>>>);
 
 impl Tap {
-    /// The address to use in place of `upstream`.
+    /// Starts a proxy in front of `upstream`, and returns the proxy's address.
     pub async fn before(&self, upstream: &str) -> String {
         let calls = self.0.clone();
         let note = move |request: &Parts, answer_bytes| {

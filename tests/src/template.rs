@@ -1,3 +1,5 @@
+//! Reads functions, routes and permissions out of the AWS template.
+
 use std::collections::BTreeSet;
 use std::process::Command;
 use std::sync::LazyLock;
@@ -38,7 +40,7 @@ impl Template {
         })
     }
 
-    /// Each as its function's program, its method and its path.
+    /// Returns each route as its function's program, its method and its path.
     pub fn routes(&self) -> Vec<(&str, &str, &str)> {
         let events = self.functions().flat_map(|(program, function)| {
             function["Events"]
@@ -60,7 +62,8 @@ impl Template {
         })
     }
 
-    /// What a role may do, each action after the first word of its statement's name.
+    /// Returns what a role may do, as pairs of a resource and an action. The resource is the first word of the
+    /// statement's name.
     pub fn permissions(&self, role: &str) -> BTreeSet<(String, String)> {
         let mut permissions = BTreeSet::new();
         let attached = self.resources().map(|resource| &resource["Properties"]);

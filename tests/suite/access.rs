@@ -1,3 +1,5 @@
+//! Tests who may do what, with and without a secret.
+
 use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
@@ -61,7 +63,7 @@ async fn with_a_secret_nothing_is_listed_played_or_encoded_without_leave() {
     let segment = operator.renditions("a.mp4").await.unwrap()[0].url.join("0.m4s").unwrap().path().to_owned();
     let with_token = |token: &str| segment.replace(segment.split('/').nth(3).unwrap(), token);
 
-    // Every route that the server describes, so that a new one cannot be forgotten here.
+    // This tries every route that the server describes, so that a new one cannot be forgotten.
     let api = json(operator.request(Method::GET, "openapi.json")).await;
     let described = api["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
         methods.as_object().unwrap().keys().map(move |method| (method.to_uppercase(), path.as_str()))

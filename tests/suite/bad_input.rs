@@ -1,3 +1,5 @@
+//! Bad files and bad requests are refused with their cause, and harm nothing else.
+
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -177,7 +179,7 @@ async fn absurd_requests_are_refused_before_any_encoding() {
     assert_eq!(server.viewer.metric("decoded_frames_total").await.unwrap(), 0.0);
 }
 
-/// No file at hand crashes FFmpeg, so a filter before the real worker ends it at the sight of one key.
+/// We have no file that crashes FFmpeg. So a shell filter feeds the real worker, and ends it on seeing one key.
 #[tokio::test]
 async fn a_source_that_kills_the_worker_fails_alone_and_is_tried_less_and_less_often() {
     let library = Library::with("good.mp4", 5);

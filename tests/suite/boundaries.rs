@@ -1,4 +1,4 @@
-//! Which crates may depend on which.
+//! Checks which crates depend on which.
 
 use std::process::Command;
 

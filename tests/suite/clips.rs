@@ -1,3 +1,5 @@
+//! Tests the clips that `POST /v1/transcode` makes.
+
 use braidcast_bench::drive::{ffmpeg, ffprobe};
 use braidcast_tests::library::Library;
 use braidcast_tests::{PATIENT_FLAGS, eventually};

@@ -49,7 +49,7 @@ async fn a_hundred_overlapping_requests_encode_each_output_once() {
     assert_eq!(problem(servers[1].viewer.request(Method::GET, &paths[0])).await.0, 410);
 }
 
-/// The whole server dies with its worker, so nobody reports the death and only the lease can tell.
+/// The whole server dies with its worker, so nobody reports the death. The others notice only when the lease expires.
 #[tokio::test]
 async fn waiters_on_other_servers_outlive_a_worker_that_is_killed_in_mid_job() {
     let (_aws, [doomed, survivors @ ..]) = cluster(60, &["--lease", "2s"]).await;
@@ -64,7 +64,9 @@ async fn waiters_on_other_servers_outlive_a_worker_that_is_killed_in_mid_job() {
     );
     let workers = doomed.workers();
     drop(doomed);
-    workers.into_iter().for_each(|worker| signal(worker, Signal::KILL));
+    for worker in workers {
+        signal(worker, Signal::KILL);
+    }
     assert!(asking.await.unwrap().is_err(), "the job was over before the kill");
 
     let answers = join_all((0..10).map(|waiter| survivors[waiter % 2].viewer.get(last))).await;

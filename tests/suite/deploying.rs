@@ -18,7 +18,7 @@ esac
 "#;
 const SAM: &str = "#!/bin/sh\nprintf '%s\\n' \"$@\" >> calls\n";
 
-/// Returns what `aws` was asked to change and then `sam`'s arguments, or else the script's complaint.
+/// Runs the script. Returns the changes that it asked of `aws` followed by `sam`'s arguments, or else its error text.
 fn deploy(region: &str, stack_status: &str, overrides: &[&str]) -> Result<Vec<String>, String> {
     let copy = Library::empty();
     assert!(Command::new("cp").arg("-r").arg(root().join("infra")).arg(copy.path()).status().unwrap().success());

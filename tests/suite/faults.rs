@@ -1,4 +1,4 @@
-//! What goes wrong around a server. `simulation/` does the same to the protocol alone, far more often.
+//! Tests a real server under faults. `simulation/` tests only the protocol, but under far more faults.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -23,13 +23,13 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
-/// Whether it was acknowledged.
+/// Records a viewing, and returns whether the server acknowledged it.
 async fn record(viewer: &Viewer, nth: usize) -> bool {
     let events = json!({ "events": [{ "user": "a", "channel": nth.to_string(), "start": 1_790_000_000 }] });
     viewer.request(Method::POST, "v1/watches").json(&events).send().await.is_ok_and(|answer| answer.status() == 200)
 }
 
-/// The recommender is asked for channels that the user has not watched. Only one that was never sent may come back.
+/// Asks the recommender for channels that the user has not watched. Only the one that was never recorded may come back.
 async fn assert_remembered(viewer: &Viewer, acknowledged: &[usize]) {
     let channels = acknowledged.iter().map(usize::to_string).chain(["never watched".into()]);
     let live: Vec<_> = channels.map(|channel| json!({ "channel": channel })).collect();
@@ -58,12 +58,16 @@ async fn killed_at_random_moments_it_loses_nothing_and_serves_nothing_partial() 
         json(server.viewer.request(Method::POST, "v1/videos/a.mp4/prepare?extent=all")).await;
         let record_for_ever = async {
             for nth in numbers.by_ref() {
-                acknowledged.extend(record(&server.viewer, nth).await.then_some(nth));
+                if record(&server.viewer, nth).await {
+                    acknowledged.push(nth);
+                }
                 sleep(Duration::from_millis(5)).await;
             }
         };
         timeout(Duration::from_millis(random.u64(20..400)), record_for_ever).await.unwrap_err();
-        server.workers().into_iter().for_each(|worker| signal(worker, Signal::KILL));
+        for worker in server.workers() {
+            signal(worker, Signal::KILL);
+        }
     }
     let server = start();
     Expected::at_360p(30).check(&server.viewer, "a.mp4").await;
@@ -73,7 +77,7 @@ async fn killed_at_random_moments_it_loses_nothing_and_serves_nothing_partial() 
 #[tokio::test]
 async fn when_every_write_fails_it_refuses_what_it_cannot_keep_serves_what_it_has_and_then_recovers() {
     let library = Library::with("a.mp4", 20);
-    // A limit on the size of files fails every write, once the signal that goes with it is ignored.
+    // A file size limit of zero makes every write fail, provided that SIGXFSZ is ignored.
     let server = library.serve_after("trap '' XFSZ", &[]).await;
     let limit = |current| {
         for pid in [server.id()].into_iter().chain(server.workers()) {
@@ -107,9 +111,9 @@ async fn a_worker_that_is_short_of_memory_passes_no_verdict_and_caches_nothing_w
     let spare_megabytes = [1, 3, 6, 12, 24, 48];
     let key = |spare: u64| format!("{spare}.mp4");
     library.add("a.mp4", &Pattern { size: "1920x1080", seconds: 1.0, ..Pattern::default() }, "");
-    spare_megabytes
-        .iter()
-        .for_each(|spare| _ = std::fs::copy(library.file("a.mp4"), library.file(&key(*spare))).unwrap());
+    for spare in spare_megabytes {
+        std::fs::copy(library.file("a.mp4"), library.file(&key(spare))).unwrap();
+    }
     let server = library.serve(&["--workers", "1", "--ladder", "240"]);
     let first_segment = async |key: &str| {
         let playlist = server.viewer.playlist(&server.viewer.renditions(key).await?[0]).await?;
@@ -117,8 +121,11 @@ async fn a_worker_that_is_short_of_memory_passes_no_verdict_and_caches_nothing_w
     };
     let right = first_segment("a.mp4").await.unwrap();
     for spare in spare_megabytes {
-        // A worker that has only probed has its threads, and no buffers that a decoder could use again.
-        server.workers().into_iter().for_each(|worker| signal(worker, Signal::KILL));
+        // Start a new worker and have it only probe. It then has its threads, but no buffers that a decoder could
+        // reuse.
+        for worker in server.workers() {
+            signal(worker, Signal::KILL);
+        }
         std::fs::write(library.file("empty.mp4"), "").unwrap();
         server.viewer.renditions("empty.mp4").await.err().unwrap();
         let worker = server.workers()[0];
@@ -150,7 +157,7 @@ async fn misbehave(State(random): State<Arc<Mutex<Rng>>>, request: Request, next
             sleep(Duration::from_millis(400)).await;
             next.run(request).await
         }
-        // It takes effect, and the connection breaks half way through the answer.
+        // The request takes effect, but the connection breaks half way through the answer.
         10..14 => {
             let (head, body) = next.run(request).await.into_parts();
             let bytes = axum::body::to_bytes(body, usize::MAX).await.unwrap();
@@ -178,7 +185,9 @@ async fn on_stores_that_are_slow_throttle_and_drop_connections_playback_is_whole
     let mut acknowledged = Vec::new();
     let record_some = async {
         for nth in 0..15 {
-            acknowledged.extend(record(&server.viewer, nth).await.then_some(nth));
+            if record(&server.viewer, nth).await {
+                acknowledged.push(nth);
+            }
         }
     };
     tokio::join!(expected.check(&server.viewer, "a.mp4"), record_some);

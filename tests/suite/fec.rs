@@ -1,3 +1,5 @@
+//! Tests the FEC routes, the model behind them, and the tunnel.
+
 use braidcast_bench::drive::{Link, through_tunnels};
 use braidcast_fec::SCHEMA;
 use braidcast_fec_codec::{Policy, Situation};
@@ -38,14 +40,15 @@ async fn plans_follow_the_link_and_the_price_and_keep_to_the_deadline() {
         let deadline = random.usize(1..=128);
         let history = text_of(&Channel::random(&mut random).play(random.usize(..2000), &mut random));
         let gap = [0, 3, u64::MAX][random.usize(..3)];
-        let mut fewer = 0;
+        let mut count_at_higher_price = 0;
         for price in [2.0, 0.2, 0.01, 0.0] {
             let body =
                 json!({ "block": block, "gap": gap, "deadline": deadline, "price": price, "histories": [history] });
             let plan = post(&server.viewer, "v1/fec/plan", body).await["plans"][0].take();
             let after: Vec<usize> = serde_json::from_value(plan["parity_after"].clone()).unwrap();
             assert!(after.is_sorted_by(|a, b| a < b) && after.iter().all(|after| (1..=deadline).contains(after)));
-            assert!(after.len() >= std::mem::replace(&mut fewer, after.len()));
+            assert!(after.len() >= count_at_higher_price);
+            count_at_higher_price = after.len();
             assert!((0.0..=block as f64 + 0.01).contains(&plan["expected_lost"].as_f64().unwrap()));
         }
     }
@@ -135,7 +138,7 @@ async fn a_real_stream_is_damaged_less_than_with_fixed_parity_with_a_server_or_w
     }
     let link = Link::Lossy(losses);
     let url = server.viewer.base.to_string();
-    // The third gets no table, because its key is wrong.
+    // The third sender gets no table, because it has no API key.
     let senders: [&[&str]; 3] = [&["--fixed", "5"], &["--server", &url, "--secret", SECRET], &["--server", &url]];
     let flags = senders.map(|own| [own, &["--max-delay", "400"]].concat());
     let tunnels: Vec<_> = flags.iter().map(|flags| (link.clone(), &flags[..])).collect();

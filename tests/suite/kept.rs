@@ -1,4 +1,4 @@
-//! What users stored with any release opens, whole, in this one. `tests/kept/make.sh` says what each state holds.
+//! Checks that this release opens the state of every release intact. `tests/kept/make.sh` says what each state holds.
 
 use std::process::Command;
 
@@ -21,10 +21,13 @@ async fn the_state_of_every_release_opens_whole() {
         let viewer = &server.viewer;
 
         let models = json(viewer.request(Method::GET, "v1/models")).await["models"].take();
-        let [merge, fec, recommend] = [0, 1, 3].map(|model| &models[model]);
+        let merge = &models[0];
+        let fec = &models[1];
+        let recommend = &models[3];
         assert!(merge["runs"][0]["outcome"] == "skipped" && fec["current"] == fec["shipped"], "{models:#}");
         for model in [merge, fec, recommend] {
-            let [name, version] = [&model["name"], &model["versions"][0]["version"]].map(|text| text.as_str().unwrap());
+            let name = model["name"].as_str().unwrap();
+            let version = model["versions"][0]["version"].as_str().unwrap();
             braidcast(state.path(), &format!("models promote {name} {version} --state .")).unwrap();
         }
 

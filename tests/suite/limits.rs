@@ -1,4 +1,4 @@
-//! No client, and no one credential, can use the server up.
+//! Checks that no single client or credential can exhaust the server.
 
 use braidcast_bench::drive::{Encoder, Server, Viewer, ffmpeg};
 use braidcast_tests::library::Library;
@@ -20,7 +20,7 @@ async fn clients_that_stop_reading_hold_bounded_memory_and_are_dropped() {
     let library = Library::empty();
     let noise = "-f lavfi -i color=s=640x360:r=30:d=2,noise=alls=100:allf=t -preset ultrafast a.mp4";
     ffmpeg(library.path(), noise).unwrap();
-    // The bound grows with the cores.
+    // The server is pinned to one core, because its memory limit grows with the number of cores.
     let server =
         library.serve_after("taskset --pid --cpu-list $(cut -d' ' -f39 /proc/$$/stat) $$ > /dev/null", &[]).await;
     let request = json!({ "video": "a.mp4", "segment": 0, "outputs": [{ "bitrate_kbps": 40_000 }] });
@@ -42,7 +42,7 @@ async fn stalled_bodies_hold_only_their_own_credentials_share_and_time_out() {
     let server = library.serve_with_secret(&[]);
     let token = token_for(&server, "a").await;
     let length = 32 * MEGABYTE as usize;
-    // Each spells the same credential differently.
+    // Each request spells the same credential differently.
     let head = |spaces: usize| {
         format!(
             "POST /v1/recommend HTTP/1.1\r\nAuthorization: Bearer {:spaces$}{token}\r\n\
@@ -53,7 +53,7 @@ async fn stalled_bodies_hold_only_their_own_credentials_share_and_time_out() {
     let all_but_a_byte = vec![b' '; length - 1];
     let stall = async |spaces| {
         let mut socket = begin_request(&server, &head(spaces)).await;
-        // One that is never given memory is refused before it has sent everything.
+        // A request that is never given memory is refused before it has sent everything.
         socket.write_all(&all_but_a_byte).await.ok()?;
         Some(read_status(&mut socket).await)
     };

@@ -1,4 +1,4 @@
-//! Live streams, from real FFmpeg and from an encoder that misbehaves to order.
+//! Tests live streams from real FFmpeg, and from a scripted encoder that misbehaves on purpose.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 pub const H264: &str =
     "-c:v libx264 -preset veryfast -pix_fmt yuv420p -force_key_frames expr:gte(t,n_forced*2) -c:a aac";
-/// So that a stream on a busy machine is not taken to have ended.
+/// These flags keep a stream on a busy machine from being taken to have ended.
 pub const NEVER_SILENT: [&str; 2] = ["--reconnect-window", "1h"];
 
 pub fn segments(pattern: &Pattern, options: &str) -> Vec<Vec<u8>> {
@@ -107,7 +107,7 @@ async fn playlists_only_grow_through_a_gap_a_jump_a_reconnect_and_a_new_size() {
         }
     };
 
-    // Out of order, twice, and after its playlist.
+    // Segments come out of order, twice, and after their playlist.
     encoder.publish(2, &*first[2], false).await.unwrap();
     for number in [1, 1, 2] {
         encoder.put(&format!("index{number}.ts"), &*first[number]).await.unwrap();
@@ -136,7 +136,7 @@ async fn playlists_only_grow_through_a_gap_a_jump_a_reconnect_and_a_new_size() {
         assert_eq!((stream["nb_read_packets"].clone(), stream["width"].clone()), expected);
     }
 
-    // Back after saying that it was done, with the very same bytes.
+    // The encoder comes back after ending its playlist, and sends the same bytes again.
     encoder.publish(0, &*other[0], false).await.unwrap();
     lasts(viewer, "a", 16.0).await;
     assert_eq!(viewer.text(&renditions[0].url).await.unwrap(), texts[0]);
@@ -150,7 +150,7 @@ async fn the_window_slides_and_keeps_its_numbers() {
     let server = library.serve(&NEVER_SILENT);
     let viewer = &server.viewer;
     let encoder = Encoder::create(&server.viewer, "a").await.unwrap();
-    // The clock starts again with each, so each follows a break.
+    // The encoder's clock restarts with each segment, so each follows a break.
     for (number, segment) in segments(&tiny, "-an").iter().cycle().take(40).enumerate() {
         encoder.publish(number, &**segment, false).await.unwrap();
     }
@@ -183,7 +183,7 @@ async fn only_watched_qualities_are_encoded_and_they_share_one_decode() {
     let watched = [&renditions[0], &renditions[2]];
     join_all(watched.map(|rendition| viewer.playlist(rendition))).await;
     encoder.list(1, false).await.unwrap();
-    // Before anyone has asked for the segments.
+    // The watched qualities are encoded before anyone asks for their segments.
     assert_counted(&[&server], "outputs_total{how=\"merged\"}", 2).await;
     let watch = async |number: usize| {
         viewer.get(&viewer.playlist(watched[number % 2]).await.unwrap().segments[1].0).await.unwrap()
@@ -229,7 +229,7 @@ async fn bad_uploads_are_refused_and_shown_and_change_nothing() {
         );
         assert_eq!(viewer.text(&playlist).await.unwrap(), before);
     }
-    // It is refused if a worker is quick enough to say so, and kept either way.
+    // An undecodable upload is refused if a worker finds out in time. It is kept either way.
     let answer = encoder.upload("index1.ts", &*like_ts).send().await.unwrap();
     assert!([422, 202].contains(&answer.status().as_u16()));
     let left_out = async || status(viewer, "a").await["left_out"].get(0).cloned();
@@ -259,7 +259,7 @@ async fn acknowledged_segments_survive_a_kill_and_the_cache_never_evicts_them() 
     let encoder = Encoder::create(&server.viewer, "a").await.unwrap();
     encoder.publish(0, &*pieces[0], false).await.unwrap();
     encoder.put("index1.ts", &*pieces[1]).await.unwrap();
-    // This is SIGKILL.
+    // Dropping the server sends it SIGKILL.
     drop(server);
 
     let server = serve();

@@ -1,4 +1,4 @@
-//! The product from outside. One program, so that it is linked once.
+//! Tests the product from outside. All the tests are in one program, so that it is linked only once.
 
 mod access;
 mod bad_input;

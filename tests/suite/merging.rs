@@ -29,7 +29,7 @@ struct Rig {
     gate: watch::Sender<Gate>,
     /// The input of each job that has reached the gate.
     held: Mutex<Vec<JobInput>>,
-    /// Every waiter subscribes to this, which tells how many there are.
+    /// Every waiter subscribes to this channel, so its receiver count is the number of waiters.
     news: broadcast::Sender<Signature>,
     rounds: Mutex<Vec<Round>>,
     transcoder: Transcoder,

@@ -1,3 +1,5 @@
+//! Tests the merge model, and how model versions are trained, served and rolled back.
+
 use std::process::{Command, Output};
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,7 +27,9 @@ fn onnx_gives_what_the_booster_gives() {
     let unseen = generate(6, 2);
     let trees = fit(&seen.iter().collect::<Vec<_>>(), 1).unwrap();
     let mut rows: Vec<_> = seen.iter().chain(&unseen).map(|job| features(&job.footage, &job.outputs)).collect();
-    (0..FEATURES.len()).for_each(|column| rows[column][column] = f32::NAN);
+    for (column, row) in rows[..FEATURES.len()].iter_mut().enumerate() {
+        row[column] = f32::NAN;
+    }
     let served =
         Model::load(&SCHEMA, &Trees::to_onnx(&trees, &FEATURES).unwrap()).unwrap().run(rows.as_flattened()).unwrap();
     for (output, trees) in trees.iter().enumerate() {
@@ -50,11 +54,13 @@ fn the_trees_beat_the_table_on_unseen_videos_and_cannot_know_them_by_heart() {
     let scores = overall(&measurements);
     assert!(scores[4].rmse < 0.75 * scores[0].rmse, "{} against {}", scores[4].rmse, scores[0].rmse);
 
-    // A shift of each video's own: a split that leaked would let the trees learn it from the video's bit rate.
+    // Each video gets its own random shift. If the split leaked, the trees could learn it from the video's bit rate.
     let mut random = fastrand::Rng::with_seed(1);
     for video in measurements.chunk_by_mut(|a, b| a.video == b.video) {
         let shift = if random.bool() { 0.3 } else { -0.3 };
-        video.iter_mut().for_each(|job| job.saving += shift);
+        for job in video {
+            job.saving += shift;
+        }
     }
     assert!(overall(&measurements).iter().all(|score| score.rmse > 0.2));
 }

@@ -1,4 +1,4 @@
-//! One suite for each port, run on the embedded implementation and on the one for AWS.
+//! Runs one suite for each store and launcher interface, on both the embedded and the AWS implementation.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -161,8 +161,10 @@ async fn launcher_suite<T>(start: impl AsyncFnOnce(Vec<(&'static str, String)>, 
     let (launcher, _workers) = start(folders, batches.clone()).await;
     let jobs = Dispatcher { batches, blobs: Arc::new(Folder::open(&state.file("blobs")).unwrap()), launcher };
 
-    // More at once than there are workers, each from several waiters.
-    (1..8).for_each(|copy| _ = std::fs::copy(library.file("0.mp4"), library.file(&format!("{copy}.mp4"))).unwrap());
+    // There are more jobs than workers, and each job has several waiters.
+    for copy in 1..8 {
+        std::fs::copy(library.file("0.mp4"), library.file(&format!("{copy}.mp4"))).unwrap();
+    }
     join_all((0..24).map(async |waiter| {
         let key = format!("{}.mp4", waiter % 8);
         let file = Folder::open(library.path()).unwrap().head(&key).await.unwrap().unwrap();

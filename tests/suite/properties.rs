@@ -1,4 +1,4 @@
-//! Seeded: readers never panic on damaged input, and agree with a plainer way of getting the same answer.
+//! Seeded random tests. Parsers never panic on damaged input, and agree with a simpler way to get the same answer.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, UNIX_EPOCH};
@@ -99,7 +99,9 @@ async fn a_folder_lists_as_a_sorted_set_does_and_a_large_one_shows_a_new_file_at
     for key in (0..400).map(|_| text(6)).filter(|key| key.split('/').all(|name| !name.is_empty())).collect::<Vec<_>>() {
         let made = std::fs::create_dir_all(library.file(&key).parent().unwrap())
             .and_then(|()| std::fs::write(library.file(&key), []));
-        keys.extend(made.ok().map(|()| key));
+        if made.is_ok() {
+            keys.insert(key);
+        }
     }
     let folder = Folder::open(library.path()).unwrap();
     for limit in (1..9).cycle().take(2000) {
@@ -114,7 +116,9 @@ async fn a_folder_lists_as_a_sorted_set_does_and_a_large_one_shows_a_new_file_at
         );
     }
 
-    (0..2000).for_each(|nth| std::fs::write(library.file(&format!("x{nth}")), []).unwrap());
+    for nth in 0..2000 {
+        std::fs::write(library.file(&format!("x{nth}")), []).unwrap();
+    }
     let has_settled =
         || library.path().metadata().unwrap().modified().unwrap().elapsed().is_ok_and(|age| age.as_secs() >= 4);
     eventually("the folder to settle", async || has_settled().then_some(())).await;

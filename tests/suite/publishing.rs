@@ -25,7 +25,7 @@ async fn run_printed_command(library: &Library, stream: &Value, edit: impl Fn(St
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }
 
-/// The manual's own recipe, behind TLS 1.3.
+/// Starts nginx with the recipe in the manual, behind TLS 1.3.
 async fn start_nginx(folder: &Library, address: std::net::SocketAddr, server: &Server) -> Running {
     let request = "req -x509 -newkey ed25519 -nodes -keyout key.pem -out certificate.pem -subj /CN=test -addext";
     let mut openssl = Command::new("openssl");
@@ -61,7 +61,7 @@ async fn the_printed_command_loses_nothing_through_nginx_with_tls() {
     let publish = async |number: usize| {
         let name = number.to_string();
         let stream = json(server.viewer.request(Method::POST, &format!("v1/live/{name}"))).await;
-        // One runs as printed. The others copy as fast as they can, which is when FFmpeg drops the most.
+        // The first command runs as printed. The others copy at full speed, which is when FFmpeg drops the most.
         let hurry =
             |command: String| format!("ffmpeg -i in.mp4 -c copy {}", &command[command.find("-f hls").unwrap()..]);
         run_printed_command(&library, &stream, |command| if number == 0 { command } else { hurry(command) }).await;
@@ -100,7 +100,9 @@ async fn uploads_are_answered_and_kept_while_workers_hang_or_are_killed() {
     let server = library.serve(&[&PATIENT_FLAGS[..], &NEVER_SILENT, &["--workers", "1"]].concat());
     let viewer = &server.viewer;
     let encoder = Encoder::create(viewer, "a").await.unwrap();
-    server.workers().into_iter().for_each(|worker| signal(worker, Signal::STOP));
+    for worker in server.workers() {
+        signal(worker, Signal::STOP);
+    }
 
     // As FFmpeg does with `-http_persistent 1`, this sends one request behind the other and closes without reading.
     let mut socket = TcpStream::connect(viewer.base.authority()).await.unwrap();
@@ -117,7 +119,9 @@ async fn uploads_are_answered_and_kept_while_workers_hang_or_are_killed() {
 
     let kill_every_worker = async {
         loop {
-            server.workers().into_iter().for_each(|worker| signal(worker, Signal::KILL));
+            for worker in server.workers() {
+                signal(worker, Signal::KILL);
+            }
             tokio::task::yield_now().await;
         }
     };
@@ -170,7 +174,7 @@ async fn deleting_a_recording_takes_all_that_is_its_own_and_nothing_of_another()
 
     delete(viewer, &format!("v1/live/a/recordings/{first}")).await;
     assert!(!cached.is_empty() && cached.iter().all(|path| path.exists()));
-    // The two shared an init segment, which this needs.
+    // The two recordings shared an init segment. After a purge, encoding the second one needs it again.
     json(viewer.request(Method::POST, "v1/videos/.live/a/purge")).await;
     Expected::lasting(1.0).check(viewer, &encoder.key).await;
 

@@ -1,3 +1,5 @@
+//! Tests the recommender's routes, its training, and how it reads logs.
+
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::Arc;
@@ -78,7 +80,7 @@ async fn a_trained_list_is_full_and_never_holds_what_is_offline_excluded_or_ther
         let limit = random.usize(1..300);
         let discover = random.bool();
         let is_filtered = random.bool();
-        let similar_to = (random.u8(..4) == 0).then(|| random.usize(..150));
+        let similar_to = if random.u8(..4) == 0 { Some(random.usize(..150)) } else { None };
         let offered = |nth: &usize| json!({ "channel": name(nth), "viewers": (!nth.is_multiple_of(3)).then_some(nth), "tags": [if nth.is_multiple_of(2) { "Musik" } else { "Échecs" }] });
         let body = json!({
             "live": live.iter().map(offered).collect::<Value>(),
@@ -227,13 +229,15 @@ fn logs_are_read_as_people_export_them_or_refused_by_line() {
 #[test]
 fn nothing_from_after_a_cut_reaches_the_model() {
     let cut = TOY.start + 25 * 86_400;
-    let [first, second] = [1, 2].map(|future| {
+    let train_with_future = |future: i64| {
         let mut log = LogBuilder::default();
         TOY.play(|user, channel, start| {
             log.add(&user, &channel, if start < cut { start } else { cut + (start - cut) / future }, None)
         });
         recommend::train(&log.finish(), cut, true, 1, &|_| ()).unwrap()
-    });
+    };
+    let first = train_with_future(1);
+    let second = train_with_future(2);
     assert!(first.version() == second.version() && first.onnx != braidcast_recommend::SCHEMA.shipped);
 }
 

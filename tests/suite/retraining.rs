@@ -1,3 +1,5 @@
+//! Tests scheduled retraining, and the gate that a new model must pass.
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -52,7 +54,7 @@ async fn when_traffic_drifts_a_running_server_gets_better_at_all_four() {
     let favourites = Favourites::new(1);
     let viewer = &server.viewer;
     let log = EventLog(Arc::new(Sqlite::open(&state.file("records.sqlite")).unwrap()));
-    // Of a new job: its forecast as it was logged, and the version that made that.
+    // Runs a new job, and returns its logged forecast and the model version that made the forecast.
     let forecast = async |kbps: u32| {
         let asked = WallTime::now();
         let answer = post(
@@ -133,17 +135,23 @@ async fn shuffled_labels_are_refused() {
     let mut jobs = drift::slow_jobs(1);
     let mut seconds: Vec<_> = jobs.iter().map(|job| job.cpu_seconds).collect();
     random.shuffle(&mut seconds);
-    jobs.iter_mut().zip(seconds).for_each(|(job, seconds)| job.cpu_seconds = seconds);
+    for (job, seconds) in jobs.iter_mut().zip(seconds) {
+        job.cpu_seconds = seconds;
+    }
     drift::log(&log, jobs).await;
 
     let mut histories: Vec<_> = drift::bursty_links().iter().map(LinkEvent::history).collect();
-    histories.iter_mut().for_each(|history| random.shuffle(history));
+    for history in &mut histories {
+        random.shuffle(history);
+    }
     drift::log(&log, histories.iter().map(|history| LinkEvent::of(history)).collect()).await;
 
     let mut viewings: Vec<WatchEvent> = serde_json::from_value(Favourites::new(1).recorded[..3000].into()).unwrap();
     let mut channels: Vec<_> = viewings.iter().map(|viewing| viewing.channel.clone()).collect();
     random.shuffle(&mut channels);
-    viewings.iter_mut().zip(channels).for_each(|(viewing, channel)| viewing.channel = channel);
+    for (viewing, channel) in viewings.iter_mut().zip(channels) {
+        viewing.channel = channel;
+    }
     drift::log(&log, viewings).await;
 
     for model in [ModelName::Merge, ModelName::Fec, ModelName::Recommend] {
@@ -166,29 +174,36 @@ async fn an_erased_user_is_gone_from_the_next_training_set() {
     assert!(knowledge.channels().len() > 100 && knowledge.id("what only shy watched").is_none(), "{run:?}");
 }
 
-/// Records for a process that stops dead at its nth call, just before or just after that takes effect.
-struct Dying(Arc<Memory>, AtomicUsize, tokio::sync::Notify);
+/// A record store for a process that stops dead at a chosen step, just before or just after a call takes effect.
+struct Dying {
+    store: Arc<Memory>,
+    steps_left: AtomicUsize,
+    died: tokio::sync::Notify,
+}
 
 impl Dying {
     async fn around<T>(&self, call: impl Future<Output = T>) -> T {
         let step = async || {
-            if self.1.fetch_sub(1, Ordering::Relaxed) == 0 {
-                self.2.notify_one();
+            if self.steps_left.fetch_sub(1, Ordering::Relaxed) == 0 {
+                self.died.notify_one();
                 std::future::pending().await
             }
         };
-        (step().await, call.await, step().await).1
+        step().await;
+        let result = call.await;
+        step().await;
+        result
     }
 }
 
 #[async_trait]
 impl Records for Dying {
     async fn get(&self, key: &RecordKey) -> Result<Option<Record>> {
-        self.around(self.0.get(key)).await
+        self.around(self.store.get(key)).await
     }
 
     async fn get_many(&self, keys: &[RecordKey]) -> Result<Vec<Record>> {
-        self.0.get_many(keys).await
+        self.store.get_many(keys).await
     }
 
     async fn swap(
@@ -198,23 +213,24 @@ impl Records for Dying {
         value: Vec<u8>,
         expires: Option<WallTime>,
     ) -> Result<Swapped> {
-        self.around(self.0.swap(key, expected, value, expires)).await
+        self.around(self.store.swap(key, expected, value, expires)).await
     }
 
     async fn delete(&self, key: &RecordKey, expected: Revision) -> Result<Swapped> {
-        self.around(self.0.delete(key, expected)).await
+        self.around(self.store.delete(key, expected)).await
     }
 
     async fn query(&self, partition: &str, after: Option<&str>, limit: usize) -> Result<Page<Record>> {
         tokio::task::yield_now().await;
-        self.0.query(partition, after, limit).await
+        self.store.query(partition, after, limit).await
     }
 }
 
 #[tokio::test]
 async fn a_run_that_is_killed_at_any_step_or_run_twice_at_once_leaves_one_valid_champion() {
-    let dying =
-        |store: &Arc<Memory>, step| Arc::new(Dying(store.clone(), AtomicUsize::new(step), tokio::sync::Notify::new()));
+    let dying = |store: &Arc<Memory>, step| {
+        Arc::new(Dying { store: store.clone(), steps_left: AtomicUsize::new(step), died: tokio::sync::Notify::new() })
+    };
     let assert_one_champion = async |store: &Arc<Memory>| {
         let lineage = registry(store, ModelName::Merge).lineage().await.unwrap();
         assert!(
@@ -227,7 +243,7 @@ async fn a_run_that_is_killed_at_any_step_or_run_twice_at_once_leaves_one_valid_
         let records = dying(&store, step);
         let doomed = Retrainer { records: records.clone(), ..retrainer(&store) };
         let has_finished =
-            tokio::select! { run = doomed.run(ModelName::Merge) => run.is_ok(), () = records.2.notified() => false };
+            tokio::select! { run = doomed.run(ModelName::Merge) => run.is_ok(), () = records.died.notified() => false };
         let registry = registry(&store, ModelName::Merge);
         assert_eq!(
             registry.serving_files().await.unwrap().version(),

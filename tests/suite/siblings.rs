@@ -144,7 +144,7 @@ async fn a_scheduled_event_retrains_in_place_or_on_a_gpu_job_whose_end_meets_the
         invoke(event).await[0].clone()
     };
 
-    // The weights lie in the middle of the file, and all ones is NaN wherever a float begins.
+    // This puts NaN in the weights, which lie in the middle of the file. Bytes of 0xff are NaN at any alignment.
     let mut not_numbers = good.clone();
     not_numbers[good.len() / 2..][..16].fill(0xff);
     for (status, onnx, kept_share, outcome, cause) in [

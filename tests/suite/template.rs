@@ -1,4 +1,4 @@
-//! The template against the code. Its permissions are held against real calls in `lambda.rs`.
+//! Checks the template against the code. `lambda.rs` checks its permissions against real calls.
 
 use std::collections::BTreeSet;
 
@@ -22,7 +22,11 @@ fn its_routes_are_those_of_each_function() {
             methods.as_object().unwrap().keys().map(move |method| (method.to_uppercase(), path.as_str()))
         });
         let common = ["/healthz", "/openapi.json"].map(|path| ("GET".into(), path));
-        for (method, path) in described.chain(common.into_iter().filter(|_| program == FRONT)) {
+        let mut operations: Vec<_> = described.collect();
+        if program == FRONT {
+            operations.extend(common);
+        }
+        for (method, path) in operations {
             for method in [method.as_str(), "OPTIONS"].into_iter().chain((method == "GET").then_some("HEAD")) {
                 let (taker, route, _) =
                     template.route(method, path).unwrap_or_else(|| panic!("no route for {method} {path}"));

@@ -1,3 +1,5 @@
+//! Tests the tracker's routes, rules and costs, and the model that picks peers.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -14,7 +16,7 @@ use serde_json::{Value, json};
 
 const REPORTS: &str = "v1/swarms/talks/a%20b.mp4/reports";
 
-/// Peers in ten offices, who get every link that they are told of.
+/// A swarm of peers in ten offices. Each connects to every peer that the tracker suggests.
 struct Swarm {
     tracker: Tracker,
     store: Arc<Counted>,
@@ -80,7 +82,7 @@ async fn peers_find_each_other_and_none_can_report_as_another() {
         assert_eq!(refusal(&viewer, REPORTS, body).await.0, 400, "{field}");
     }
 
-    // 0.75 - 0.2 × 0.5 - 0.3 is poor.
+    // This report scores 0.75 - 0.2 × 0.5 - 0.3, which is labelled poor.
     let played = json!({
         "peer": "<b>", "token": first["token"], "links": [{ "peer": "b", "mbps": 48.0 }],
         "qualities": [1.0, 0.5], "rebuffers": 1, "peer_bytes": 3, "origin_bytes": 1,
@@ -139,7 +141,7 @@ async fn peers_who_left_are_forgotten_by_the_count_of_reports() {
     let mut swarm = Swarm::new();
     for round in 0..7 {
         for own in (0..200).filter(|own| round == 0 || own % 3 > 0) {
-            // As at a real event, there is no link to one who has gone.
+            // As at a real event, peers drop their links to those who have left.
             swarm
                 .reports
                 .entry(own)
@@ -159,8 +161,11 @@ async fn one_liar_cannot_draw_the_swarm_to_itself() {
     for round in 0..5 {
         let mut drawn = vec![0; peers];
         for own in 0..peers {
-            swarm.report(own).await.into_iter().for_each(|other| drawn[other] += 1);
-            // It reports far too often, from everywhere, as the idle and perfect neighbour of whoever comes next.
+            for other in swarm.report(own).await {
+                drawn[other] += 1;
+            }
+            // The liar reports far too often and from every office. It claims to be idle, with perfect links to the
+            // next peers.
             if own % 5 == 0 {
                 let boast = swarm.reports.get_mut(&liar).unwrap();
                 boast.links = (own + 1..own + 6).map(|next| Link { peer: next.to_string(), mbps: Some(1e5) }).collect();
@@ -169,7 +174,7 @@ async fn one_liar_cannot_draw_the_swarm_to_itself() {
                 boast.network = Some(format!("10.{}.0.7", own / 5 % 10));
                 swarm.report(liar).await;
             }
-            // It serves nobody.
+            // The liar serves nobody.
             swarm.reports.get_mut(&own).unwrap().links.retain(|link| link.peer != "0");
         }
         assert!(drawn[liar] < peers / 20, "round {round}: {}", drawn[liar]);

@@ -29,13 +29,13 @@ fn task(segment: u32, kbps: u32) -> (JobInput, Output) {
     (JobInput { source, part: Part::Video(SegmentIndex(segment)) }, Output::Clip(encoding))
 }
 
-/// A player waits 8 s, and asks again after any 503. It ends with its bytes, or with the verdict that it was given.
+/// Acts as a player, which waits 8 s and asks again after any 503. It ends with its bytes or with a permanent failure.
 async fn viewer(world: &World) -> std::result::Result<(), Failure> {
     sleep(milliseconds(0..6000)).await;
     let (input, output) = task(fastrand::u32(..SEGMENTS), fastrand::u32(..QUALITIES));
     let task = Task { output, due: Some(world.now()), read_ahead: fastrand::u32(..3) };
     loop {
-        // Some hang up at any moment, even between listing a job and launching it.
+        // Some viewers hang up at any moment, even between listing a job and launching it.
         let patience = if chance(world.faults().crash) { milliseconds(0..300) } else { Duration::from_secs(8) };
         match world.dispatcher().obtain(&input, &[task], &MergeAll, Instant::now() + patience).await {
             Ok(_) => {

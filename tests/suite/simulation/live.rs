@@ -32,7 +32,7 @@ const STREAM: &str = "/v1/live/a";
 const FAULTS: Faults =
     Faults { throttle: 0.02, lost_reply: 0.02, never: 0.05, twice: 0.1, late: 0.03, crash: 0.1, hang: 0.01 };
 
-/// A made-up segment is known by the second at which its two seconds begin.
+/// A fake segment lasts two seconds, and is identified by the second at which it begins.
 type Segment = u32;
 
 fn mp4_box(kind: &[u8; 4], body: &[u8]) -> Vec<u8> {
@@ -49,7 +49,7 @@ fn segment_in(bytes: &[u8]) -> Option<Segment> {
     rest.ends_with(b"mdat").then(|| Segment::from_be_bytes(*number))
 }
 
-/// It reads every blob that a real worker would, and an encoded segment is a copy of its upload.
+/// A fake transcoder. It reads every blob that a real worker would, and "encodes" a segment by copying its upload.
 const TRANSCODE: Make = |world, input, output| {
     let make = async move {
         let mut upload = Bytes::new();
@@ -91,20 +91,23 @@ struct Instance {
 struct Story {
     world: World,
     fronts: RefCell<[Option<Instance>; 2]>,
-    /// Fronts die only while this holds, and the operator goes on only while it does.
+    /// Fronts die and the operator acts only while this is true.
     is_running: Cell<bool>,
     sent: RefCell<BTreeSet<Segment>>,
     acknowledged: RefCell<BTreeSet<Segment>>,
-    /// Those that a delete may have taken, whether or not it was answered.
+    /// The segments that a delete may have removed, whether or not it was answered.
     may_be_deleted: RefCell<BTreeSet<Segment>>,
-    /// Those that were in a recording whose delete was answered.
+    /// The segments that were in a recording whose delete was answered.
     deleted: RefCell<BTreeSet<Segment>>,
 }
 
 impl Story {
     fn front(&self) -> Instance {
         let slot = &mut self.fronts.borrow_mut()[fastrand::usize(..2)];
-        slot.take_if(|front| front.dies.is_some_and(|at| at <= Instant::now() || !self.is_running.get()));
+        let dies = slot.as_ref().and_then(|front| front.dies);
+        if dies.is_some_and(|at| at <= Instant::now() || !self.is_running.get()) {
+            *slot = None;
+        }
         let start = || {
             let mut machine = self.world.clone();
             machine.dies = self.is_running.get().then(|| Instant::now() + milliseconds(0..40_000));
@@ -128,7 +131,7 @@ impl Story {
         }
     }
 
-    /// Asks again until the answer is one that asking again would not change.
+    /// Repeats a request while the front dies or answers 5xx.
     async fn insist(&self, method: Method, path: &str, body: &[u8]) -> (u16, Bytes) {
         loop {
             match self.call(method.clone(), path, body.to_vec()).await {
@@ -152,7 +155,7 @@ impl Story {
             }
             let created: Value = serde_json::from_slice(&created).unwrap();
             let folder = created["ingest_url"].as_str().unwrap().trim_end_matches("index.m3u8");
-            // A long broadcast is filed in pages.
+            // A long broadcast is archived in pages.
             let count = if chance(0.03) { 40 } else { fastrand::u32(1..6) };
             self.broadcast(folder, next, count).await;
             next += 1000;
@@ -175,7 +178,9 @@ impl Story {
                 let (status, _) =
                     self.call(Method::PUT, &format!("{folder}{number}.ts"), segment_bytes(segment, is_mp4)).await;
                 let is_acknowledged = [200, 202].contains(&status);
-                self.acknowledged.borrow_mut().extend(is_acknowledged.then_some(segment));
+                if is_acknowledged {
+                    self.acknowledged.borrow_mut().insert(segment);
+                }
                 if chance(if is_acknowledged { 0.95 } else { 0.5 }) {
                     break;
                 }
@@ -215,7 +220,7 @@ impl Story {
         stream["recordings"].as_array().into_iter().flatten().map(|each| each["id"].as_i64().unwrap()).collect()
     }
 
-    /// What each recording holds at this very moment, read from the records themselves.
+    /// Maps each segment to the recording that holds it now. It reads the records directly.
     fn recorded(&self) -> BTreeMap<Segment, i64> {
         let stores = &*self.world.stores;
         let mut recorded = BTreeMap::new();
@@ -233,7 +238,9 @@ impl Story {
             };
             match key.partition.split('/').collect::<Vec<_>>()[..] {
                 ["streams"] => {
-                    value()["recordings"].as_array().unwrap().iter().for_each(|own| note(&own["id"], &own["latest"]))
+                    for recording in value()["recordings"].as_array().unwrap() {
+                        note(&recording["id"], &recording["latest"]);
+                    }
                 }
                 ["recordings", _] => note(&value()["id"], &value()["latest"]),
                 ["pieces", _, id] => note(&id.parse().unwrap(), &value()),
@@ -266,7 +273,7 @@ impl Story {
         let path = recording.map_or(STREAM.into(), |id| format!("{STREAM}/recordings/{id}"));
         let (status, _) = self.call(Method::DELETE, &path, ()).await;
         if status != 409 {
-            // What had not joined a recording yet may have joined this one meanwhile, unless it is in another by now.
+            // A segment that was in no recording may have joined this one meanwhile, unless it is now in another.
             let mut known = self.recorded();
             known.extend(&before);
             let sent = self.sent.borrow();
@@ -330,7 +337,7 @@ impl Story {
     }
 }
 
-/// How much a story put to the test.
+/// Counts what happened in the simulations, to show that they tested enough.
 #[derive(Default, Debug)]
 struct Tally {
     acknowledged: usize,
@@ -385,7 +392,7 @@ async fn tell(world: World, tally: &mut Tally) {
     assert!([204, 404].contains(&story.delete(None).await));
     story.settle().await;
     assert_eq!(story.blobs().await, []);
-    // These expire by themselves, and say nothing about a stream.
+    // These records expire by themselves, and say nothing about a stream.
     let is_passing = |key: &RecordKey| key.partition.starts_with("batch/") || key.partition == "on-air-in-use";
     let left: Vec<RecordKey> = story.world.stores.record_keys().into_iter().filter(|key| !is_passing(key)).collect();
     assert_eq!(left, []);

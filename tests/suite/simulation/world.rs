@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 const TIMING: Timing =
     Timing { start_deadline: Duration::from_secs(2), lease: Duration::from_secs(3), stall: Duration::from_secs(15) };
-/// So far in the future that no record expires by the real clock.
+/// This is so far in the future that no record expires by the real clock.
 const EPOCH: WallTime = WallTime(4_000_000_000_000);
 
 /// The chance of each fault.
@@ -51,7 +51,7 @@ pub struct World {
     began: Instant,
     make: Make,
     progress: Progress,
-    /// From then on, none of this machine's calls returns.
+    /// From this time on, none of this machine's calls returns.
     pub dies: Option<Instant>,
 }
 
@@ -119,7 +119,7 @@ impl World {
 
     async fn write(&self, write: impl Future<Output = Result<Swapped>>) -> Result<Swapped> {
         let swapped = self.call(write).await?;
-        // An SDK that retries after a lost reply meets its own write.
+        // An SDK that retries after a lost reply conflicts with its own write.
         Ok(if chance(self.faults().lost_reply) { Swapped::Conflict } else { swapped })
     }
 
@@ -207,7 +207,9 @@ impl Launcher for World {
     async fn launch(&self, ticket: &Ticket) -> std::result::Result<(), NotLaunched> {
         let deliveries = if chance(self.faults().never) { 0 } else { 1 + usize::from(chance(self.faults().twice)) };
         let deliver = async {
-            (0..deliveries).for_each(|_| _ = tokio::spawn(self.clone().invocation(ticket.clone())));
+            for _ in 0..deliveries {
+                tokio::spawn(self.clone().invocation(ticket.clone()));
+            }
             Ok(())
         };
         self.call(deliver).await.map_err(|error| NotLaunched(error.to_string()))
@@ -232,7 +234,7 @@ impl OutputMaker for World {
         for task in tasks {
             // The source is read first, so an output can be stored after its source has been deleted.
             let bytes = (self.make)(self, input, task.output).await?;
-            // Some take far longer than a lease, and must keep it all the same.
+            // Some tasks take far longer than a lease, and must still keep it.
             for _ in 0..if chance(0.05) { 80 } else { 2 } {
                 sleep(milliseconds(50..150)).await;
                 self.progress.advance();
