@@ -30,9 +30,14 @@ Parameters:
     Default: 3008
     MinValue: 1769
     MaxValue: 10240
+  MaxOriginalKbps:
+    Type: Number
+    Description: No original with a higher average is offered. 0 turns originals off.
+    Default: 200000
+    MinValue: 0
   FrontMemory:
     Type: Number
-    Description: MB for a front, which mostly waits.
+    Description: MB for a front, which mostly waits. It holds an original's segment twice while it repackages that.
     Default: 512
     MinValue: 128
     MaxValue: 10240
@@ -127,6 +132,11 @@ Resources:
             Status: Enabled
             Prefix: cache/
             ExpirationInDays: !Ref CacheDays
+          # An original's segment that is too large for Lambda to answer with passes through here.
+          - Id: ExpireTransit
+            Status: Enabled
+            Prefix: transit/
+            ExpirationInDays: 1
           - Id: ExpireTraining
             Status: Enabled
             Prefix: training/
@@ -186,6 +196,7 @@ Resources:
             - ''
           BRAIDCAST_PUBLIC_PLAYBACK: !Ref PublicPlayback
           BRAIDCAST_LADDER: !Ref Ladder
+          BRAIDCAST_MAX_ORIGINAL_KBPS: !Ref MaxOriginalKbps
           BRAIDCAST_DISTRIBUTION_PARAMETER: !Sub /braidcast/${AWS::StackName}/distribution
       # SAM lets the API call a function on any path only if the route's wildcard is named `proxy`.
       Events:
@@ -255,6 +266,10 @@ Resources:
                 Effect: Allow
                 Action: ['s3:GetObject', 's3:DeleteObject']
                 Resource: !Sub ${StateBucket.Arn}/cache/*
+              - Sid: StateTransit
+                Effect: Allow
+                Action: ['s3:GetObject', 's3:PutObject', 's3:DeleteObject']
+                Resource: !Sub ${StateBucket.Arn}/transit/*
               - Sid: StateRecordings
                 Effect: Allow
                 Action: ['s3:PutObject', 's3:DeleteObject']

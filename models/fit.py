@@ -36,7 +36,9 @@ def read_tensors(path: Path) -> tuple[Tensors, dict[str, str]]:
 
 def fit(network: Network, tensors: Tensors, steps: int) -> None:
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.02)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, network.learning_rate, total_steps=steps, pct_start=0.1)
+    # A warm-up of exactly one step would make the scheduler divide by zero.
+    warm_up = 0.2 if steps == 10 else 0.1
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, network.learning_rate, steps, pct_start=warm_up)
     last_report = time.monotonic()
     losses = []
     for step in range(1, steps + 1):

@@ -1,12 +1,13 @@
-//! What this server has made and served of each video, for the console's picture. Nothing depends on it.
+//! What this server has made and served of each video, for the console's chart. Nothing depends on it.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use axum::{Extension, Json};
 use braidcast_http::{Operator, Params, Problem};
-use braidcast_jobs::{CacheStatus, JobInput, Round, Signature};
-use braidcast_media::{Output, Presentation};
+use braidcast_jobs::{CacheStatus, Round, Signature};
+use braidcast_media::{Output, Player, Presentation, Rendition, SegmentIndex};
 use braidcast_merge::limits::INFO_PATIENCE;
 use braidcast_merge::{Front, Served};
 use quick_cache::sync::Cache;
@@ -14,13 +15,34 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
 const REMEMBERED_VIDEOS: usize = 64;
+/// An audio original is cut up to this much later than the video.
+const CUT_TOLERANCE_SECONDS: f64 = 0.5;
 
 pub struct Activity(Cache<Signature, Arc<Mutex<Video>>>);
 
 #[derive(Default)]
 struct Video {
     cpu_seconds: f64,
-    rows: HashMap<Output, BTreeMap<u32, Cell>>,
+    rows: HashMap<RowKey, BTreeMap<u32, Cell>>,
+}
+
+/// A worker knows a rendition only by its output.
+#[derive(PartialEq, Eq, Hash)]
+enum RowKey {
+    Encoded(Output),
+    Original(String),
+}
+
+impl RowKey {
+    fn of(rendition: &Rendition) -> Self {
+        rendition.output().map_or_else(|| Self::Original(rendition.name.clone()), Self::Encoded)
+    }
+}
+
+impl Video {
+    fn cell(&mut self, row: RowKey, SegmentIndex(segment): SegmentIndex) -> &mut Cell {
+        self.rows.entry(row).or_default().entry(segment).or_insert_with(|| Cell { segment, ..Cell::default() })
+    }
 }
 
 #[derive(Clone, Default, Serialize, ToSchema)]
@@ -48,42 +70,52 @@ impl Activity {
         change(&mut video.lock().expect("counting does not panic"))
     }
 
-    fn with_cell(&self, input: &JobInput, output: Output, change: impl FnOnce(&mut Cell)) {
-        let (Some(segment), Output::Quality(_) | Output::Audio(_)) = (input.part.segment(), output) else {
-            return;
-        };
-        let new = || Cell { segment: segment.0, ..Cell::default() };
-        self.with(input.source.signature(), |video| {
-            change(video.rows.entry(output).or_default().entry(segment.0).or_insert_with(new))
-        });
-    }
-
     pub fn made(&self, round: &Round) {
-        // Each piece of a live stream is an edition, and they would push every video out.
+        // Each piece of a live stream is a source, and so many would push every video out.
         if round.input.source.role().is_some() {
             return;
         }
-        self.with(round.input.source.signature(), |video| video.cpu_seconds += round.cost.cpu_seconds);
         let weight = |output: &Output| output.encoding().map_or(1.0, |encoding| encoding.size.pixels() as f64);
         let total: f64 = round.outputs.iter().map(weight).sum();
-        for output in &round.outputs {
-            self.with_cell(&round.input, *output, |cell| {
-                cell.made = Some(round.how(output));
-                cell.cpu_seconds += round.cost.cpu_seconds * weight(output) / total;
-            });
-        }
+        self.with(round.input.source.signature(), |video| {
+            video.cpu_seconds += round.cost.cpu_seconds;
+            for output in &round.outputs {
+                if let (Some(segment), Output::Quality(_) | Output::Audio(_)) = (round.input.part.segment(), output) {
+                    let cell = video.cell(RowKey::Encoded(*output), segment);
+                    cell.made = Some(round.how(output));
+                    cell.cpu_seconds += round.cost.cpu_seconds * weight(output) / total;
+                }
+            }
+        });
     }
 
     pub fn served(&self, served: &Served) {
-        if served.input.source.role().is_some() {
-            return;
-        }
-        self.with_cell(served.input, served.output, |cell| match served.cache_status {
-            CacheStatus::Started => cell.started += 1,
-            CacheStatus::Joined => cell.joined += 1,
-            CacheStatus::Cached => cell.cached += 1,
+        let row = || RowKey::of(served.rendition);
+        self.with(served.video.source.signature(), |video| match served.cache_status {
+            Some(CacheStatus::Started) => video.cell(row(), served.segment).started += 1,
+            Some(CacheStatus::Joined) => video.cell(row(), served.segment).joined += 1,
+            Some(CacheStatus::Cached) => video.cell(row(), served.segment).cached += 1,
+            None => {
+                for column in columns_of(served) {
+                    let cell = video.cell(row(), column);
+                    cell.made = Some("copied");
+                    cell.started += 1;
+                }
+            }
         });
     }
+}
+
+/// The chart has a column for each encoded segment, and an original's segment spans several.
+fn columns_of(served: &Served) -> impl Iterator<Item = SegmentIndex> {
+    let grid = &served.video.description.grid;
+    let span = served.rendition.cuts.span(served.segment);
+    let column_at = |time: Duration| {
+        let is_mostly_before = |cut: &u32| grid.rate.seconds(*cut) < time.as_secs_f64() - CUT_TOLERANCE_SECONDS;
+        grid.cuts.partition_point(is_mostly_before).min(grid.segment_count() as usize) as u32
+    };
+    let first = column_at(span.start);
+    (first..column_at(span.end).max(first + 1).min(grid.segment_count())).map(SegmentIndex)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -111,13 +143,20 @@ pub async fn report(
     Extension((front, activity)): Extension<(Arc<Front>, Arc<Activity>)>,
     Params(query): Params<ActivityQuery>,
 ) -> Result<Json<Report>, Problem> {
-    let source = front.library.source(&query.video).await?;
-    let description = front.library.describe(&source, tokio::time::Instant::now() + INFO_PATIENCE).await?;
-    Ok(Json(activity.with(source.signature(), |video| {
-        let cells = |output| video.rows.get(&output).into_iter().flat_map(BTreeMap::values).cloned().collect();
-        let presentation = Presentation::of(&description, &front.ladder);
-        let rows = presentation.renditions.into_iter().map(|each| Row { cells: cells(each.output), name: each.name });
-        Report { cpu_seconds: video.cpu_seconds, rows: rows.collect() }
+    let player = Player::default();
+    let found = front.library.open(&query.video, &player, tokio::time::Instant::now() + INFO_PATIENCE).await?;
+    let presentation = Presentation::of(&found.description, &front.ladder);
+    let usual = presentation.offered_to(&player);
+    Ok(Json(activity.with(found.source.signature(), |video| {
+        let mut rows = Vec::new();
+        for rendition in &presentation.renditions {
+            let cells: Vec<Cell> =
+                video.rows.get(&RowKey::of(rendition)).into_iter().flat_map(BTreeMap::values).cloned().collect();
+            if !cells.is_empty() || usual.named(&rendition.name).is_some() {
+                rows.push(Row { name: rendition.name.clone(), cells });
+            }
+        }
+        Report { cpu_seconds: video.cpu_seconds, rows }
     })))
 }
 

@@ -153,7 +153,7 @@ impl NodeSettings {
         let front = FrontSetup {
             reconnect_window: *self.front.reconnect_window,
             policy: Policy::Predicted(Arc::new(model), Capacity::shared(cores)),
-            ..FrontSetup::new(stores.library.clone(), jobs, access, self.front.ladder)
+            ..FrontSetup::new(stores.library.clone(), jobs, access, self.front.ladder())
         };
         Ok(Node { front, library: stores.library, blobs, records, caretaker })
     }

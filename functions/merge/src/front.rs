@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use braidcast_http::Access;
-use braidcast_jobs::{Descriptions, Dispatcher};
+use braidcast_jobs::{CacheStatus, Descriptions, Dispatcher};
 use braidcast_live::limits::DEFAULT_RECONNECT_WINDOW;
 use braidcast_live::{Streams, StreamsSetup};
-use braidcast_media::Ladder;
+use braidcast_media::{Kbps, Ladder, Rendition, SegmentIndex};
 use braidcast_storage::{BlobReader, Cdn, NoCdn};
 
-use crate::library::Library;
-use crate::scheduling::{Policy, Scheduler, Served};
+use crate::library::{Library, Video};
+use crate::originals::Originals;
+use crate::scheduling::{Policy, Scheduler};
 use crate::subtitles::SubtitleFiles;
 
 #[derive(Debug, Clone, clap::Args)]
@@ -19,11 +20,32 @@ use crate::subtitles::SubtitleFiles;
 pub struct FrontSettings {
     /// The qualities on offer, by height, each with an optional cap in kbit/s: 1080:5000,720,360
     #[arg(long, env = "BRAIDCAST_LADDER", default_value = Ladder::DEFAULT)]
-    pub ladder: Ladder,
+    ladder: Ladder,
+
+    /// Offer no original whose average is above this many kbit/s; 0 turns originals off
+    #[arg(long, env = "BRAIDCAST_MAX_ORIGINAL_KBPS", value_name = "KBPS", default_value = "200000")]
+    max_original_kbps: u32,
 
     /// How long a live stream waits for a silent encoder, and how long after its end it may still go on
     #[arg(long, env = "BRAIDCAST_RECONNECT_WINDOW", value_name = "TIME", default_value_t = DEFAULT_RECONNECT_WINDOW.into())]
     pub reconnect_window: humantime::Duration,
+}
+
+impl FrontSettings {
+    pub fn ladder(&self) -> Ladder {
+        let mut ladder = self.ladder.clone();
+        ladder.max_original = Some(Kbps(self.max_original_kbps));
+        ladder
+    }
+}
+
+/// A segment of a file that a viewer has been given.
+pub struct Served<'a> {
+    pub video: &'a Video,
+    pub rendition: &'a Rendition,
+    pub segment: SegmentIndex,
+    /// It is `None` for an original, which is never cached.
+    pub cache_status: Option<CacheStatus>,
 }
 
 pub struct FrontSetup {
@@ -60,6 +82,8 @@ pub struct Front {
     pub streams: Arc<Streams>,
     pub ladder: Ladder,
     pub(crate) subtitle_files: SubtitleFiles,
+    pub(crate) originals: Originals,
+    pub(crate) on_served: Box<dyn Fn(Served) + Send + Sync>,
     pub(crate) jobs: Dispatcher,
     pub(crate) access: Access,
     pub(crate) cdn: Arc<dyn Cdn>,
@@ -78,8 +102,10 @@ impl Front {
         });
         Self {
             subtitle_files: SubtitleFiles::new(library.clone()),
+            originals: Originals::new(library.clone(), jobs.clone(), ladder.max_segment_bytes),
             library: Library { files: library, descriptions },
-            scheduler: Scheduler::new(jobs.clone(), policy, ladder.clone(), on_served),
+            on_served,
+            scheduler: Scheduler::new(jobs.clone(), policy, ladder.clone()),
             streams: Arc::new(streams),
             ladder,
             jobs,

@@ -7,7 +7,6 @@ use axum::routing::post;
 use braidcast_aws::{CloudFrontSettings, Invoker};
 use braidcast_http::{AccessSettings, service};
 use braidcast_jobs::{BatchStore, Dispatcher, Timing};
-use braidcast_media::Ladder;
 use braidcast_models::{Current, Registry};
 use braidcast_stores::StoreSettings;
 
@@ -46,7 +45,7 @@ impl LambdaSettings {
         let registry = Registry { schema: &SCHEMA, blobs: stores.blobs.clone(), records: stores.records.clone() };
         let cores = ((self.worker_megabytes + MEGABYTES_PER_CORE / 2) / MEGABYTES_PER_CORE).max(1);
         let jobs = Dispatcher { batches: BatchStore::new(stores.records, self.timing), blobs: stores.blobs, launcher };
-        let mut ladder: Ladder = self.front.ladder;
+        let mut ladder = self.front.ladder();
         ladder.max_segment_bytes = Some(MAX_LAMBDA_ANSWER_BYTES);
         let front = Arc::new(Front::new(FrontSetup {
             reconnect_window: *self.front.reconnect_window,

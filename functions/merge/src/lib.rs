@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `library` | Finds files and their descriptions |
 //! | `subtitles` | Finds a video's subtitles, inside it and beside it |
+//! | `originals` | Repackages a source's own packets |
 //! | `playlist` | Writes playlists from a presentation |
 //! | `predictor` | Predicts what a job costs |
 //! | `scheduling` | Decides what to make, with what, and how far ahead |
@@ -14,6 +15,7 @@ mod front;
 mod lambda;
 mod library;
 pub mod limits;
+mod originals;
 mod paths;
 mod playlist;
 pub mod predictor;
@@ -23,11 +25,11 @@ mod scheduling;
 mod subtitles;
 mod tokens;
 
-pub use front::{Front, FrontSettings, FrontSetup};
+pub use front::{Front, FrontSettings, FrontSetup, Served};
 pub use lambda::LambdaSettings;
-pub use library::Library;
+pub use library::{Library, Video};
 pub use paths::master_path;
 pub use prepare::{Extent, Preparation, prepare, purge_cache};
 pub use routes::{api, routes};
-pub use scheduling::{Policy, Scheduler, Served};
+pub use scheduling::{Policy, Scheduler};
 pub use tokens::Signed;

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use axum::http::StatusCode;
 use braidcast_http::{Explain, Problem};
 use braidcast_jobs::{Descriptions, Source, WaitError};
-use braidcast_media::Description;
+use braidcast_media::{Description, NOT_SCANNED_YET, Player, PlayerCodec};
 use braidcast_storage::{BlobReader, Page};
 use tokio::time::Instant;
 
-use crate::limits::{MAX_KEY_BYTES, MAX_VIDEOS_PER_PAGE};
+use crate::limits::{MAX_AWAITED_SCAN_BYTES, MAX_KEY_BYTES, MAX_VIDEOS_PER_PAGE, SCAN_PATIENCE};
 
 /// These decide only what is listed. Whether a file plays is decided by what is in it.
 const EXTENSIONS: &str = "3g2 3gp aac ac3 aif aiff asf avi caf divx dv f4v flac flv ivf m2t m2ts m4a m4b m4v mka mkv mod mov \
@@ -40,6 +40,12 @@ pub fn is_listed(key: &str) -> bool {
     key.rsplit_once('.').is_some_and(known) && check_key(key).unwrap_or(false)
 }
 
+/// A source, and what the probe found in it.
+pub struct Video {
+    pub source: Source,
+    pub description: Arc<Description>,
+}
+
 pub struct Library {
     pub(crate) files: Arc<dyn BlobReader>,
     pub(crate) descriptions: Arc<Descriptions>,
@@ -58,14 +64,41 @@ impl Library {
     }
 
     /// The source is probed if it has not been yet.
-    pub async fn describe(&self, source: &Source, deadline: Instant) -> Result<Arc<Description>, Problem> {
-        match self.descriptions.get(source, deadline).await {
-            Err(WaitError::NotYet) => Err(Problem::new(
-                StatusCode::SERVICE_UNAVAILABLE,
-                format_args!("{:?} is still being indexed", source.video()),
-            )),
-            outcome => outcome.explain(source.video()),
+    pub async fn describe(&self, source: Source, deadline: Instant) -> Result<Video, Problem> {
+        let description = explain_probe(self.descriptions.get(&source, deadline).await, source.video())?;
+        Ok(Video { source, description })
+    }
+
+    /// Describes a file as well as can be done at once. The description may be provisional.
+    pub async fn open(&self, key: &str, player: &Player, deadline: Instant) -> Result<Video, Problem> {
+        explain_probe(self.best_of(self.source(key).await?, player, deadline).await, key)
+    }
+
+    pub(crate) async fn best_of(&self, source: Source, player: &Player, deadline: Instant) -> Result<Video, WaitError> {
+        let description = self.descriptions.get(&source, deadline).await?;
+        if description.is_provisional {
+            let whole = source.scanned_whole();
+            let scanned = if is_scan_worth_waiting_for(&source, &description, player) {
+                self.descriptions.get(&whole, deadline.min(Instant::now() + SCAN_PATIENCE)).await.map(Some)
+            } else {
+                self.descriptions.stored(&whole).await
+            };
+            // Whatever has gone wrong with the scan, the provisional description still plays.
+            if let Ok(Some(description)) = scanned {
+                return Ok(Video { source: whole, description });
+            }
         }
+        Ok(Video { source, description })
+    }
+
+    /// Returns the description that will not change any more. That may mean waiting for a whole scan.
+    pub(crate) async fn final_of(&self, source: Source, deadline: Instant) -> Result<Video, WaitError> {
+        let description = self.descriptions.get(&source, deadline).await?;
+        if !description.is_provisional {
+            return Ok(Video { source, description });
+        }
+        let source = source.scanned_whole();
+        Ok(Video { description: self.descriptions.get(&source, deadline).await?, source })
     }
 
     /// A page of the videos' keys. It may be short without being the last.
@@ -90,6 +123,23 @@ impl Library {
         let mut keys = self.files.list_all("").await.explain("")?;
         keys.retain(|key| is_listed(key));
         Ok(keys)
+    }
+}
+
+fn is_scan_worth_waiting_for(source: &Source, description: &Description, player: &Player) -> bool {
+    let may_have_original = description.video.as_ref().is_some_and(|video| {
+        let is_decoded = PlayerCodec::named(&video.codec).is_some_and(|codec| player.codecs.contains(&codec));
+        is_decoded && video.original.as_ref().is_err_and(|reason| reason == NOT_SCANNED_YET)
+    });
+    player.takes_originals && may_have_original && source.size() <= MAX_AWAITED_SCAN_BYTES
+}
+
+pub fn explain_probe<T>(probed: Result<T, WaitError>, key: &str) -> Result<T, Problem> {
+    match probed {
+        Err(WaitError::NotYet) => {
+            Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, format_args!("{key:?} is still being indexed")))
+        }
+        probed => probed.explain(key),
     }
 }
 

@@ -30,3 +30,12 @@ pub const MAX_LAMBDA_ANSWER_BYTES: u64 = 4_000_000;
 
 /// A film's dialogue is some 100 kB, and elaborate typesetting a hundred times that.
 pub const MAX_SUBTITLE_FILE_BYTES: u64 = 32 << 20;
+
+/// A file without an index is scanned before its first viewer starts, if that takes no longer than this.
+pub const SCAN_PATIENCE: Duration = Duration::from_millis(500);
+
+/// No disk could scan a larger file in that time.
+pub const MAX_AWAITED_SCAN_BYTES: u64 = 1 << 30;
+
+/// The segments of originals that are being repackaged at one time. Further requests wait for their turn.
+pub const MAX_REPACKAGING_BYTES: u64 = 256 << 20;

@@ -6,8 +6,11 @@ use braidcast_jobs::{Signature, Source};
 use braidcast_live::{Recording, StreamName};
 use braidcast_media::Rendition;
 
+use crate::library::Video;
+
 /// Clips have this in their paths where a rendition has its name.
 pub const CLIPS: &str = "clips";
+const PROVISIONAL: &str = "-provisional";
 
 /// The path of a video's or a stream's master playlist.
 pub fn master_path(access: &Access, key: &str, token: Option<&str>) -> String {
@@ -23,8 +26,15 @@ pub fn master_path(access: &Access, key: &str, token: Option<&str>) -> String {
 pub struct Edition(String);
 
 impl Edition {
-    pub fn of_file(source: &Source) -> Self {
-        Self(source.signature().short())
+    /// Our player looks for the mark of a provisional edition, so that it shares segments only with viewers of that.
+    pub fn of_file(video: &Video) -> Self {
+        let mark = if video.description.is_provisional { PROVISIONAL } else { "" };
+        Self(format!("{}{mark}", video.source.signature().short()))
+    }
+
+    /// Whether a path's edition is one of `source`.
+    pub fn names(in_path: &str, source: &Source) -> bool {
+        in_path.starts_with(&source.signature().short())
     }
 
     /// It starts with the recording's id, by which a delete finds the recording's paths in a CDN.
@@ -34,7 +44,7 @@ impl Edition {
 
     /// Each rendition has an edition of its own, so a change to one leaves the paths of the others as they are.
     pub fn with(&self, rendition: &Rendition) -> Self {
-        Self(format!("{}.{}", self.0, &Signature::of(&rendition.output).short()[..8]))
+        Self(format!("{}.{}", self.0, &Signature::of(&rendition.output()).short()[..8]))
     }
 
     pub fn is(&self, in_path: &str) -> bool {

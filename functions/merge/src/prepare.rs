@@ -5,15 +5,16 @@ use std::ops::Range;
 
 use braidcast_http::{Explain, Problem};
 use braidcast_jobs::{JobInput, MergeAll, Source, TaskStatus, WaitError, video_cache_folder};
-use braidcast_media::{Output, Presentation};
+use braidcast_media::{Output, Player, Presentation};
 use braidcast_storage::Blobs;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use crate::front::Front;
-use crate::library::check_key;
+use crate::library::{Video, check_key};
 use crate::limits::API_PATIENCE;
+use crate::originals::transit_folder;
 
 /// What a player buffers before read-ahead has caught up.
 const OPENING_SEGMENTS: u32 = 3;
@@ -39,8 +40,8 @@ pub struct Preparation {
 ///
 /// With `start`, it also sets workers going from the first gap on. If they are already at work, it joins them.
 pub async fn prepare(front: &Front, key: &str, extent: Extent, start: bool) -> Result<Preparation, Problem> {
-    let source = front.library.source(key).await?;
-    let description = match front.library.descriptions.get(&source, Instant::now() + API_PATIENCE / 2).await {
+    let found = front.library.final_of(front.library.source(key).await?, Instant::now() + API_PATIENCE / 2).await;
+    let Video { source, description } = match found {
         Err(WaitError::NotYet) => return Ok(Preparation { complete: false, done: 0, total: None }),
         outcome => outcome.explain(key)?,
     };
@@ -52,7 +53,9 @@ pub async fn prepare(front: &Front, key: &str, extent: Extent, start: bool) -> R
     let is_stored =
         |output: &Output, segment| stored.contains(&JobInput::of(&source, output, segment).blob_key(output));
 
-    let outputs: Vec<Output> = Presentation::of(&description, &front.ladder).outputs().collect();
+    // A player that names more codecs needs only some of what one that names none does.
+    let offered = Presentation::of(&description, &front.ladder).offered_to(&Player::default());
+    let outputs: Vec<Output> = offered.outputs().collect();
     let missing_inits: Vec<Output> =
         outputs.iter().filter_map(Output::init).filter(|init| !is_stored(init, 0)).collect();
     if start {
@@ -87,5 +90,6 @@ async fn start_jobs(front: &Front, source: &Source, outputs: &[Output], segments
 /// Removes all that was made from any version of a file, which need not exist any more.
 pub async fn purge_cache(blobs: &dyn Blobs, key: &str) -> Result<usize, Problem> {
     check_key(key)?;
-    blobs.delete_under(&video_cache_folder(key)).await.explain(key)
+    let cached = blobs.delete_under(&video_cache_folder(key)).await.explain(key)?;
+    Ok(cached + blobs.delete_under(&transit_folder(key)).await.explain(key)?)
 }

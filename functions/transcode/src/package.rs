@@ -45,18 +45,35 @@ pub fn fragment(mut encoded: Encoded, timescale: u32, at: &Placement) -> Result<
         let dts = Some(slot_ticks * slot(frame));
         packet.set_stamp(Stamp { pts, dts, duration, ..stamp });
     }
+    write_fragment(&encoded, timescale, at.segment, delay, "")
+}
+
+/// The init segment of an original. `encoded` holds one packet, because the muxer learns AC-3's layout only from that.
+pub fn init_of_original(mut encoded: Encoded, timescale: u32, delay: Ticks) -> Result<Vec<u8>> {
+    let start = Some(Ticks::ZERO);
+    encoded.packets[0].set_stamp(Stamp { pts: start, dts: start, duration: Ticks(1), key: true, hidden: false });
+    Ok(write_fragment(&encoded, timescale, SegmentIndex(0), delay, "+delay_moov")?.init)
+}
+
+fn write_fragment(
+    encoded: &Encoded,
+    timescale: u32,
+    segment: SegmentIndex,
+    delay: Ticks,
+    more_flags: &str,
+) -> Result<Fragment> {
     let options = [
-        ("movflags", "frag_custom+empty_moov+default_base_moof+frag_discont+skip_trailer".into()),
-        ("fragment_index", (at.segment.0 + 1).to_string()),
+        ("movflags", format!("frag_custom+empty_moov+default_base_moof+frag_discont+skip_trailer{more_flags}")),
+        ("fragment_index", (segment.0 + 1).to_string()),
         ("avoid_negative_ts", "disabled".into()),
         ("use_editlist", "0".into()),
         ("write_btrt", "0".into()),
     ];
-    let mut init = mux(&[Track { encoded: &encoded, timescale }], &options)?;
+    let mut init = mux(&[Track { encoded, timescale }], &options)?;
     let length = init.len() as u64;
     let moof = mp4_boxes::children(&mut Cursor::new(&init), 0..length).find(|found| found.kind == *b"moof");
     let media = init.split_off(moof.map_or(length, |moof| moof.start) as usize);
-    if at.delay > 0 {
+    if delay > Ticks::ZERO {
         insert_edit_list(&mut init, delay.0 as u32).expect("the muxer writes a track");
     }
     Ok(Fragment { init, media })
@@ -84,14 +101,9 @@ fn frame_ticks(rate: FrameRate, timescale: u32) -> Ticks {
     Ticks(i64::from(timescale) * i64::from(rate.denominator()) / i64::from(rate.numerator()))
 }
 
-/// The timescale is fine enough for players that round, and gives each frame a whole number of ticks.
-pub fn video_timescale(rate: FrameRate) -> u32 {
-    rate.numerator() * 10_000_u32.div_ceil(rate.numerator())
-}
-
 /// The stamps in `video` count frames at `rate`. Those in `audio` count samples at the rate that comes with it.
 pub fn clip(mut video: Encoded, rate: FrameRate, audio: Option<(&Encoded, u32)>) -> Result<Vec<u8>> {
-    let timescale = video_timescale(rate);
+    let timescale = rate.timescale();
     let duration = frame_ticks(rate, timescale);
     for packet in &mut video.packets {
         let stamp = packet.stamp();

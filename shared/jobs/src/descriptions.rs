@@ -7,9 +7,9 @@ use quick_cache::sync::Cache;
 use tokio::time::Instant;
 
 use crate::limits::PLAYBACK_DEADLINE;
-use crate::{Dispatcher, Failure, JobInput, MergeAll, Part, Signature, Source, WaitError};
+use crate::{Dispatcher, Failure, JobInput, MergeAll, Signature, Source, WaitError};
 
-/// A film's description is some 40 kB.
+/// A film's description is some 100 kB.
 const REMEMBERED: usize = 512;
 
 pub struct Descriptions {
@@ -24,33 +24,46 @@ impl Descriptions {
 
     /// Has the source probed if it has not been yet.
     pub async fn get(&self, source: &Source, deadline: Instant) -> Result<Arc<Description>, WaitError> {
-        let signature = source.signature();
-        if let Some(description) = self.remembered.get(&signature) {
+        if let Some(description) = self.stored(source).await? {
             return Ok(description);
         }
-        match self.probe(source, deadline).await? {
-            Probed::Playable(description) => {
-                self.remembered.insert(signature, description.clone());
-                Ok(description)
+        let task = self.jobs.awaited(Output::Description, PLAYBACK_DEADLINE, 0);
+        loop {
+            let (bytes, _) = self.jobs.fetch(&JobInput::whole(source), &[task], &MergeAll, deadline).await?;
+            if let Some(description) = self.read(source, &bytes).await? {
+                return Ok(description);
             }
-            // A verdict is kept only in the cache, so that a purge clears it for every front.
-            Probed::Unplayable(reason) => Err(WaitError::Failed(Failure::unplayable(reason))),
         }
     }
 
-    async fn probe(&self, source: &Source, deadline: Instant) -> Result<Probed, WaitError> {
-        let input = JobInput { source: source.clone(), part: Part::Index };
-        let task = self.jobs.awaited(Output::Description, PLAYBACK_DEADLINE, 0);
-        let key = input.blob_key(&task.output);
-        let mut stored = self.jobs.blobs.get(&key).await?;
-        loop {
-            if let Some(bytes) = stored {
-                match Probed::from_bytes(&bytes) {
-                    Some(probed) => return Ok(probed),
-                    None => self.jobs.blobs.delete(&key).await?,
-                }
-            }
-            stored = Some(self.jobs.fetch(&input, &[task], &MergeAll, deadline).await?.0);
+    /// Returns `None` if the source has not been probed, and starts no job.
+    pub async fn stored(&self, source: &Source) -> Result<Option<Arc<Description>>, WaitError> {
+        if let Some(description) = self.remembered.get(&source.signature()) {
+            return Ok(Some(description));
+        }
+        match self.jobs.blobs.get(&blob_key(source)).await? {
+            Some(bytes) => self.read(source, &bytes).await,
+            None => Ok(None),
         }
     }
+
+    /// A blob that cannot be read is deleted, so that it is made again.
+    async fn read(&self, source: &Source, bytes: &[u8]) -> Result<Option<Arc<Description>>, WaitError> {
+        match Probed::from_bytes(bytes) {
+            Some(Probed::Playable(description)) => {
+                self.remembered.insert(source.signature(), description.clone());
+                Ok(Some(description))
+            }
+            // A verdict is kept only in the cache, so that a purge clears it for every front.
+            Some(Probed::Unplayable(reason)) => Err(WaitError::Failed(Failure::unplayable(reason))),
+            None => {
+                self.jobs.blobs.delete(&blob_key(source)).await?;
+                Ok(None)
+            }
+        }
+    }
+}
+
+fn blob_key(source: &Source) -> String {
+    JobInput::whole(source).blob_key(&Output::Description)
 }

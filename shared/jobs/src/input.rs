@@ -28,7 +28,7 @@ impl Part {
     /// The part that `output` is made from. An output that has no segments ignores `segment`.
     pub fn of(output: &Output, segment: SegmentIndex) -> Self {
         match output {
-            Output::Description | Output::Examination => Self::Index,
+            Output::Description | Output::PacketTable | Output::Examination => Self::Index,
             Output::AudioInit(_) | Output::QualityInit(_) => Self::Headers,
             Output::Poster => Self::Poster,
             Output::Audio(_) => Self::Audio(segment),
@@ -69,6 +69,11 @@ impl JobInput {
     /// What a segment of `output` is made from.
     pub fn of(source: &Source, output: &Output, segment: u32) -> Self {
         Self { source: source.clone(), part: Part::of(output, SegmentIndex(segment)) }
+    }
+
+    /// What the probe reads.
+    pub fn whole(source: &Source) -> Self {
+        Self { source: source.clone(), part: Part::Index }
     }
 
     /// It is equal for tasks that can share a fetch and a decode.

@@ -56,7 +56,7 @@ pub struct Round {
 impl Round {
     pub fn how(&self, output: &Output) -> &'static str {
         match output {
-            Output::Description | Output::Examination => "probe",
+            Output::Description | Output::PacketTable | Output::Examination => "probe",
             Output::AudioInit(_) | Output::QualityInit(_) => "init",
             Output::Poster => "poster",
             Output::Audio(_) => "audio",

@@ -21,6 +21,8 @@ pub struct FileSource {
     pub video: String,
     pub version: String,
     pub size: u64,
+    /// The probe must read every packet, however large the file is. The cuts differ then, so this is another source.
+    pub is_scanned_whole: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,11 +54,19 @@ pub enum Role {
 
 impl Source {
     pub fn file(video: impl Into<String>, version: impl Into<String>, size: u64) -> Self {
-        Self::File(FileSource { video: video.into(), version: version.into(), size })
+        Self::File(FileSource { video: video.into(), version: version.into(), size, is_scanned_whole: false })
     }
 
     pub fn live(video: String, uploads: Vec<Upload>, role: Role) -> Self {
         Self::Live(Arc::new(LiveSource { video, uploads, role }))
+    }
+
+    /// The same file, probed in the way that never gives a provisional description.
+    pub fn scanned_whole(&self) -> Self {
+        match self {
+            Self::File(file) => Self::File(FileSource { is_scanned_whole: true, ..file.clone() }),
+            Self::Live(_) => self.clone(),
+        }
     }
 
     /// The video key, by which tokens, messages and the cache know it.

@@ -143,7 +143,7 @@ impl Streams {
         let description = self.descriptions.get(&first, deadline).await.explain(first.video())?;
         let renditions = Presentation::of(&description, &self.ladder).renditions.into_iter();
         let outputs: Vec<Output> =
-            renditions.filter(|each| watched.contains(&each.name)).map(|each| each.output).collect();
+            renditions.filter(|each| watched.contains(&each.name)).filter_map(|each| each.output()).collect();
         for piece in &pieces[pieces.len().saturating_sub(LATEST_PIECES)..] {
             let source = piece.source(&first, piece.position(recording.rate));
             let read_ahead = piece.segments.len() as u32 - 1;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Encoding, Kbps, RateControl};
+use crate::{Encoding, Kbps};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -71,10 +71,7 @@ impl Encoding {
     pub fn h264_level(&self) -> u32 {
         let across = self.size.width.div_ceil(16);
         let down = self.size.height.div_ceil(16);
-        let kbps = match self.rate_control {
-            RateControl::Capped(Kbps(kbps)) | RateControl::Average(Kbps(kbps)) => kbps,
-            RateControl::Copied => 0,
-        };
+        let Kbps(kbps) = self.rate_control.kbps();
         // The standard also bounds each side, by the square root of eight times a frame's macroblocks.
         let per_frame = (across * down).max(across.max(down).pow(2) / 8);
         let per_second = f64::from(across * down) * self.rate.fps();

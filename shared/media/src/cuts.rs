@@ -30,6 +30,33 @@ pub fn plan_cuts(rate: FrameRate, slots: u32, keys: &[u32]) -> Grid {
     Grid { rate, cuts: cuts.into() }
 }
 
+/// An original's segments are joined up to about this long. Fewer requests cost less, and nothing waits for an encoder.
+const ORIGINAL_SECONDS: f64 = 6.0;
+/// They are not joined beyond this size. Lambda can answer with this much, and a slow link soon notices its mistake.
+const ORIGINAL_BYTES: u64 = 3_900_000;
+
+/// Joins GOPs into an original's segments. It cuts only where `grid` does, so that a player can switch there.
+///
+/// Each GOP is its first slot and its bytes. Returns the position of the GOP that starts each segment.
+pub fn join_gops(grid: &Grid, gops: &[(u32, u64)]) -> Vec<usize> {
+    let end = grid.cuts[grid.cuts.len() - 1];
+    let can_cut = |at: &usize| gops[*at].0 < end && grid.cuts.binary_search(&gops[*at].0).is_ok();
+    let mut candidates: Vec<usize> = [0].into_iter().chain((1..gops.len()).filter(can_cut)).collect();
+    candidates.dedup_by_key(|at| gops[*at].0);
+    let slot = |at: usize| gops.get(at).map_or(end, |(slot, _)| *slot);
+    let mut starts = vec![0];
+    for (number, &candidate) in candidates.iter().enumerate().skip(1) {
+        let start = starts[starts.len() - 1];
+        let next = candidates.get(number + 1).copied().unwrap_or(gops.len());
+        let seconds_until = |at| grid.rate.seconds(slot(at) - slot(start));
+        let is_nearer_now = ORIGINAL_SECONDS - seconds_until(candidate) < seconds_until(next) - ORIGINAL_SECONDS;
+        if is_nearer_now || gops[start..next].iter().map(|(_, bytes)| bytes).sum::<u64>() > ORIGINAL_BYTES {
+            starts.push(candidate);
+        }
+    }
+    starts
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -53,6 +80,19 @@ mod tests {
     fn a_short_tail_joins_the_segment_before() {
         assert_eq!(cuts(121, &[0, 60, 120]), [0, 60, 121]);
         assert_eq!(cuts(12, &[0]), [0, 12]);
+    }
+
+    #[test]
+    fn an_original_joins_gops_to_about_six_seconds_unless_they_are_heavy() {
+        let joined = |gop: u32, bytes: u64| {
+            let keys: Vec<u32> = (0..600).step_by(gop as usize).collect();
+            let gops: Vec<_> = keys.iter().map(|key| (*key, bytes)).collect();
+            let starts = join_gops(&plan_cuts(FrameRate::new(30, 1), 600, &keys), &gops);
+            starts.into_iter().map(|at| keys[at]).collect::<Vec<_>>()
+        };
+        assert_eq!(joined(30, 1000), [0, 180, 360, 540]);
+        assert_eq!(joined(250, 1000), [0, 250, 500]);
+        assert_eq!(joined(60, 1_500_000), [0, 120, 240, 360, 480]);
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Grid, Label, Output, SegmentIndex, Size};
+use crate::{Grid, Label, Original, Output, SegmentIndex, Size, SourceRate};
 
 /// The probe's verdict. An unplayable file stays unplayable until it changes, so that verdict is stored too.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -31,6 +31,20 @@ pub struct Description {
     /// The default track comes first.
     pub audio: Vec<AudioTrack>,
     pub text: Vec<TextTrack>,
+    /// The probe only skimmed a large file that has no index. Scanning all of it gives better cuts, and any original.
+    pub is_provisional: bool,
+}
+
+/// A track as it is, or else the reason why players cannot be given that.
+pub type OriginalOrReason = Result<Arc<Original>, String>;
+
+/// The reason that a provisional description gives for a track that may yet turn out to have an original.
+pub const NOT_SCANNED_YET: &str = "the file has no index, and has not been scanned whole yet";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Hdr {
+    Pq,
+    Hlg,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -39,7 +53,10 @@ pub struct VideoTrack {
     pub codec: String,
     /// The size on screen: upright, and in square pixels.
     pub size: Size,
-    pub hdr: bool,
+    pub hdr: Option<Hdr>,
+    /// A live stream has none, because its first piece says little about the rest.
+    pub rate: Option<SourceRate>,
+    pub original: OriginalOrReason,
     /// The first segment of each GOP. Having decoded the segment before is no help with these.
     pub gop_starts: Vec<SegmentIndex>,
 }
@@ -54,6 +71,7 @@ pub struct AudioTrack {
     pub sample_rate: u32,
     /// The same segments as the video's, counted in AAC frames.
     pub grid: Grid,
+    pub original: OriginalOrReason,
 }
 
 /// Subtitles inside the file.
@@ -68,7 +86,7 @@ impl Description {
     pub fn can_make(&self, output: &Output, segment: SegmentIndex) -> bool {
         let has_segment = segment.0 < self.grid.segment_count();
         match *output {
-            Output::Description | Output::Examination => true,
+            Output::Description | Output::PacketTable | Output::Examination => true,
             Output::Poster | Output::QualityInit(_) | Output::Quality(_) | Output::Clip(_) => {
                 self.video.is_some() && has_segment
             }

@@ -30,7 +30,7 @@ impl Description {
             codec: Codec::named(&video.codec),
             size: video.size,
             rate: self.grid.rate,
-            hdr: video.hdr,
+            hdr: video.hdr.is_some(),
             has_audio: !self.audio.is_empty(),
             kbps: Kbps((file_bytes as f64 / 125.0 / self.grid.total_seconds()) as u32),
             frames: slots.len() as u32,

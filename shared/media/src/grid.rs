@@ -1,3 +1,5 @@
+//! A timeline of evenly spaced frames, and its segments.
+
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -40,8 +42,8 @@ impl Grid {
         self.rate.seconds(self.cuts[self.cuts.len() - 1] - self.cuts[0])
     }
 
-    /// The same segments in AAC frames. Each cut is rounded by itself, so sound never drifts from the picture.
-    /// The last segment is longer where the sound's `samples` outlast the picture.
+    /// The same segments in AAC frames. Each cut is rounded by itself, so the audio never drifts from the video.
+    /// The last segment is longer if the audio's `samples` outlast the video.
     pub fn for_audio(&self, sample_rate: u32, samples: u64) -> Self {
         let rate = FrameRate::new(sample_rate, AAC_FRAME);
         let mut cuts: Vec<_> =
@@ -57,11 +59,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn sound_stays_within_a_frame_of_the_picture_for_hours() {
-        let picture = Grid { rate: FrameRate::new(30000, 1001), cuts: (0..=5400).map(|n| n * 60).collect() };
-        let sound = picture.for_audio(44100, 0);
-        for (&frame, &aac) in picture.cuts.iter().zip(sound.cuts.iter()) {
-            let lag = sound.rate.seconds(aac) - picture.rate.seconds(frame);
+    fn audio_stays_within_a_frame_of_the_video_for_hours() {
+        let video = Grid { rate: FrameRate::new(30000, 1001), cuts: (0..=5400).map(|n| n * 60).collect() };
+        let audio = video.for_audio(44100, 0);
+        for (&frame, &aac) in video.cuts.iter().zip(audio.cuts.iter()) {
+            let lag = audio.rate.seconds(aac) - video.rate.seconds(frame);
             assert!((-1e-9..1024.0 / 44100.0).contains(&lag), "{lag} s at frame {frame}");
         }
     }

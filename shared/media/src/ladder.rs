@@ -5,7 +5,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::limits::{MAX_RUNGS, OUTPUT_KBPS};
-use crate::{Codec, Encoding, FrameRate, Kbps, RateControl, Size};
+use crate::{Codec, Encoding, FrameRate, Kbps, Original, RateControl, Size};
 
 /// Rungs below this show a fast source at half its frame rate.
 const FULL_RATE_FROM_LINES: u32 = 720;
@@ -64,6 +64,8 @@ pub struct Ladder {
     rungs: Vec<Rung>,
     /// Set where an answer cannot be larger.
     pub max_segment_bytes: Option<u64>,
+    /// An original with a higher average than this is not offered.
+    pub max_original: Option<Kbps>,
 }
 
 impl FromStr for Ladder {
@@ -75,12 +77,16 @@ impl FromStr for Ladder {
         if rungs.len() > MAX_RUNGS || rungs.windows(2).any(|pair| pair[0].lines == pair[1].lines) {
             return Err(format!("a ladder has at most {MAX_RUNGS} rungs, each of its own height"));
         }
-        Ok(Self { rungs, max_segment_bytes: None })
+        Ok(Self { rungs, max_segment_bytes: None, max_original: None })
     }
 }
 
 impl Ladder {
     pub const DEFAULT: &str = "1080,720,480,360,240";
+
+    pub fn allows(&self, original: &Original) -> bool {
+        self.max_original.is_none_or(|most| original.bit_rate.average <= most.bits_per_second())
+    }
 
     /// The named qualities for a video of this size on screen, largest first. None is larger than the video.
     pub fn fit(&self, video: Size, rate: FrameRate, codec: Codec) -> Vec<(String, Encoding)> {

@@ -1,5 +1,6 @@
 //! What a source is, where it is cut and what can be made from it. Nothing here does I/O or links FFmpeg.
 
+mod bit_rate;
 mod codec;
 mod cuts;
 mod description;
@@ -10,21 +11,28 @@ mod ladder;
 pub mod limits;
 pub mod live;
 pub mod mp4_boxes;
+mod offer;
+mod original;
 mod output;
+pub mod packet_table;
+mod player;
 mod presentation;
 pub mod text;
 mod ticks;
 mod units;
 
+pub use bit_rate::{BitRate, SourceRate};
 pub use codec::Codec;
-pub use cuts::plan_cuts;
-pub use description::{AudioTrack, Description, Probed, TextTrack, VideoTrack};
+pub use cuts::{join_gops, plan_cuts};
+pub use description::{AudioTrack, Description, Hdr, NOT_SCANNED_YET, OriginalOrReason, Probed, TextTrack, VideoTrack};
 pub use footage::Footage;
 pub use grid::{AAC_FRAME, Grid, SegmentIndex};
 pub use label::Label;
 pub use ladder::{Ladder, Rung};
+pub use original::{Entry, Layout, Original, OriginalAudio, OriginalVideo, StoredTrack, Timing};
 pub use output::{AudioEncoding, Encoding, Output, RateControl};
-pub use presentation::{BOX_BITS_PER_SECOND, Content, Presentation, Rendition};
+pub use player::{Player, PlayerCodec};
+pub use presentation::{BOX_BITS_PER_SECOND, Content, Presentation, Rendition, Way, audio_rendition_name};
 pub use ticks::{Ticks, TimeBase};
 pub use units::{FrameRate, Kbps, Size};
 

@@ -26,3 +26,15 @@ pub const MAX_TITLE_CHARS: usize = 100;
 
 /// One upload of a live stream. An encoder with its clock in order cuts far sooner.
 pub const MAX_PIECE_SECONDS: u32 = 120;
+
+/// A player must download a whole segment before it shows any of it, so an original's segments have limits.
+pub const MAX_ORIGINAL_SEGMENT_SECONDS: u32 = 60;
+
+/// Firefox buffers at most 100 MB of video.
+pub const MAX_ORIGINAL_SEGMENT_BYTES: u64 = 80_000_000;
+
+/// Stereo AAC above this is encoded again, because it would weigh too much beside the lowest qualities.
+pub const MAX_COPIED_STEREO_KBPS: u64 = 270;
+
+/// A file without an index is scanned whole up to this size. A larger one is skimmed first.
+pub const MAX_SCANNED_AT_ONCE_BYTES: u64 = 32 << 20;

@@ -9,9 +9,21 @@ use crate::{Codec, FrameRate, Kbps, Size};
 pub enum RateControl {
     /// Constant quality, up to a bit rate that no segment exceeds.
     Capped(Kbps),
+    /// It is capped in the same way, and also held to the budget that the original sets for each segment.
+    BelowOriginal(Kbps),
     Average(Kbps),
     /// No job makes this. It occurs in the stored timings that the merge model learns from.
     Copied,
+}
+
+impl RateControl {
+    /// The cap, or the average that is aimed at.
+    pub fn kbps(self) -> Kbps {
+        match self {
+            Self::Capped(kbps) | Self::BelowOriginal(kbps) | Self::Average(kbps) => kbps,
+            Self::Copied => Kbps(0),
+        }
+    }
 }
 
 /// Every parameter of an encoded video track. Nothing is left to a default, so equal encodings are equal values.
@@ -43,6 +55,8 @@ impl AudioEncoding {
 pub enum Output {
     /// What the probe found in a source.
     Description,
+    /// Where each packet of an MP4 lies.
+    PacketTable,
     /// What a worker found in an upload of a live stream.
     Examination,
     /// A JPEG.

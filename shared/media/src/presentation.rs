@@ -1,14 +1,22 @@
 //! The renditions that a source is offered in. Every playlist is written from this, for files and for live streams.
 
-use crate::{AudioEncoding, Codec, Description, FrameRate, Grid, Label, Ladder, Output, RateControl, Size};
+use std::sync::Arc;
 
-/// Beside its packets, a fragment holds a table row for each frame and a few headers.
+use crate::{
+    AudioEncoding, AudioTrack, BitRate, Codec, Description, Encoding, FrameRate, Grid, Hdr, Kbps, Label, Ladder,
+    Original, Output, RateControl, Size, SourceRate, VideoTrack,
+};
+
+/// Beside its packets, an encoded fragment holds a table row for each frame and a few headers.
 pub const BOX_BITS_PER_SECOND: u64 = 12_000;
 const AAC_LC: &str = "mp4a.40.2";
+const SURROUND_CHANNELS: u32 = 6;
+/// A smaller quality is worth offering beside the original if it is expected to take at most this share of its bits.
+const LIGHTER_SHARE: f64 = 0.9;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Presentation {
-    /// The qualities come first, from the largest down. Then come the audio tracks, beginning with the default.
+    /// The video comes first: any original, and then the qualities from the largest down. The audio follows, by track.
     pub renditions: Vec<Rendition>,
 }
 
@@ -18,62 +26,71 @@ pub struct Rendition {
     /// It is unique in its presentation, and is part of its URLs.
     pub name: String,
     pub content: Content,
-    /// As in RFC 6381.
+    /// What a master playlist says in `CODECS` (RFC 6381).
     pub codecs: String,
-    /// No segment exceeds this.
-    pub peak_bits_per_second: u64,
+    /// For an encoded rendition, the average is an estimate and the peak is a limit.
+    pub bit_rate: BitRate,
     /// Where its segments begin and end.
     pub cuts: Grid,
-    /// What a job makes of each segment.
-    pub output: Output,
+    pub way: Way,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Content {
-    Video { size: Size, rate: FrameRate },
-    Audio { label: Label, channels: u32 },
+    Video {
+        size: Size,
+        rate: FrameRate,
+        hdr: Option<Hdr>,
+    },
+    /// `track` is its position among the description's audio tracks.
+    Audio {
+        track: u8,
+        label: Label,
+        channels: u32,
+    },
 }
 
-impl Content {
-    /// The label and the number of channels, if it is audio.
-    pub fn audio(&self) -> Option<(&Label, u32)> {
-        if let Self::Audio { label, channels } = self { Some((label, *channels)) } else { None }
-    }
+/// How a rendition's segments are made.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Way {
+    /// The front repackages the source's own packets.
+    Original(Arc<Original>),
+    /// A job encodes this output when it is asked for.
+    Fast(Output),
 }
 
 impl Rendition {
     pub fn is_audio(&self) -> bool {
         matches!(self.content, Content::Audio { .. })
     }
+
+    /// `None` for an original.
+    pub fn output(&self) -> Option<Output> {
+        if let Way::Fast(output) = self.way { Some(output) } else { None }
+    }
+
+    pub fn original(&self) -> Option<&Original> {
+        if let Way::Original(original) = &self.way { Some(original) } else { None }
+    }
+
+    fn of_original(name: String, content: Content, original: &Arc<Original>) -> Self {
+        Self {
+            name,
+            content,
+            codecs: original.codecs.clone(),
+            bit_rate: original.bit_rate,
+            cuts: original.cuts.clone(),
+            way: Way::Original(original.clone()),
+        }
+    }
 }
 
 impl Presentation {
+    /// Lists every rendition that any player may get. [`Self::offered_to`] chooses among them.
     pub fn of(description: &Description, ladder: &Ladder) -> Self {
-        let rungs =
-            description.video.iter().flat_map(|video| ladder.fit(video.size, description.grid.rate, Codec::H264));
-        let qualities = rungs.filter_map(|(name, encoding)| {
-            let RateControl::Capped(cap) = encoding.rate_control else { return None };
-            Some(Rendition {
-                name,
-                content: Content::Video { size: encoding.size, rate: encoding.rate },
-                codecs: encoding.codecs_attribute()?,
-                peak_bits_per_second: cap.bits_per_second() + BOX_BITS_PER_SECOND,
-                cuts: description.grid.clone(),
-                output: Output::Quality(encoding),
-            })
-        });
-        let audio = (0..).zip(&description.audio).map(|(number, track)| {
-            let encoding = AudioEncoding { track: number, channels: track.channels.min(2) };
-            Rendition {
-                name: if number == 0 { "audio".into() } else { format!("audio-{}", number + 1) },
-                content: Content::Audio { label: track.label.clone(), channels: encoding.channels },
-                codecs: AAC_LC.into(),
-                peak_bits_per_second: encoding.bit_rate().bits_per_second() * 3 / 2 + BOX_BITS_PER_SECOND,
-                cuts: track.grid.clone(),
-                output: Output::Audio(encoding),
-            }
-        });
-        Self { renditions: qualities.chain(audio).collect() }
+        let video = description.video.iter().flat_map(|video| video_renditions(video, &description.grid, ladder));
+        let audio = (0..).zip(&description.audio).flat_map(|(number, track)| audio_renditions(number, track, ladder));
+        Self { renditions: video.chain(audio).collect() }
     }
 
     pub fn named(&self, name: &str) -> Option<&Rendition> {
@@ -88,7 +105,86 @@ impl Presentation {
         self.renditions.iter().filter(|rendition| rendition.is_audio())
     }
 
+    /// What jobs make for the renditions that are encoded.
     pub fn outputs(&self) -> impl Iterator<Item = Output> {
-        self.renditions.iter().map(|rendition| rendition.output)
+        self.renditions.iter().filter_map(Rendition::output)
+    }
+}
+
+fn video_renditions(video: &VideoTrack, grid: &Grid, ladder: &Ladder) -> Vec<Rendition> {
+    let original = video.original.as_ref().ok().filter(|original| ladder.allows(original));
+    let mut renditions = Vec::new();
+    if let Some((original, stored)) = original.and_then(|original| Some((original, original.video()?))) {
+        let content = Content::Video { size: stored.stored_size, rate: grid.rate, hdr: video.hdr };
+        renditions.push(Rendition::of_original("original".into(), content, original));
+    }
+    let rungs = ladder.fit(video.size, grid.rate, Codec::H264);
+    let lowest = rungs.len() - 1;
+    for (position, (name, encoding)) in rungs.into_iter().enumerate() {
+        let rungs_cap = encoding.rate_control.kbps();
+        let (mut average, cap) = SourceRate::estimate(video.rate, &video.codec, video.size, encoding.size, rungs_cap);
+        let mut rate_control = RateControl::Capped(cap);
+        if let Some(original) = original
+            && encoding.size != video.size.scaled(1.0)
+        {
+            let lighter = (LIGHTER_SHARE * original.bit_rate.average as f64) as u64;
+            // The lowest quality is always offered, so it is held below the original even if that starves it.
+            if average + BOX_BITS_PER_SECOND <= lighter || position == lowest {
+                rate_control = RateControl::BelowOriginal(cap.min(Kbps::within(original.bit_rate.peak)));
+                average = average.min(Kbps::within(lighter).bits_per_second());
+            }
+        }
+        let encoding = Encoding { rate_control, ..encoding };
+        renditions.push(Rendition {
+            name,
+            content: Content::Video { size: encoding.size, rate: encoding.rate, hdr: None },
+            codecs: encoding.codecs_attribute().expect("the ladder is H.264"),
+            bit_rate: BitRate {
+                average: average + BOX_BITS_PER_SECOND,
+                peak: rate_control.kbps().bits_per_second() + BOX_BITS_PER_SECOND,
+            },
+            cuts: grid.clone(),
+            way: Way::Fast(Output::Quality(encoding)),
+        });
+    }
+    renditions
+}
+
+/// The name of a track's stereo AAC. Those of its other renditions start with it.
+pub fn audio_rendition_name(track: u8) -> String {
+    if track == 0 { "audio".into() } else { format!("audio-{}", track + 1) }
+}
+
+/// A track has stereo AAC, then 5.1 AAC if it has more channels than two, and then any original.
+fn audio_renditions(number: u8, track: &AudioTrack, ladder: &Ladder) -> Vec<Rendition> {
+    let name = audio_rendition_name(number);
+    let content = |channels| Content::Audio { track: number, label: track.label.clone(), channels };
+    let encoded = |name: String, channels| {
+        let encoding = AudioEncoding { track: number, channels };
+        let nominal = encoding.bit_rate().bits_per_second();
+        Rendition {
+            name,
+            content: content(channels),
+            codecs: AAC_LC.into(),
+            bit_rate: BitRate { average: nominal + BOX_BITS_PER_SECOND, peak: nominal * 3 / 2 + BOX_BITS_PER_SECOND },
+            cuts: track.grid.clone(),
+            way: Way::Fast(Output::Audio(encoding)),
+        }
+    };
+    let mut renditions = vec![encoded(name.clone(), track.channels.min(2))];
+    if track.channels > 2 {
+        renditions.push(encoded(format!("{name}-surround"), SURROUND_CHANNELS));
+    }
+    if let Some(original) = track.original.as_ref().ok().filter(|original| ladder.allows(original)) {
+        renditions.push(Rendition::of_original(format!("{name}-original"), content(track.channels), original));
+    }
+    renditions
+}
+
+impl Kbps {
+    /// The rate that packets may take, if they and their boxes must stay within `bits_per_second`.
+    pub fn within(bits_per_second: u64) -> Self {
+        let kbps = u32::try_from(bits_per_second.saturating_sub(BOX_BITS_PER_SECOND) / 1000).unwrap_or(u32::MAX);
+        Self(kbps.max(*crate::limits::OUTPUT_KBPS.start()))
     }
 }

@@ -1,3 +1,5 @@
+//! Bit rates, sizes and frame rates.
+
 use std::fmt;
 
 use num_rational::Ratio;
@@ -83,6 +85,16 @@ impl FrameRate {
 
     pub fn seconds(self, frames: u32) -> f64 {
         f64::from(frames) / self.fps()
+    }
+
+    /// The ticks a second of an MP4 track at this rate. It is fine enough for players that round.
+    pub fn timescale(self) -> u32 {
+        self.numerator() * 10_000_u32.div_ceil(self.numerator())
+    }
+
+    /// A frame lasts a whole number of ticks at [`Self::timescale`].
+    pub fn ticks_per_frame(self) -> i64 {
+        i64::from(self.timescale() / self.numerator()) * i64::from(self.denominator())
     }
 
     pub fn divided_by(self, divisor: u32) -> Self {

@@ -70,9 +70,17 @@ const TRANSCODE: Make = |world, input, output| {
             .to_bytes()
             .into(),
             Output::Description => {
-                let video = VideoTrack { codec: "h264".into(), size, hdr: false, gop_starts: vec![] };
+                let video = VideoTrack {
+                    codec: "h264".into(),
+                    size,
+                    hdr: None,
+                    rate: None,
+                    original: Err(String::new()),
+                    gop_starts: vec![],
+                };
                 let grid = Grid { rate, cuts: [0, 60].into() };
-                let description = Description { grid, video: Some(video), audio: vec![], text: vec![] };
+                let description =
+                    Description { grid, video: Some(video), audio: vec![], text: vec![], is_provisional: false };
                 Probed::Playable(description.into()).to_bytes().into()
             }
             _ => upload,

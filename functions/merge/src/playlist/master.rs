@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use braidcast_media::{Content, Label, Presentation, Rendition};
+use braidcast_media::{BitRate, Content, Description, Hdr, Label, Presentation, Rendition};
 
 use super::media::HEAD;
 use super::names::{audio_names, subtitle_names};
@@ -10,43 +10,115 @@ use crate::subtitles::Subtitles;
 
 const FOR_HARD_OF_HEARING: &str =
     "public.accessibility.transcribes-spoken-dialog,public.accessibility.describes-music-and-sound";
+/// Apple's players start on the first variant, and Apple asks for it to average about this.
+const FIRST_BITS_PER_SECOND: f64 = 2e6;
+const ZERO_WIDTH_SPACE: &str = "\u{200b}";
 
-/// `uri` gives the URI of a rendition's media playlist. Each subtitle track comes with its own.
-pub fn master(
-    presentation: &Presentation,
-    uri: impl Fn(&Rendition) -> String,
-    subtitles: &[(Subtitles, String)],
-) -> String {
-    let video: Vec<_> = presentation.video().collect();
-    let audio: Vec<_> = presentation.audio().collect();
-    let mut audio_group = Group::new("AUDIO", "audio");
-    // A single track without video is the variant itself, and needs no group.
-    if !video.is_empty() || audio.len() > 1 {
-        let tracks: Vec<_> = audio.iter().filter_map(|rendition| rendition.content.audio()).collect();
-        let names = audio_names(&tracks.iter().map(|(label, _)| *label).collect::<Vec<_>>());
-        for (number, (label, channels)) in tracks.into_iter().enumerate() {
-            let attributes = format!("CHANNELS=\"{channels}\",URI=\"{}\"", uri(audio[number]));
-            audio_group.add(&names[number], label, number == 0, &attributes);
+pub struct Master<'a> {
+    pub description: &'a Description,
+    /// The renditions that this player is offered.
+    pub offered: &'a Presentation,
+    pub takes_originals: bool,
+    /// Gives the URI of a rendition's media playlist.
+    pub uri: &'a dyn Fn(&Rendition) -> String,
+    /// Each comes with the URI of its playlist.
+    pub subtitles: &'a [(Subtitles, String)],
+}
+
+impl Master<'_> {
+    pub fn write(&self) -> String {
+        let subtitles = subtitle_group(self.subtitles);
+        let stereo = self.one_of_each_track(|channels| channels <= 2);
+        let surround = self.one_of_each_track(|channels| channels > 2);
+        let mut text = HEAD.to_owned();
+        let mut variants = self.add_group("audio", &stereo, &subtitles, &mut text);
+        if surround != stereo {
+            variants += &self.add_group("surround", &surround, &subtitles, &mut text);
+        }
+        text + &subtitles.lines + &variants
+    }
+
+    /// For each audio track, the rendition whose channels are `preferred`, or else its only one.
+    fn one_of_each_track(&self, preferred: impl Fn(u32) -> bool) -> Vec<&Rendition> {
+        let of_track = |number: usize| {
+            let own = self.offered.audio().filter_map(|rendition| match rendition.content {
+                Content::Audio { track, channels, .. } if usize::from(track) == number => Some((rendition, channels)),
+                _ => None,
+            });
+            own.max_by_key(|(_, channels)| preferred(*channels)).map(|(rendition, _)| rendition)
+        };
+        (0..self.description.audio.len()).filter_map(of_track).collect()
+    }
+
+    /// Appends an audio group to `text`, and returns the variants that go with it.
+    fn add_group(&self, id: &str, audio: &[&Rendition], subtitles: &Group, text: &mut String) -> String {
+        let mut group = Group::new("AUDIO", id);
+        // A single rendition without video is the variant itself, and needs no group.
+        if self.offered.renditions.len() > 1 || self.description.video.is_some() {
+            let names = audio_names(&self.description.audio.iter().map(|track| &track.label).collect::<Vec<_>>());
+            for (rendition, name) in audio.iter().zip(names) {
+                let Content::Audio { track, label, channels } = &rendition.content else { continue };
+                let attributes = format!("CHANNELS=\"{channels}\",URI=\"{}\"", (self.uri)(rendition));
+                group.add(&(name + &ZERO_WIDTH_SPACE.repeat(self.flavour())), label, *track == 0, &attributes);
+            }
+        }
+        *text += &group.lines;
+        let groups = group.attribute() + &subtitles.attribute();
+        let heaviest_audio = BitRate {
+            average: audio.iter().map(|each| each.bit_rate.average).max().unwrap_or(0),
+            peak: audio.iter().map(|each| each.bit_rate.peak).max().unwrap_or(0),
+        };
+        match self.videos_in_order(heaviest_audio)[..] {
+            [] => self.variant(None, audio, heaviest_audio, &groups),
+            ref videos => {
+                videos.iter().map(|video| self.variant(Some(video), audio, heaviest_audio, &groups)).collect()
+            }
         }
     }
-    let subtitle_group = subtitle_group(subtitles);
-    let groups = audio_group.attribute() + &subtitle_group.attribute();
 
-    let mut text = format!("{HEAD}{}{}", audio_group.lines, subtitle_group.lines);
-    let audio_bits = audio.iter().map(|rendition| rendition.peak_bits_per_second).max().unwrap_or(0);
-    if video.is_empty() {
-        text += &format!("#EXT-X-STREAM-INF:BANDWIDTH={audio_bits},CODECS=\"{}\"{groups}\n", audio[0].codecs);
-        text += &format!("{}\n", uri(audio[0]));
+    /// The first is the one that a player should start on. The rest go from the largest down.
+    fn videos_in_order(&self, audio: BitRate) -> Vec<&Rendition> {
+        let mut videos: Vec<&Rendition> = self.offered.video().collect();
+        let distance =
+            |at: &usize| ((videos[*at].bit_rate.average + audio.average) as f64 / FIRST_BITS_PER_SECOND).ln().abs();
+        let plays_anywhere = |at: &usize| videos[*at].codecs.starts_with("avc1");
+        if let Some(first) = (0..videos.len()).filter(plays_anywhere).min_by(|a, b| distance(a).total_cmp(&distance(b)))
+        {
+            videos[..=first].rotate_right(1);
+        }
+        videos
     }
-    let audio_codecs = audio.first().map(|rendition| format!(",{}", rendition.codecs)).unwrap_or_default();
-    for rendition in video {
-        let Content::Video { size, rate } = rendition.content else { continue };
-        let bits = rendition.peak_bits_per_second + audio_bits;
-        text += &format!("#EXT-X-STREAM-INF:BANDWIDTH={bits},CODECS=\"{}{audio_codecs}\",", rendition.codecs);
-        text += &format!("RESOLUTION={size},FRAME-RATE={:.3},CLOSED-CAPTIONS=NONE{groups}\n", rate.fps());
-        text += &format!("{}\n", uri(rendition));
+
+    fn variant(&self, video: Option<&Rendition>, audio: &[&Rendition], audio_rate: BitRate, groups: &str) -> String {
+        let video_rate = video.map(|video| video.bit_rate).unwrap_or_default();
+        let peak = video_rate.peak + audio_rate.peak + u64::from(self.description.is_provisional);
+        let average = video_rate.average + audio_rate.average;
+        let mut codecs: Vec<&str> = Vec::new();
+        for rendition in video.iter().chain(audio) {
+            if !codecs.contains(&&*rendition.codecs) {
+                codecs.push(&rendition.codecs);
+            }
+        }
+        let mut line =
+            format!("#EXT-X-STREAM-INF:BANDWIDTH={peak},AVERAGE-BANDWIDTH={average},CODECS=\"{}\"", codecs.join(","));
+        if let Some(Content::Video { size, rate, hdr }) = video.map(|video| &video.content) {
+            line += &format!(",RESOLUTION={size},FRAME-RATE={:.3},CLOSED-CAPTIONS=NONE", rate.fps());
+            line += match hdr {
+                Some(Hdr::Pq) => ",VIDEO-RANGE=PQ",
+                Some(Hdr::Hlg) => ",VIDEO-RANGE=HLG",
+                None => "",
+            };
+        }
+        format!("{line}{groups}\n{}\n", (self.uri)(video.unwrap_or_else(|| audio[0])))
     }
-    text
+
+    /// Peers know an audio track by its name, and a variant by its `BANDWIDTH`. Master playlists whose segments differ
+    /// must differ in those too, or their viewers would swap segments that do not fit. So an audio track's name ends in
+    /// this many invisible spaces, and a provisional variant states one more bit a second.
+    fn flavour(&self) -> usize {
+        let has_original = self.description.audio.iter().any(|track| track.original.is_ok());
+        if self.description.is_provisional { 2 } else { usize::from(has_original && !self.takes_originals) }
+    }
 }
 
 fn subtitle_group(subtitles: &[(Subtitles, String)]) -> Group {

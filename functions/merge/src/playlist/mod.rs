@@ -6,7 +6,7 @@ mod media;
 mod names;
 
 pub use live::{View, segment_named};
-pub use master::master;
+pub use master::Master;
 pub use media::{INIT_SEGMENT, MEDIA_PLAYLIST, SEGMENT_SUFFIX, TEXT_SUFFIX, of_rendition, of_subtitles};
 pub use names::{audio_names, subtitle_names};
 

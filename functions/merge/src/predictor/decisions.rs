@@ -13,6 +13,8 @@ const SWITCHES: [f32; 3] = [0.2, 0.05, 0.02];
 const JOB_START_SECONDS: f32 = 0.03;
 /// A task that would be late even alone may be delayed by this factor, for the sake of the saving.
 const LATE_ANYWAY: f32 = 1.25;
+/// A worker may spend this share of a segment's duration on it. The rest is for harder scenes, and for the audio.
+const BUSIEST_SHARE: f32 = 0.75;
 
 /// What workers have to run on.
 #[derive(Debug, Clone, Copy)]
@@ -32,6 +34,11 @@ impl Capacity {
     /// All jobs run on one machine.
     pub fn shared(cores: usize) -> Self {
         Self { crowding: (8.0 / cores as f32).clamp(1.0, 2.0), ..Self::elastic(cores) }
+    }
+
+    /// Whether a job that takes `cpu_seconds` for each `seconds` of video stays ahead of its viewer.
+    pub fn keeps_up(self, cpu_seconds: f32, seconds: f32) -> bool {
+        JOB_START_SECONDS + cpu_seconds / self.cores <= BUSIEST_SHARE * seconds
     }
 
     fn seconds(self, job: &Forecast) -> f32 {

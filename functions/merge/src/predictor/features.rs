@@ -62,7 +62,7 @@ fn decoder_weight(footage: &Footage) -> f32 {
 fn encoder_weight(encoding: &Encoding) -> f32 {
     match (encoding.codec, encoding.rate_control) {
         (_, RateControl::Copied) => 1.0,
-        (Codec::H264, RateControl::Capped(_)) => 3.2,
+        (Codec::H264, RateControl::Capped(_) | RateControl::BelowOriginal(_)) => 3.2,
         (Codec::H264, RateControl::Average(_)) => 5.0,
         (Codec::Mpeg4, _) => 1.3,
         (Codec::Hevc | Codec::Av1, _) => 17.0,

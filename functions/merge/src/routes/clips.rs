@@ -17,6 +17,7 @@ use utoipa::ToSchema;
 use super::app::App;
 use super::play::check_segment;
 use crate::front::Front;
+use crate::library::{Video, explain_probe};
 use crate::limits::{API_PATIENCE, MAX_OUTPUTS_PER_REQUEST};
 use crate::paths::{CLIPS, Edition};
 
@@ -112,8 +113,10 @@ pub async fn transcode(
     if !(1..=MAX_OUTPUTS_PER_REQUEST).contains(&request.outputs.len()) {
         return Err(Problem::bad_request(format_args!("`outputs` must hold from 1 to {MAX_OUTPUTS_PER_REQUEST}")));
     }
-    let source = front.library.source(key).await?;
-    let description = front.library.describe(&source, deadline).await?;
+    // A segment's number must mean the same in every request, so a provisional description will not do.
+    let found = explain_probe(front.library.final_of(front.library.source(key).await?, deadline).await, key)?;
+    let edition = Edition::of_file(&found);
+    let Video { source, description } = found;
     let video =
         description.video.as_ref().ok_or_else(|| Problem::bad_request(format_args!("{key:?} has no picture")))?;
     let input =
@@ -125,7 +128,7 @@ pub async fn transcode(
     let outputs = request.outputs.iter().enumerate().map(output).collect::<Result<Vec<_>, _>>()?;
     let model = front.scheduler.make_clips(&input, &description, &outputs, deadline).await?;
 
-    let prefix = Edition::of_file(&input.source).prefix(&front.access, &front.access.grant(&operator, key), key);
+    let prefix = edition.prefix(&front.access, &front.access.grant(&operator, key), key);
     let outputs = try_join_all(outputs.iter().map(|output| clip_url(&front, &input, output, &prefix))).await?;
     Ok(Json(Transcoded { outputs, model }))
 }
@@ -150,7 +153,14 @@ mod tests {
 
     fn apply(change: Change) -> Result<Encoding, String> {
         let size = Size { width: 1280, height: 720 };
-        let source = VideoTrack { codec: "hevc".into(), size, hdr: false, gop_starts: vec![] };
+        let source = VideoTrack {
+            codec: "hevc".into(),
+            size,
+            hdr: None,
+            rate: None,
+            original: Err(String::new()),
+            gop_starts: vec![],
+        };
         change.apply(&source, FrameRate::new(30000, 1001))
     }
 

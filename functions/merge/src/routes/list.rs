@@ -10,6 +10,7 @@ use super::app::App;
 use crate::limits::{MAX_KEY_BYTES, MAX_VIDEOS_PER_PAGE};
 
 #[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct ListQuery {
     /// Only keys that start with this.

@@ -3,27 +3,50 @@
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use braidcast_http::{Problem, ViewerPass};
-use braidcast_media::Presentation;
+use braidcast_media::{Player, Presentation, Rendition};
+use serde::Deserialize;
 use tokio::time::Instant;
+use utoipa::IntoParams;
 
 use crate::front::Front;
+use crate::library::Video;
 use crate::limits::PLAYBACK_PATIENCE;
 use crate::paths::Edition;
-use crate::playlist::{self, MEDIA_PLAYLIST};
+use crate::playlist::{self, MEDIA_PLAYLIST, Master};
 use crate::subtitles::Subtitles;
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct MasterQuery {
+    pub token: Option<String>,
+    /// What the player decodes, with commas between: `h264`, `hevc`, `vp9`, `av1`, `aac`, `ac3`, `eac3`, `opus` and
+    /// `flac`. Add `hdr` if it shows HDR. The default is `h264,aac`.
+    pub codecs: Option<String>,
+    /// With `false`, only encoded renditions are offered. Use it after meeting damage in the original.
+    pub original: Option<bool>,
+}
+
+pub fn player(codecs: Option<&str>, original: Option<bool>) -> Result<Player, Problem> {
+    let player: Player = codecs.unwrap_or_default().parse().map_err(Problem::bad_request)?;
+    Ok(Player { takes_originals: original.unwrap_or(true), ..player })
+}
 
 /// Play a video
 #[utoipa::path(
     get,
     path = "/v1/videos/{key}/master.m3u8",
-    params(("key" = String, Path, description = "The path in the library, slashes and all"), ("token" = Option<String>, Query)),
+    params(("key" = String, Path, description = "The path in the library, slashes and all"), MasterQuery),
     responses((status = 200, content_type = "application/vnd.apple.mpegurl", body = String))
 )]
-pub async fn master(front: &Front, pass: ViewerPass, key: &str) -> Result<Response, Problem> {
-    let source = front.library.source(key).await?;
-    let description = front.library.describe(&source, Instant::now() + PLAYBACK_PATIENCE).await?;
-    let subtitles = front.subtitle_files.all_of(key, &description).await?;
-    let edition = Edition::of_file(&source);
+pub async fn master(front: &Front, pass: ViewerPass, key: &str, player: &Player) -> Result<Response, Problem> {
+    let video = front.library.open(key, player, Instant::now() + PLAYBACK_PATIENCE).await?;
+    let mut offered = Presentation::of(&video.description, &front.ladder).offered_to(player);
+    let too_slow = too_slow_to_offer(front, &video, &offered).await;
+    offered.renditions.retain(|rendition| !too_slow.contains(&rendition.name));
+
+    let subtitles = front.subtitle_files.all_of(key, &video.description).await?;
+    let edition = Edition::of_file(&video);
     let uri = |edition: &Edition, name: &str| {
         format!("{}/{name}/{MEDIA_PLAYLIST}", edition.prefix(&front.access, &pass, key))
     };
@@ -31,8 +54,25 @@ pub async fn master(front: &Front, pass: ViewerPass, key: &str) -> Result<Respon
         let uri = uri(&edition, &track.rendition);
         (track, uri)
     };
-    let subtitles: Vec<_> = subtitles.into_iter().map(with_uri).collect();
-    let presentation = Presentation::of(&description, &front.ladder);
-    let text = playlist::master(&presentation, |rendition| uri(&edition.with(rendition), &rendition.name), &subtitles);
-    Ok(([(header::CONTENT_TYPE, playlist::CONTENT_TYPE)], text).into_response())
+    let master = Master {
+        description: &video.description,
+        offered: &offered,
+        takes_originals: player.takes_originals,
+        uri: &|rendition: &Rendition| uri(&edition.with(rendition), &rendition.name),
+        subtitles: &subtitles.into_iter().map(with_uri).collect::<Vec<_>>(),
+    };
+    Ok(([(header::CONTENT_TYPE, playlist::CONTENT_TYPE)], master.write()).into_response())
+}
+
+/// The names of the qualities that could not be made as fast as they play. The lowest is offered even so.
+pub async fn too_slow_to_offer(front: &Front, video: &Video, presentation: &Presentation) -> Vec<String> {
+    let mut qualities: Vec<_> = presentation.video().filter_map(|each| Some((&each.name, each.output()?))).collect();
+    qualities.pop();
+    let mut names = Vec::new();
+    for (name, output) in qualities {
+        if !front.scheduler.keeps_up(&video.source, &video.description, output).await {
+            names.push(name.clone());
+        }
+    }
+    names
 }

@@ -14,15 +14,17 @@ mod tokens;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::State;
-use axum::http::{HeaderMap, Method, StatusCode};
+use axum::extract::{Query, State};
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::Response;
 use axum::routing::{get, post};
-use braidcast_http::{Params, PathParams, Problem};
+use braidcast_http::{PathParams, Problem};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use utoipa::OpenApi;
 
 use self::app::App;
+use self::master::MasterQuery;
 use crate::front::Front;
 use crate::prepare::Extent;
 
@@ -67,10 +69,24 @@ pub fn api() -> utoipa::openapi::OpenApi {
 }
 
 #[derive(Deserialize)]
-struct VideoQuery {
+#[serde(deny_unknown_fields)]
+struct ViewerQuery {
     token: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PrepareQuery {
     #[serde(default)]
     extent: Extent,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NoQuery {}
+
+fn query<T: DeserializeOwned>(uri: &Uri) -> Result<T, Problem> {
+    Ok(Query::try_from_uri(uri)?.0)
 }
 
 /// A key holds slashes, and a router's wildcard must come last, so these routes are told apart here.
@@ -78,18 +94,26 @@ async fn video(
     State(App(front)): State<App>,
     method: Method,
     PathParams(path): PathParams<String>,
-    Params(query): Params<VideoQuery>,
+    uri: Uri,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     let (key, action) = path.rsplit_once('/').unwrap_or_default();
-    let viewer = || front.access.viewer(query.token.as_deref(), &headers, key);
+    let viewer = |token: Option<String>| front.access.viewer(token.as_deref(), &headers, key);
     let operator = || front.access.operator(&headers);
     match (action, method == Method::POST) {
-        ("master.m3u8", false) => master::master(&front, viewer()?, key).await,
-        ("info", false) => info::info(&front, viewer()?, key).await,
-        ("poster.jpg", false) => poster::poster(&front, viewer()?, key).await,
-        ("prepare", start) => cache::prepare(&front, operator()?, key, query.extent, start).await,
-        ("purge", true) => cache::purge(&front, operator()?, key).await,
+        ("master.m3u8", false) => {
+            let MasterQuery { token, codecs, original } = query(&uri)?;
+            master::master(&front, viewer(token)?, key, &master::player(codecs.as_deref(), original)?).await
+        }
+        ("info", false) => info::info(&front, viewer(query::<ViewerQuery>(&uri)?.token)?, key).await,
+        ("poster.jpg", false) => poster::poster(&front, viewer(query::<ViewerQuery>(&uri)?.token)?, key).await,
+        ("prepare", start) => {
+            cache::prepare(&front, operator()?, key, query::<PrepareQuery>(&uri)?.extent, start).await
+        }
+        ("purge", true) => {
+            let NoQuery {} = query(&uri)?;
+            cache::purge(&front, operator()?, key).await
+        }
         ("master.m3u8" | "info" | "poster.jpg" | "purge", _) => {
             Err(Problem::new(StatusCode::METHOD_NOT_ALLOWED, format_args!("{action} does not take {method}")))
         }

@@ -7,6 +7,7 @@ use braidcast_media::Output;
 use tokio::time::Instant;
 
 use crate::front::Front;
+use crate::library::Video;
 use crate::limits::API_PATIENCE;
 
 /// Its URL names no version, so a replaced file shows its old poster for this long.
@@ -20,9 +21,9 @@ const KEEP_POSTER: &str = "private, max-age=300";
     responses((status = 200, content_type = "image/jpeg", body = [u8]))
 )]
 pub async fn poster(front: &Front, _: ViewerPass, key: &str) -> Result<Response, Problem> {
-    let source = front.library.source(key).await?;
     let deadline = Instant::now() + API_PATIENCE;
-    if front.library.describe(&source, deadline).await?.video.is_none() {
+    let Video { source, description } = front.library.describe(front.library.source(key).await?, deadline).await?;
+    if description.video.is_none() {
         return Err(Problem::not_found(format_args!("{key:?} has no picture")));
     }
     let jpeg = front.scheduler.single(&source, Output::Poster, 0, deadline).await?;

@@ -4,4 +4,4 @@ mod policy;
 mod scheduler;
 
 pub use policy::Policy;
-pub use scheduler::{Scheduler, Served};
+pub use scheduler::Scheduler;

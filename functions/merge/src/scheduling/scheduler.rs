@@ -21,34 +21,36 @@ const LONGEST_TRAIL: u32 = 2;
 /// This is sooner than a player asks for its next segment.
 const LOOK_AHEAD_AGAIN_AFTER: Duration = Duration::from_secs(1);
 const REMEMBERED_LOOK_AHEADS: usize = 4096;
+const REMEMBERED_SCANS: usize = 1024;
 
-/// A segment that a viewer has been given.
-pub struct Served<'a> {
-    pub input: &'a JobInput,
-    pub output: Output,
+pub struct Fetched {
+    pub bytes: Bytes,
     pub cache_status: CacheStatus,
+    /// The version of the model that scheduled it, unless it was cached.
+    pub model: Option<String>,
 }
 
 pub struct Scheduler {
     jobs: Dispatcher,
     policy: Policy,
     ladder: Ladder,
-    on_served: Box<dyn Fn(Served) + Send + Sync>,
     /// When each task was last checked. A crowd on the segment before it then causes one check, not one each.
     looked_ahead: Cache<Signature, Instant>,
+    scans_started: Cache<Signature, ()>,
 }
 
 impl Scheduler {
-    pub(crate) fn new(
-        jobs: Dispatcher,
-        policy: Policy,
-        ladder: Ladder,
-        on_served: Box<dyn Fn(Served) + Send + Sync>,
-    ) -> Self {
-        Self { jobs, policy, ladder, on_served, looked_ahead: Cache::new(REMEMBERED_LOOK_AHEADS) }
+    pub(crate) fn new(jobs: Dispatcher, policy: Policy, ladder: Ladder) -> Self {
+        Self {
+            jobs,
+            policy,
+            ladder,
+            scans_started: Cache::new(REMEMBERED_SCANS),
+            looked_ahead: Cache::new(REMEMBERED_LOOK_AHEADS),
+        }
     }
 
-    /// Returns a segment of a rendition. Unless it was cached, the version of the model that scheduled it comes too.
+    /// Returns a segment of an encoded rendition.
     pub async fn segment(
         &self,
         source: &Source,
@@ -56,24 +58,22 @@ impl Scheduler {
         output: Output,
         segment: u32,
         deadline: Instant,
-    ) -> Result<(Bytes, Option<String>), Problem> {
+    ) -> Result<Fetched, Problem> {
         let input = JobInput::of(source, &output, segment);
-        let served = |cache_status: CacheStatus| {
+        let served = |bytes, cache_status: CacheStatus, model| {
             Metric::Segments.record(cache_status.name(), 1.0);
-            (self.on_served)(Served { input: &input, output, cache_status });
+            Ok(Fetched { bytes, cache_status, model })
         };
         if let Some(bytes) = self.jobs.blobs.get(&input.blob_key(&output)).await.explain(source.video())? {
             // This comes before the answer, because Lambda freezes a function that has answered.
             self.look_ahead(source, description, output, segment + 1).await;
-            served(CacheStatus::Cached);
-            return Ok((bytes, None));
+            return served(bytes, CacheStatus::Cached, None);
         }
         let plan = self.policy.plan(&input, description).await;
         let tasks = self.tasks(&plan, source, description, output, segment).await;
         let fetched = self.jobs.fetch(&input, &tasks, plan.planner(), deadline).await;
         let (bytes, cache_status) = fetched.explain(source.video())?;
-        served(cache_status);
-        Ok((bytes, Some(plan.name())))
+        served(bytes, cache_status, Some(plan.name()))
     }
 
     /// Returns an output that is not read ahead, such as a poster or an init segment.
@@ -105,6 +105,33 @@ impl Scheduler {
         let tasks: Vec<_> = outputs.iter().map(|output| self.jobs.awaited(*output, API_PATIENCE, 0)).collect();
         self.jobs.obtain(input, &tasks, plan.planner(), deadline).await.explain(input.source.video())?;
         Ok(plan.name())
+    }
+
+    /// Has a worker scan a skimmed file whole, for the sake of later viewers. A front asks for this only once.
+    pub(crate) async fn scan_whole(&self, source: &Source) {
+        let input = JobInput::whole(&source.scanned_whole());
+        if self.scans_started.get(&input.signature()).is_some() || !self.jobs.launcher.has_room() {
+            return;
+        }
+        self.scans_started.insert(input.signature(), ());
+        let task = Task { output: Output::Description, due: None, read_ahead: 0 };
+        if let Err(error) = self.jobs.speculate(&input, &[task], &MergeAll).await {
+            tracing::warn!(%error, "could not start scanning a file");
+        }
+    }
+
+    /// Whether a viewer could watch this rendition without stalls: it is made quickly enough, or is in the cache.
+    pub(crate) async fn keeps_up(&self, source: &Source, description: &Description, output: Output) -> bool {
+        let middle = description.grid.segment_count() / 2;
+        let Some(footage) = description.footage(source.own_bytes(), SegmentIndex(middle)) else { return true };
+        if self.policy.keeps_up(footage, output).await {
+            return true;
+        }
+        // Read-ahead does not reach from the middle to the end, so both are cached only if the video was prepared.
+        let keys = [middle, description.grid.segment_count() - 1]
+            .map(|at| JobInput::of(source, &output, at).blob_key(&output));
+        let stored = try_join_all(keys.iter().map(|key| self.jobs.blobs.head(key))).await;
+        stored.is_ok_and(|stored| stored.iter().all(Option::is_some))
     }
 
     /// Starts on the segment that a viewer will want next, unless it is in the cache. A failure is only logged.

@@ -9,7 +9,7 @@ use num_integer::gcd;
 use super::audio_runs::{GAP_SECONDS, runs};
 use crate::error::Result;
 use crate::ffmpeg::{AudioDecoder, AudioFrame, resample};
-use crate::index::TrackId;
+use crate::index::{AudioIndex, TrackId};
 use crate::read::{IndexedSource, Packets};
 
 /// Decoding begins this much early, because a decoder needs some frames to settle and containers interleave loosely.
@@ -33,12 +33,14 @@ pub fn samples(source: &Arc<IndexedSource>, encoding: AudioEncoding, range: Rang
 
     // An MPEG audio decoder that starts inside a frame can lock on to bytes that only look like a header, and a
     // steady tone repeats those bytes for ever. An earlier seek point starts at a different place in the frame.
-    let nearest = index.track.seek_point_before(|pts| pts <= from);
     let mut frames = Vec::new();
-    for back in [0, 1, 2, 3, 5, 8] {
+    for back_seconds in [0.0, 1.0, 2.0, 3.0, 5.0, 8.0] {
+        let packets =
+            Packets::open(source, TrackId::Audio(encoding.track), from - time_base.nearest_tick(back_seconds), until)?;
+        let is_at_the_start = packets.start.is_none();
         let mostly_decoded;
-        (frames, mostly_decoded) = decode(source, encoding, nearest.saturating_sub(back), from..until)?;
-        if mostly_decoded || back >= nearest {
+        (frames, mostly_decoded) = decode(packets, index, encoding.channels, from..until)?;
+        if mostly_decoded || is_at_the_start {
             break;
         }
     }
@@ -67,15 +69,12 @@ pub fn samples(source: &Arc<IndexedSource>, encoding: AudioEncoding, range: Rang
 
 /// Returns the frames in `span`, and whether most of its packets could be decoded.
 fn decode(
-    source: &Arc<IndexedSource>,
-    encoding: AudioEncoding,
-    seek_point: usize,
+    mut packets: Packets,
+    index: &AudioIndex,
+    channels: u32,
     span: Range<Ticks>,
 ) -> Result<(Vec<AudioFrame>, bool)> {
-    let index = &source.index.audio[usize::from(encoding.track)];
-    let mut packets = Packets::open(source, TrackId::Audio(encoding.track), seek_point, span.end)?;
-    packets.skip_to(span.start);
-    let mut decoder = AudioDecoder::open(&index.track.format_at(seek_point), encoding.channels)?;
+    let mut decoder = AudioDecoder::open(&packets.format, channels)?;
     let mut frames = Vec::new();
     let mut fed = 0;
     let mut reached = Ticks::MIN;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use braidcast_jobs::Progress;
+use braidcast_media::Ticks;
 
 use crate::error::{Error, Result};
 use crate::ffmpeg::{Filter, Frame, VideoDecoder};
@@ -43,10 +44,13 @@ impl FrameReader {
     ) -> Result<Self> {
         let VideoIndex { track, clock, .. } = source.index.video();
         let start = i64::from(slots.start);
-        // A frame in the last half slot belongs to the next segment.
-        let until = clock.pts(slots.end - 1).midpoint(clock.pts(slots.end));
-        let seek_point = track.seek_point_before(|pts| clock.slot(pts) <= start);
-        let reachable = clock.slot(track.seek_points[seek_point].pts) - 1..=start;
+        let time = clock.last_tick_of(slots.start);
+        let until = clock.last_tick_of(slots.end - 1);
+        let last_key_frame = match &source.index.skim {
+            Some(skim) => time - clock.time_base.nearest_tick(skim.gop_seconds),
+            None => track.seek_points[track.seek_point_before(time)].pts,
+        };
+        let reachable = clock.slot(last_key_frame) - 1..=start;
         if let Some(mut previous) = previous
             && previous.shown.as_ref().is_some_and(|(slot, _)| reachable.contains(slot))
         {
@@ -54,11 +58,12 @@ impl FrameReader {
             previous.first_wanted = start;
             return Ok(previous);
         }
-        let open_at = |seek_point| {
+        let open_at = |time| {
+            let packets = Packets::open(source, TrackId::Video, time, until)?;
             let frame_ticks = clock.time_base.nearest_tick(clock.rate.seconds(1));
             let mut reader = Self {
-                packets: Packets::open(source, TrackId::Video, seek_point, until)?,
-                decoder: VideoDecoder::open(&track.format_at(seek_point), frame_ticks, threads())?,
+                decoder: VideoDecoder::open(&packets.format, frame_ticks, threads())?,
+                packets,
                 deinterlacer: None,
                 clock: *clock,
                 progress: progress.clone(),
@@ -73,8 +78,11 @@ impl FrameReader {
             Ok::<_, Error>(reader)
         };
         // A key frame may be damaged, or may only begin a gradual refresh. Then decoding starts one key frame earlier.
-        let reader = open_at(seek_point)?;
-        if reader.shown.is_some() || seek_point == 0 { Ok(reader) } else { open_at(seek_point - 1) }
+        let reader = open_at(time)?;
+        match reader.packets.start {
+            Some(key_frame) if reader.shown.is_none() => open_at(key_frame - Ticks(1)),
+            _ => Ok(reader),
+        }
     }
 
     /// Slots must be asked for in order. The first frame fills any slots before it, and the last frame any after it.
@@ -92,8 +100,8 @@ impl FrameReader {
 
     fn advance_to(&mut self, slot: i64) -> Result<()> {
         loop {
-            let [first, second] = [0, 1].map(|at| self.upcoming.get(at).map(|(due, _)| *due));
-            match (first, second) {
+            let due_at = |at: usize| self.upcoming.get(at).map(|(due, _)| *due);
+            match (due_at(0), due_at(1)) {
                 (Some(due), _) if due <= slot => self.shown = self.upcoming.pop_front(),
                 // A frame that is due after its successor has a damaged timestamp. It is dropped so that it does not
                 // hold the rest up.
@@ -125,7 +133,9 @@ impl FrameReader {
                 None => ready.push(frame),
             }
         }
-        if let Some(deinterlacer) = self.deinterlacer.as_mut().filter(|_| self.ended) {
+        if self.ended
+            && let Some(deinterlacer) = &mut self.deinterlacer
+        {
             ready.extend(deinterlacer.finish());
         }
         self.upcoming.extend(ready.into_iter().filter_map(|frame| Some((self.clock.slot(frame.pts()?), frame))));

@@ -3,6 +3,7 @@
 use braidcast_media::{Codec, Encoding, Kbps, RateControl};
 
 use super::recipe::{Approach, Pass};
+use crate::ffmpeg::Packet;
 
 /// An encoder may exceed an average rate by this factor.
 const OVERSHOOT: f64 = 1.15;
@@ -10,30 +11,45 @@ const OVERSHOOT: f64 = 1.15;
 const NEAR_CAP: f64 = 0.6;
 /// A rate is measured over at least this long. Otherwise a very short clip could not afford its key frame.
 const SHORTEST_SECONDS: f64 = 0.5;
+/// A forecast from fewer of a segment's frames than this is too rough to act on.
+const LEAST_SHARE_TO_FORECAST: f64 = 0.25;
+/// The later frames of a segment get fewer bits than the early ones, by about this factor.
+const LATER_FRAMES_FACTOR: f64 = 0.75;
 
-fn share(rate: Kbps, pass: &Pass, bytes: usize) -> f64 {
+/// How much of what `rate` allows the whole segment these packets take.
+fn share(rate: Kbps, pass: &Pass, packets: &[Packet]) -> f64 {
+    let bytes: usize = packets.iter().map(|packet| packet.data().len()).sum();
     bytes as f64 * 8.0 / (rate.bits_per_second() as f64 * pass.seconds.max(SHORTEST_SECONDS))
 }
 
-/// Says what to encode instead, if the first `frames` have taken too many `bytes`. There is never a third attempt.
-pub fn second_attempt(encoding: &Encoding, pass: &Pass, bytes: usize, frames: usize) -> Option<Encoding> {
-    let done = frames as f64 / pass.frames as f64;
+/// Says what to encode instead, if the `packets` so far have taken too many bytes. There is never a third attempt.
+pub fn second_attempt(encoding: &Encoding, pass: &Pass, packets: &[Packet]) -> Option<Encoding> {
     match encoding.rate_control {
         _ if pass.approach == Approach::Capped => None,
-        // The key frame may take half of the budget. After that, an attempt that is on course to overshoot is stopped
-        // early.
         RateControl::Capped(cap) if encoding.codec == Codec::H264 => {
-            (share(cap, pass, bytes) > 0.5 + 0.5 * done).then_some(*encoding)
+            will_exceed(cap, pass, packets).then_some(*encoding)
         }
-        RateControl::Average(rate) if frames == pass.frames && share(rate, pass, bytes) > OVERSHOOT => {
-            let aim = (f64::from(rate.0) / share(rate, pass, bytes)) as u32;
+        RateControl::Average(rate) if packets.len() == pass.frames && share(rate, pass, packets) > OVERSHOOT => {
+            let aim = (f64::from(rate.0) / share(rate, pass, packets)) as u32;
             Some(Encoding { rate_control: RateControl::Average(Kbps(aim.max(rate.0 / 2))), ..*encoding })
         }
         _ => None,
     }
 }
 
-pub fn is_near_cap(encoding: &Encoding, pass: &Pass, bytes: usize) -> bool {
+/// The forecast leaves the key frame out, because that alone may rightly take most of the budget.
+fn will_exceed(cap: Kbps, pass: &Pass, packets: &[Packet]) -> bool {
+    let done = packets.len() as f64 / pass.frames as f64;
+    let still_to_come = match packets {
+        [_, after_key_frame @ ..] if done >= LEAST_SHARE_TO_FORECAST => {
+            LATER_FRAMES_FACTOR * share(cap, pass, after_key_frame) * (1.0 - done) / done
+        }
+        _ => 0.0,
+    };
+    share(cap, pass, packets) + still_to_come > 1.0
+}
+
+pub fn is_near_cap(encoding: &Encoding, pass: &Pass, packets: &[Packet]) -> bool {
     pass.approach == Approach::Capped
-        && matches!(encoding.rate_control, RateControl::Capped(cap) if share(cap, pass, bytes) > NEAR_CAP)
+        && matches!(encoding.rate_control, RateControl::Capped(cap) if share(cap, pass, packets) > NEAR_CAP)
 }

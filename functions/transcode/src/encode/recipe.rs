@@ -46,6 +46,8 @@ pub struct Pass {
     pub seconds: f64,
     pub approach: Approach,
     pub threads: usize,
+    /// The H.264 level that the init segment states. A segment's own cap may be lower than the one that set it.
+    pub level: u32,
     /// This is the source's [`h264_delay`].
     pub delay: u32,
 }
@@ -93,7 +95,9 @@ pub fn video_encoder(encoding: &Encoding, appearance: &Appearance, pass: &Pass) 
                     .extend([("maxrate", bits(rate, 1.0)), ("bufsize", bits(rate, encoding.rate.seconds(2).max(0.5)))]),
             }
         }
-        (RateControl::Copied, _) => unreachable!("no task asks for this"),
+        (RateControl::BelowOriginal(_) | RateControl::Copied, _) => {
+            unreachable!("a job gives each segment a plain cap")
+        }
     }
     Encoder::video(name, encoding.size, encoding.rate, appearance.colour_at(encoding.size), &options)
 }
@@ -108,7 +112,7 @@ fn x264(encoding: &Encoding, appearance: &Appearance, pass: &Pass) -> Options {
         }
         _ => "rc-lookahead=24:qcomp=0.5:aq-strength=0.6".into(),
     };
-    let level = encoding.h264_level();
+    let level = pass.level;
     let b_frames = if pass.delay == 0 { 0 } else { 3 };
     owned(&[
         ("preset", "veryfast"),

@@ -5,6 +5,7 @@ use std::io::{Read, Seek};
 use std::ptr;
 
 use braidcast_media::limits::MAX_SOURCE_PIXELS;
+use braidcast_media::packet_table::PacketRow;
 use braidcast_media::{Label, Ticks, TimeBase};
 use ffmpeg_next::ffi::*;
 use ffmpeg_next::format::context::{Input, StreamIo};
@@ -55,16 +56,29 @@ pub struct IndexEntry {
     pub hidden: bool,
 }
 
-pub struct Demuxer(Input);
+impl IndexEntry {
+    /// The packet is shown `lead` after it is decoded.
+    pub fn row(self, lead: Ticks) -> PacketRow {
+        let Self { position, timestamp, size, key, hidden } = self;
+        PacketRow { position, size, dts: timestamp, pts: timestamp + lead, key, hidden }
+    }
+}
+
+pub struct Demuxer {
+    input: Input,
+    /// Packets that lie before this byte are dropped.
+    pub first_position: u64,
+}
 
 impl Demuxer {
     /// Reads the header. Without the name of a `demuxer`, the content decides which one is used.
-    pub fn open(file: impl Read + Seek + Send + 'static, demuxer: Option<&str>) -> Result<Self> {
+    ///
+    /// With `skips_index`, it reads neither Matroska's cues nor the headers of all of an MP4's fragments.
+    pub fn open(file: impl Read + Seek + Send + 'static, demuxer: Option<&str>, skips_index: bool) -> Result<Self> {
         let mut io = StreamIo::from_read_seek(file).map_err(reading_failed("opening it"))?;
         let mut options =
             dictionary(&[("format_whitelist", DEMUXERS), ("protocol_whitelist", "none"), ("indexmem", "33554432")]);
-        if demuxer == Some("matroska") {
-            // The probe has already read the cues, so a job can skip them.
+        if skips_index {
             options.set("fflags", "+ignidx");
         }
         let name = demuxer.map(|name| CString::new(name).expect("it came from a C string"));
@@ -79,12 +93,12 @@ impl Demuxer {
             let opened = avformat_open_input(&mut context, ptr::null(), format, &mut options);
             av_dict_free(&mut options);
             check_reading(opened, "opening it")?;
-            Ok(Self(Input::wrap_with_custom_io(context, io)))
+            Ok(Self { input: Input::wrap_with_custom_io(context, io), first_position: 0 })
         }
     }
 
     pub fn name(&self) -> String {
-        self.0.format().name().split(',').next().unwrap_or_default().to_owned()
+        self.input.format().name().split(',').next().unwrap_or_default().to_owned()
     }
 
     pub fn container(&self) -> Container {
@@ -103,9 +117,9 @@ impl Demuxer {
         // SAFETY: there is one dictionary for each stream, as FFmpeg expects, and all are freed here.
         let found = unsafe {
             let mut options: Vec<_> =
-                self.0.streams().map(|_| dictionary(&[("max_pixels", &limit)]).disown()).collect();
+                self.input.streams().map(|_| dictionary(&[("max_pixels", &limit)]).disown()).collect();
             let given = if options.is_empty() { ptr::null_mut() } else { options.as_mut_ptr() };
-            let found = avformat_find_stream_info(self.0.as_mut_ptr(), given);
+            let found = avformat_find_stream_info(self.input.as_mut_ptr(), given);
             options.iter_mut().for_each(|each| av_dict_free(each));
             found
         };
@@ -114,7 +128,7 @@ impl Demuxer {
 
     fn raw(&self, index: usize) -> &AVStream {
         // SAFETY: streams are never removed, and live as long as the context.
-        unsafe { &*self.0.stream(index).expect("FFmpeg gave this index").as_ptr() }
+        unsafe { &*self.input.stream(index).expect("FFmpeg gave this index").as_ptr() }
     }
 
     fn parameters(&self, index: usize) -> &AVCodecParameters {
@@ -139,11 +153,11 @@ impl Demuxer {
     }
 
     fn find(&self, name: StreamName) -> Option<usize> {
-        (0..self.0.nb_streams() as usize).find(|&index| self.stream_name(index) == Some(name))
+        (0..self.input.nb_streams() as usize).find(|&index| self.stream_name(index) == Some(name))
     }
 
     fn label(&self, index: usize) -> Label {
-        let stream = self.0.stream(index).expect("FFmpeg gave this index");
+        let stream = self.input.stream(index).expect("FFmpeg gave this index");
         let disposition = self.raw(index).disposition;
         let tag = |name: &CStr| {
             // SAFETY: the entry belongs to the stream's dictionary, and its value is a C string in any encoding.
@@ -192,7 +206,7 @@ impl Demuxer {
                 matrix: matrix.map(|matrix| [matrix[0], matrix[1], matrix[3], matrix[4]]),
             })
         };
-        (0..self.0.nb_streams() as usize).filter_map(describe).collect()
+        (0..self.input.nb_streams() as usize).filter_map(describe).collect()
     }
 
     /// Returns the next packet of any listed stream. It returns `None` at the end, and also after a failed read of the
@@ -203,8 +217,9 @@ impl Demuxer {
         let mut errors = 0;
         while errors < MAX_ERRORS_IN_A_ROW {
             let mut packet = ffmpeg_next::Packet::empty();
-            match packet.read(&mut self.0) {
+            match packet.read(&mut self.input) {
                 Ok(()) => match self.stream_name(packet.stream()) {
+                    _ if (0..self.first_position as isize).contains(&packet.position()) => {}
                     Some(name) if packet.size() > 0 => {
                         // A frame that is shown ten seconds after it is decoded has a damaged timestamp.
                         let wait = packet.pts().zip(packet.dts()).map_or(0, |(pts, dts)| pts.abs_diff(dts));
@@ -242,7 +257,7 @@ impl Demuxer {
 
     /// Tells the demuxer of a key frame that the probe found, so that it need not search the file for it.
     pub fn add_index_entry(&mut self, name: StreamName, position: u64, timestamp: Ticks) {
-        let Some(mut stream) = self.find(name).and_then(|index| self.0.stream_mut(index)) else { return };
+        let Some(mut stream) = self.find(name).and_then(|index| self.input.stream_mut(index)) else { return };
         // SAFETY: the stream is borrowed mutably.
         unsafe { av_add_index_entry(stream.as_mut_ptr(), position as i64, timestamp.0, 0, 0, AVINDEX_KEYFRAME) };
     }
@@ -251,11 +266,11 @@ impl Demuxer {
     pub fn seek(&mut self, name: StreamName, timestamp: Ticks) -> bool {
         let Some(index) = self.find(name) else { return false };
         // SAFETY: the context is borrowed mutably, and the index is one of its streams.
-        unsafe { av_seek_frame(self.0.as_mut_ptr(), index as i32, timestamp.0, AVSEEK_FLAG_BACKWARD) >= 0 }
+        unsafe { av_seek_frame(self.input.as_mut_ptr(), index as i32, timestamp.0, AVSEEK_FLAG_BACKWARD) >= 0 }
     }
 
     pub fn seek_to_byte(&mut self, position: u64) -> bool {
         // SAFETY: the context is borrowed mutably.
-        unsafe { av_seek_frame(self.0.as_mut_ptr(), -1, position as i64, AVSEEK_FLAG_BYTE) >= 0 }
+        unsafe { av_seek_frame(self.input.as_mut_ptr(), -1, position as i64, AVSEEK_FLAG_BYTE) >= 0 }
     }
 }

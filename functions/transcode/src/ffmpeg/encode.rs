@@ -129,13 +129,9 @@ impl Encoder {
         }
     }
 
-    /// The size of the packets that have come out so far.
-    pub fn bytes(&self) -> usize {
-        self.packets.iter().map(|packet| packet.data().len()).sum()
-    }
-
-    pub fn packet_count(&self) -> usize {
-        self.packets.len()
+    /// The packets that have come out so far.
+    pub fn packets(&self) -> &[Packet] {
+        &self.packets
     }
 
     pub fn finish(self) -> Result<Encoded> {

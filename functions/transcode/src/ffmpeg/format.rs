@@ -135,6 +135,11 @@ impl StreamFormat {
         Ok(parameters)
     }
 
+    /// The container's four letters for the codec, or zeros.
+    pub fn tag(&self) -> [u8; 4] {
+        self.tag.to_le_bytes()
+    }
+
     /// A broadcast may announce a stream and never send it. Such a stream has no size and no sample rate.
     pub fn is_blank(&self) -> bool {
         self.size.width == 0 && self.sample_rate == 0

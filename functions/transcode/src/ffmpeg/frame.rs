@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use braidcast_media::{Size, Ticks};
+use braidcast_media::{Hdr, Size, Ticks};
 use ffmpeg_next::ffi::*;
 use ffmpeg_next::format::Pixel;
 use ffmpeg_next::frame::Video;
@@ -20,12 +20,6 @@ impl Depth {
     pub(super) fn pixel(self) -> Pixel {
         if self == Self::Eight { Pixel::YUV420P } else { Pixel::YUV420P10LE }
     }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Hdr {
-    Pq,
-    Hlg,
 }
 
 /// The numbers are code points of ITU-T H.273.

@@ -1,6 +1,7 @@
 //! Safe wrappers for FFmpeg. No pointer or return code gets past this module.
 #![allow(unsafe_code)]
 
+mod copy;
 mod decode;
 mod demux;
 mod encode;
@@ -21,7 +22,7 @@ pub use encode::{Encoded, Encoder};
 pub use error::{Error, Result};
 pub use filter::Filter;
 pub use format::{Medium, StreamFormat, StreamName};
-pub use frame::{Colour, Depth, Frame, Hdr};
+pub use frame::{Colour, Depth, Frame};
 pub use memory::{exit_now, release_memory};
 pub use mux::{Track, mux};
 pub use packet::{Packet, Stamp};

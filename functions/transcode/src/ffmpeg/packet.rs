@@ -1,6 +1,7 @@
 //! A compressed frame of video or audio, or a subtitle.
 
 use braidcast_media::Ticks;
+use braidcast_media::packet_table::PacketRow;
 use ffmpeg_next::ffi::*;
 use ffmpeg_next::packet::{Mut, Ref};
 
@@ -16,6 +17,10 @@ pub struct Stamp {
 }
 
 impl Stamp {
+    pub fn of_row(row: &PacketRow) -> Self {
+        Self { pts: Some(row.pts), dts: Some(row.dts), duration: Ticks::ZERO, key: row.key, hidden: row.hidden }
+    }
+
     pub fn shifted(self, by: Ticks) -> Self {
         Self { pts: self.pts.map(|pts| pts + by), dts: self.dts.map(|dts| dts + by), ..self }
     }

@@ -3,15 +3,15 @@
 mod appearance;
 mod orientation;
 mod renumbering;
+mod skim;
 mod slot_clock;
 mod source;
-mod table;
 mod track;
 
 pub use appearance::Appearance;
 pub use orientation::Orientation;
 pub use renumbering::{HEADER_BYTES, Renumbering};
+pub use skim::{Landmark, Skim};
 pub use slot_clock::SlotClock;
-pub use source::{AudioIndex, Cadence, Index, TextIndex, TrackId, VideoIndex};
-pub use table::{PacketRow, ROWS_PER_PAGE, TablePages, read_page};
+pub use source::{AudioIndex, Cadence, ContainerIndex, Index, TextIndex, TrackId, VideoIndex};
 pub use track::{Jump, SeekMethod, SeekPoint, TrackIndex};

@@ -24,6 +24,15 @@ impl Orientation {
         if self.transposed { size.turned() } else { size }
     }
 
+    /// The linear part of the display matrix, or `None` if the frame is mirrored.
+    pub fn rotation(self) -> Option<[i32; 4]> {
+        let unit = |is_negative| if is_negative { -1 << 16 } else { 1 << 16 };
+        let across = unit(self.mirror_across);
+        let down = unit(self.mirror_down);
+        let is_mirrored = self.transposed ^ self.mirror_across ^ self.mirror_down;
+        (!is_mirrored).then_some(if self.transposed { [0, down, across, 0] } else { [across, 0, 0, down] })
+    }
+
     /// The libavfilter filter that makes the frame upright, or `None` if it already is.
     pub fn filter(self) -> Option<&'static str> {
         match (self.transposed, self.mirror_across, self.mirror_down) {

@@ -21,6 +21,13 @@ impl SlotClock {
     pub fn pts(&self, slot: u32) -> Ticks {
         self.first_pts + self.time_base.nearest_tick(self.rate.seconds(slot) - self.rate.seconds(self.first_slot))
     }
+
+    /// The latest time that does not belong to a later slot.
+    pub fn last_tick_of(&self, slot: u32) -> Ticks {
+        let halfway = self.pts(slot).midpoint(self.pts(slot + 1));
+        let near = [1, 0, -1].map(|ticks| halfway + Ticks(ticks));
+        near.into_iter().find(|pts| self.slot(*pts) <= slot.into()).unwrap_or(halfway - Ticks(2))
+    }
 }
 
 #[cfg(test)]
@@ -39,6 +46,8 @@ mod tests {
             };
             let slot = random.u32(..48 * 3600 * 60);
             assert_eq!(clock.slot(clock.pts(slot)), i64::from(slot), "{clock:?}");
+            let last = clock.last_tick_of(slot);
+            assert_eq!([clock.slot(last), clock.slot(last + Ticks(1))], [i64::from(slot), i64::from(slot) + 1]);
         }
     }
 }

@@ -1,21 +1,22 @@
 //! The index of a whole source.
 
+use braidcast_media::packet_table::TablePages;
 use braidcast_media::{Description, SegmentIndex, Ticks, TimeBase};
 use serde::{Deserialize, Serialize};
 
 use super::appearance::Appearance;
 use super::renumbering::Renumbering;
+use super::skim::Skim;
 use super::slot_clock::SlotClock;
-use super::table::TablePages;
 use super::track::TrackIndex;
 use crate::ffmpeg::{Container, StreamName};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Index {
     pub description: Description,
-    pub demuxer: String,
-    pub container: Container,
-    pub renumberings: Vec<Renumbering>,
+    pub container: ContainerIndex,
+    /// A file that was only skimmed has this instead of seek points.
+    pub skim: Option<Skim>,
     /// The presentation's start on the source's clock.
     pub origin_seconds: f64,
     /// The presentation's number for the first segment. It is 0 unless the source is a piece of a live stream.
@@ -24,6 +25,16 @@ pub struct Index {
     /// The tracks are in the description's order. A live piece may lack audio that its recording began with.
     pub audio: Vec<AudioIndex>,
     pub text: Vec<TextIndex>,
+}
+
+/// How to open the file again.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ContainerIndex {
+    pub demuxer: String,
+    pub kind: Container,
+    pub renumberings: Vec<Renumbering>,
+    /// The first fragment of a large fragmented MP4, or the first cluster of a skimmed Matroska file, starts here.
+    pub fragments_start: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

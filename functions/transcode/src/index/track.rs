@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use braidcast_media::Ticks;
+use braidcast_media::packet_table::TablePages;
 use serde::{Deserialize, Serialize};
 
-use super::table::TablePages;
 use crate::ffmpeg::{StreamFormat, StreamName};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -61,9 +61,9 @@ pub struct Jump {
 }
 
 impl TrackIndex {
-    /// The number of the last seek point whose time `is_early_enough`, or else of the first.
-    pub fn seek_point_before(&self, is_early_enough: impl Fn(Ticks) -> bool) -> usize {
-        self.seek_points.partition_point(|point| is_early_enough(point.pts)).saturating_sub(1)
+    /// The number of the last seek point at or before `time`, or else of the first.
+    pub fn seek_point_before(&self, time: Ticks) -> usize {
+        self.seek_points.partition_point(|point| point.pts <= time).saturating_sub(1)
     }
 
     pub fn palette_at(&self, seek_point: usize) -> Option<Arc<[u8]>> {

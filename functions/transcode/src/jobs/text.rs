@@ -3,15 +3,15 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use braidcast_media::packet_table::TablePages;
 use braidcast_media::text::{Cue, webvtt};
 use braidcast_media::{SegmentIndex, Ticks};
+use braidcast_remux::read_page;
 
 use crate::error::Result;
 use crate::ffmpeg::{Packet, Stamp};
-use crate::index::TablePages;
 use crate::index::{TextIndex, TrackId};
-use crate::read::IndexedSource;
-use crate::read::demuxer_at;
+use crate::read::{IndexedSource, demuxer_before};
 
 /// Matroska stores a cue beside the video at which it starts. After a seek, a cue that began longer ago than this is
 /// missed.
@@ -47,13 +47,14 @@ fn from_table(
     table: &TablePages,
     seconds: Range<f64>,
 ) -> Result<Vec<Packet>> {
-    let pages = (0..table.page_count()).map(|page| source.page_of(table, page));
-    let rows = pages.collect::<Result<Vec<_>>>()?.concat();
-    let [from, until] = [seconds.start, seconds.end].map(|seconds| track.time_base.nearest_tick(seconds));
+    let pages = (0..table.page_count()).map(|page| read_page(source, table, page));
+    let rows = pages.collect::<braidcast_storage::Result<Vec<_>>>()?.concat();
+    let from = track.time_base.nearest_tick(seconds.start);
+    let until = track.time_base.nearest_tick(seconds.end);
     let ends = rows.iter().skip(1).map(|next| next.pts).chain([track.end_pts.unwrap_or(until)]);
     let wanted = rows.iter().zip(ends).filter(|(row, end)| row.pts < until && *end > from.max(row.pts));
     let packets = wanted.map(|(row, end)| {
-        Ok(Packet::new(&source.file.read(row.bytes())?, Stamp { duration: end - row.pts, ..row.stamp() }))
+        Ok(Packet::new(&source.file.read(row.bytes())?, Stamp { duration: end - row.pts, ..Stamp::of_row(row) }))
     });
     packets.collect()
 }
@@ -61,13 +62,12 @@ fn from_table(
 /// Subtitles are too sparse to seek by or to stop at. So the video, or else the audio, says where to start and stop.
 fn from_demuxer(source: &IndexedSource, track: &TextIndex, seconds: Range<f64>) -> Result<Vec<Packet>> {
     let guide = source.index.track(if source.index.video.is_some() { TrackId::Video } else { TrackId::Audio(0) });
-    let [from, until] = [seconds.start - LOOK_BACK_SECONDS, seconds.end + INTERLEAVED_SECONDS]
-        .map(|seconds| guide.format.time_base.nearest_tick(seconds));
-    let packets = demuxer_at(source, guide, guide.seek_point_before(|pts| pts <= from), until).map(|mut demuxer| {
-        let near = std::iter::from_fn(|| demuxer.read())
-            .take_while(|(name, packet)| *name != guide.name || packet.stamp().pts <= Some(until));
-        near.filter(|(name, _)| *name == track.name).map(|(_, packet)| packet).collect()
-    });
+    let from = guide.format.time_base.nearest_tick(seconds.start - LOOK_BACK_SECONDS);
+    let until = guide.format.time_base.nearest_tick(seconds.end + INTERLEAVED_SECONDS);
+    let mut demuxer = demuxer_before(source, guide, from, until)?;
+    let near = std::iter::from_fn(|| demuxer.read())
+        .take_while(|(name, packet)| *name != guide.name || packet.stamp().pts <= Some(until));
+    let packets = near.filter(|(name, _)| *name == track.name).map(|(_, packet)| packet).collect();
     source.file.check()?;
-    packets
+    Ok(packets)
 }

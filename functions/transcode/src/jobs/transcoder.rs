@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use braidcast_jobs::{Cost, Failure, JobInput, MadeOutput, OutputMaker, Part, Progress, Source, Task};
 use braidcast_media::live::Examination;
 use braidcast_media::{Output, Probed, SegmentIndex};
+use braidcast_remux::ReadSource;
 use braidcast_storage::{BlobReader, Blobs};
 use rustix::time::{ClockId, clock_gettime};
 use tokio::sync::mpsc::UnboundedSender;
@@ -59,7 +60,7 @@ impl Transcoder {
             Source::File(_) => self.library.clone(),
             Source::Live(_) => self.state.clone(),
         };
-        SourceFile::open(source, store, self.progress.clone())
+        Ok(SourceFile::open(source, store, self.progress.clone())?)
     }
 
     /// An upload that cannot be played is a finding, not a failure of the job.
@@ -95,7 +96,8 @@ impl Transcoder {
                 }
             };
             // FFmpeg takes a failed read for damage, so the store's own error is the one to report.
-            let outcome = work(&mut open).map_err(|error| open.source.file.check().err().unwrap_or(error))?;
+            let outcome =
+                work(&mut open).map_err(|error| open.source.file.check().err().map_or(error, Error::Store))?;
             *this.open.lock().expect("it is only swapped") = open.source.file.check().is_ok().then_some(open);
             Ok(outcome)
         })
@@ -122,6 +124,7 @@ impl OutputMaker for Transcoder {
             return Ok(Cost { cpu_seconds: cpu_seconds() - began, ..cost });
         }
         let part = input.part;
+        let is_for_description = tasks.iter().any(|task| task.output == Output::Description);
         let tasks = tasks.to_vec();
         let progress = self.progress.clone();
         let sender = made.clone();
@@ -140,7 +143,7 @@ impl OutputMaker for Transcoder {
             Ok(Cost { decoded_frames, source_bytes: file.take_bytes_read(), cpu_seconds: 0.0, footage })
         });
         let cost = match round.await {
-            Err(Error::Unplayable(reason)) if part == Part::Index => {
+            Err(Error::Unplayable(reason)) if is_for_description => {
                 made.send((Output::Description, Ok(Probed::Unplayable(reason).to_bytes().into()))).ok();
                 Cost::default()
             }
@@ -188,6 +191,7 @@ impl OpenSource {
         let description = &source.index.description;
         match output {
             Output::Description => Ok(Probed::Playable(Arc::new(description.clone())).to_bytes()),
+            Output::PacketTable => Ok(source.read_table(0..u64::MAX)?.into()),
             Output::Poster => poster::jpeg(source, progress),
             Output::Text(track) => text::window(source, &source.index.text[usize::from(track)], segment),
             Output::Audio(encoding) => audio::segment(source, encoding, segment),

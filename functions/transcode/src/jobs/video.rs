@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
 
 use braidcast_jobs::{Progress, Task};
-use braidcast_media::{Codec, Encoding, FrameRate, Output, SegmentIndex};
+use braidcast_media::{Codec, Encoding, FrameRate, Kbps, Output, RateControl, SegmentIndex};
 
 use super::audio;
 use crate::decode::SegmentFrames;
@@ -26,8 +26,8 @@ use crate::shape::Cascade;
 pub struct CarryOver {
     pub frames: SegmentFrames,
     last_segment: Option<SegmentIndex>,
-    /// These encodings needed rate control to stay under their cap in the last segment.
-    near_their_cap: HashSet<Encoding>,
+    /// These outputs needed rate control to stay under their cap in the last segment.
+    near_their_cap: HashSet<Output>,
 }
 
 impl CarryOver {
@@ -62,10 +62,22 @@ enum AttemptResult {
 }
 
 pub fn init_segment(encoding: &Encoding, appearance: &Appearance, grid_rate: FrameRate, delay: u32) -> Result<Vec<u8>> {
-    let pass = Pass { frames: 0, seconds: 0.0, approach: Approach::Unchecked, threads: 1, delay };
-    let nothing = recipe::video_encoder(encoding, appearance, &pass)?.finish()?;
+    let pass = Pass {
+        frames: 0,
+        seconds: 0.0,
+        approach: Approach::Unchecked,
+        threads: 1,
+        level: encoding.h264_level(),
+        delay,
+    };
+    let capped = Encoding { rate_control: RateControl::Capped(encoding.rate_control.kbps()), ..*encoding };
+    let nothing = recipe::video_encoder(&capped, appearance, &pass)?.finish()?;
     let at = Placement::of_init_segment(grid_rate, slots_per_frame(encoding, grid_rate), delay);
-    Ok(package::fragment(nothing, package::video_timescale(grid_rate), &at)?.init)
+    Ok(package::fragment(nothing, grid_rate.timescale(), &at)?.init)
+}
+
+fn asked_for(output: Output) -> Encoding {
+    output.encoding().expect("only tasks for video come here")
 }
 
 fn slots_per_frame(encoding: &Encoding, grid_rate: FrameRate) -> u32 {
@@ -79,9 +91,9 @@ impl VideoRound<'_> {
         let follows_seek = self.segment.0 > 0 && !follows_on;
         carry_over.last_segment = Some(self.segment);
         let attempt = |task: &Task| {
-            let encoding = task.output.encoding().expect("only tasks for video come here");
+            let encoding = self.with_this_segments_cap(asked_for(task.output));
             let approach = match task.output {
-                _ if carry_over.near_their_cap.contains(&encoding) => Approach::Capped,
+                _ if carry_over.near_their_cap.contains(&task.output) => Approach::Capped,
                 Output::Quality(_) if follows_seek && task.due.is_some() => Approach::Hurried,
                 _ => Approach::Unchecked,
             };
@@ -92,6 +104,17 @@ impl VideoRound<'_> {
             self.attempt_all(&second_attempts, carry_over)?;
         }
         Ok(())
+    }
+
+    fn with_this_segments_cap(&self, encoding: Encoding) -> Encoding {
+        let RateControl::BelowOriginal(cap) = encoding.rate_control else { return encoding };
+        let description = &self.source.index.description;
+        let original = description.video.as_ref().and_then(|video| video.original.as_ref().ok());
+        let budget = original.and_then(|original| original.budget_at(description.grid.slots(self.segment).start));
+        Encoding {
+            rate_control: RateControl::Capped(budget.map_or(cap, |budget| cap.min(Kbps::within(budget)))),
+            ..encoding
+        }
     }
 
     /// Returns second attempts for the outputs that took too many bits, and delivers the rest.
@@ -113,6 +136,7 @@ impl VideoRound<'_> {
                     frames: shown.len(),
                     seconds: self.source.index.description.grid.seconds(self.segment),
                     approach: attempt.approach,
+                    level: asked_for(attempt.output).h264_level(),
                     delay: recipe::h264_delay(&self.source.file.source),
                     threads: share_of_threads.max(1) as usize,
                 };
@@ -138,10 +162,10 @@ impl VideoRound<'_> {
                         second_attempts.push(Attempt { encoding, approach: Approach::Capped, ..*attempt });
                     }
                     Ok(AttemptResult::Delivered { is_near_cap: true }) => {
-                        carry_over.near_their_cap.insert(attempt.encoding);
+                        carry_over.near_their_cap.insert(attempt.output);
                     }
                     Ok(AttemptResult::Delivered { is_near_cap: false } | AttemptResult::Incomplete) => {
-                        carry_over.near_their_cap.remove(&attempt.encoding);
+                        carry_over.near_their_cap.remove(&attempt.output);
                     }
                     Err(failure) => (self.deliver)(attempt.output, Err(failure)),
                 }
@@ -171,7 +195,7 @@ impl VideoRound<'_> {
             let Ok(frame) = frames.recv() else { return Ok(AttemptResult::Incomplete) };
             encoder.push_frame(&frame)?;
             self.progress.advance();
-            if let Some(again) = budget::second_attempt(encoding, pass, encoder.bytes(), encoder.packet_count()) {
+            if let Some(again) = budget::second_attempt(encoding, pass, encoder.packets()) {
                 return Ok(AttemptResult::TooLarge(again));
             }
         }
@@ -181,8 +205,8 @@ impl VideoRound<'_> {
         {
             *first = Packet::new(h264::without_leading_sei(first.data()), first.stamp());
         }
-        let bytes = encoded.packets.iter().map(|packet| packet.data().len()).sum();
-        if let Some(again) = budget::second_attempt(encoding, pass, bytes, pass.frames) {
+        let is_near_cap = budget::is_near_cap(encoding, pass, &encoded.packets);
+        if let Some(again) = budget::second_attempt(encoding, pass, &encoded.packets) {
             return Ok(AttemptResult::TooLarge(again));
         }
         let packaged = match attempt.output {
@@ -190,7 +214,7 @@ impl VideoRound<'_> {
             _ => self.fragment(encoded, encoding, pass)?,
         };
         (self.deliver)(attempt.output, Ok(packaged));
-        Ok(AttemptResult::Delivered { is_near_cap: budget::is_near_cap(encoding, pass, bytes) })
+        Ok(AttemptResult::Delivered { is_near_cap })
     }
 
     fn fragment(&self, encoded: Encoded, encoding: &Encoding, pass: &Pass) -> Result<Vec<u8>> {
@@ -202,13 +226,13 @@ impl VideoRound<'_> {
             step: slots_per_frame(encoding, grid.rate),
             delay: pass.delay,
         };
-        Ok(package::fragment(encoded, package::video_timescale(grid.rate), &at)?.media)
+        Ok(package::fragment(encoded, grid.rate.timescale(), &at)?.media)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use braidcast_media::{Kbps, RateControl, Size};
+    use braidcast_media::Size;
 
     use super::*;
     use crate::ffmpeg::{self, Colour};
@@ -237,10 +261,17 @@ mod tests {
             for approach in [Approach::Unchecked, Approach::Hurried, Approach::Capped] {
                 let frames = random.usize(1..180);
                 let seconds = rate.seconds(frames as u32);
-                let pass = Pass { frames, seconds, approach, threads: random.usize(1..=8), delay };
+                let pass = Pass {
+                    frames,
+                    seconds,
+                    approach,
+                    threads: random.usize(1..=8),
+                    level: encoding.h264_level(),
+                    delay,
+                };
                 let nothing = recipe::video_encoder(&encoding, &appearance, &pass).unwrap().finish().unwrap();
                 let at = Placement::of_init_segment(rate, 1, delay);
-                let own = package::fragment(nothing, package::video_timescale(rate), &at).unwrap().init;
+                let own = package::fragment(nothing, rate.timescale(), &at).unwrap().init;
                 assert!(own == init, "{encoding:?} {approach:?}");
             }
         }

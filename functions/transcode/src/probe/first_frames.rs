@@ -52,6 +52,8 @@ pub struct AudioStart {
     pub rate: u32,
     pub channels: u32,
     pub cadence: Cadence,
+    /// Whether the frames are all one `period` of the cadence long.
+    pub has_even_frames: bool,
 }
 
 impl AudioStart {
@@ -85,6 +87,10 @@ impl AudioSampler {
     pub fn finish(self) -> Option<AudioStart> {
         let start_seconds = self.time_base.to_seconds(self.frames.iter().find_map(|frame| frame.pts)?);
         let &AudioFrame { rate, source_channels: channels, .. } = self.frames.last()?;
-        Some(AudioStart { start_seconds, rate, channels, cadence: find_cadence(self.frames, self.time_base) })
+        let inner = self.frames.get(1..self.frames.len() - 1).unwrap_or_default();
+        let has_even_frames =
+            !inner.is_empty() && inner.iter().all(|frame| frame.planes[0].len() == inner[0].planes[0].len());
+        let cadence = find_cadence(self.frames, self.time_base);
+        Some(AudioStart { start_seconds, rate, channels, cadence, has_even_frames })
     }
 }

@@ -90,6 +90,10 @@ impl JumpFinder {
         offset
     }
 
+    pub fn has_found_any(&self) -> bool {
+        self.tracks.iter().any(|track| !track.jumps.is_empty())
+    }
+
     pub fn take(&mut self, track: usize) -> Vec<Jump> {
         std::mem::take(&mut self.tracks[track].jumps)
     }

@@ -6,11 +6,16 @@ mod joins;
 mod jumps;
 mod largest;
 mod mp4;
+mod original;
 mod piece;
 mod rate;
+mod reading;
+mod skim;
 mod stored;
 mod survey;
+mod timeline;
 mod track;
+mod weights;
 mod whole;
 
 pub use piece::examine;

@@ -4,11 +4,11 @@ use std::io::{Read, Seek, SeekFrom};
 use std::sync::Arc;
 
 use braidcast_media::mp4_boxes::{children, descend};
+use braidcast_media::packet_table::PacketRow;
 use braidcast_media::{FrameRate, Ticks};
 
 use crate::ffmpeg::{Demuxer, Medium, Stamp, StreamFormat, StreamName};
-use crate::index::PacketRow;
-use crate::read::SourceFile;
+use crate::read::{Cursor, SourceFile};
 
 /// Audio counts as continuous unless its timestamps stray further than this. FFmpeg uses the same limit.
 const DRIFT_SECONDS: f64 = 0.1;
@@ -16,7 +16,7 @@ const DRIFT_SECONDS: f64 = 0.1;
 /// Returns the track's rows, given the stamp of its `first` packet. It returns `None` if the index cannot be trusted:
 /// the file is fragmented, its headers change, or an edit list drops whole GOPs.
 pub fn rows(demuxer: &Demuxer, file: &Arc<SourceFile>, name: StreamName, first: Stamp) -> Option<Vec<PacketRow>> {
-    let cursor = &mut file.cursor();
+    let cursor = &mut Cursor::new(file);
     let moov = descend(cursor, 0..file.source.size(), &[b"moov"])?;
     let boxes: Vec<_> = children(cursor, moov).collect();
     let track = boxes.iter().filter(|found| found.kind == *b"trak").nth(name.id as usize)?;
@@ -44,7 +44,20 @@ pub fn rows(demuxer: &Demuxer, file: &Arc<SourceFile>, name: StreamName, first: 
     }
     let lead = |at: usize| Ticks(leads.get(at).copied().map_or(0, i64::from));
     let shift = first.pts? - demuxer.index(name).next()?.timestamp - lead(0);
-    Some(index.enumerate().map(|(at, entry)| PacketRow::of(entry, lead(at) + shift)).collect())
+    Some(index.enumerate().map(|(at, entry)| entry.row(lead(at) + shift)).collect())
+}
+
+/// Where the first fragment starts, if the file is a fragmented MP4.
+pub fn fragments_start(file: &Arc<SourceFile>) -> Option<u64> {
+    let cursor = &mut Cursor::new(file);
+    let whole = 0..file.source.size();
+    // A fragmented file has its `moov` ahead of any media, so there is no need to look further.
+    let first = children(cursor, whole.clone()).find(|found| [b"moov", b"mdat"].contains(&&found.kind))?;
+    if first.kind != *b"moov" {
+        return None;
+    }
+    descend(cursor, first.body, &[b"mvex"])?;
+    Some(children(cursor, whole).find(|found| found.kind == *b"moof")?.start)
 }
 
 /// Reads the length of the table whose box has its body at `body`, and leaves the cursor at the first entry.

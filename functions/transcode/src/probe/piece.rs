@@ -29,7 +29,7 @@ fn samples_in(time: EncoderTime, sample_rate: u32) -> i64 {
 }
 
 pub fn examine(file: &Arc<SourceFile>) -> Result<UploadInfo> {
-    let (_, Survey { video, audio, .. }) = survey_file(file)?;
+    let Survey { video, audio, .. } = survey_file(file)?;
     let (track, first) = video.ok_or_else(no_video)?;
     let rate = rate::choose(&track.shown, track.info.format.time_base, track.info.declared_fps, false);
     let last_frames_end = encoder_time(&track, track.last_shown()) + EncoderTime::of_frames(1, rate);
@@ -47,32 +47,30 @@ pub fn examine(file: &Arc<SourceFile>) -> Result<UploadInfo> {
 
 /// Returns the index, and the blob of its packet tables. `first` is the index of the recording's first piece.
 pub fn index_piece(file: &Arc<SourceFile>, first: &Index, position: &PiecePosition) -> Result<(Index, Vec<u8>)> {
-    let (demuxer, Survey { video, audio, renumberings, .. }) = survey_file(file)?;
+    let Survey { video, audio, container, table, .. } = survey_file(file)?;
     let (track, _) = video.ok_or_else(no_video)?;
     let appearance = first.video.as_ref().ok_or_else(no_video)?.appearance;
     let rate = position.video.rate;
     let time_base = track.info.format.time_base;
-    let mut table = Vec::new();
     // FFmpeg unwraps the clock from the first timestamp that it meets, and that differs from piece to piece.
     let elapsed = EncoderTime::of_frames(position.video.cuts[0], rate);
     let wrapped = position.anchor.wrapped(encoder_time(&track, track.first_pts()), elapsed);
     let origin = position.anchor.origin + wrapped;
 
     let clock = SlotClock { time_base, rate, first_pts: time_base.nearest_tick(origin.seconds()), first_slot: 0 };
-    let video = Some(VideoIndex { track: track.into_index(&mut table), clock, appearance });
+    let video = Some(VideoIndex { track: track.into_index(), clock, appearance });
     let audio = audio.into_iter().take(1).map(|(track, mut start)| {
         if let Some(phase) = position.anchor.audio_phase {
             start.cadence.phase = phase + samples_in(wrapped, start.rate);
         }
         let end_pts = track.end();
         let origin_sample = samples_in(origin, SAMPLE_RATE);
-        AudioIndex { track: track.into_index(&mut table), origin_sample, end_pts, cadence: start.cadence }
+        AudioIndex { track: track.into_index(), origin_sample, end_pts, cadence: start.cadence }
     });
     let index = Index {
         description: first.description.at(position),
-        demuxer: demuxer.name(),
-        container: demuxer.container(),
-        renumberings,
+        container,
+        skim: None,
         origin_seconds: origin.seconds(),
         first_segment: position.first_segment,
         video,

@@ -3,12 +3,15 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use braidcast_media::Ticks;
+use braidcast_media::packet_table::{PacketRow, ROWS_PER_PAGE, TablePages};
+use braidcast_media::{PlayerCodec, Ticks};
+use braidcast_remux::nal;
 
 use crate::ffmpeg::{Container, Demuxer, IndexEntry, Medium, Packet, Stamp, StreamFormat, StreamInfo};
 use crate::index::{Jump, SeekMethod, SeekPoint, TrackIndex};
-use crate::index::{PacketRow, ROWS_PER_PAGE, TablePages};
 
+/// So many packets are kept from the start of a track, to check the readers of originals against.
+const SAMPLED_PACKETS: usize = 4;
 /// Audio can be decoded from any packet, so one seek point in this many seconds is plenty.
 const AUDIO_SEEK_POINT_SECONDS: f64 = 1.0;
 /// The packet that is shown last is among the last so many in the file.
@@ -16,7 +19,7 @@ const REORDERED_PACKETS: usize = 17;
 
 pub struct TrackSurvey {
     pub info: StreamInfo,
-    container: Container,
+    pub container: Container,
     pub packets: usize,
     pub first: Option<Stamp>,
     /// The frames' presentation times. `finish` sorts them.
@@ -29,10 +32,19 @@ pub struct TrackSurvey {
     /// cannot.
     latest: VecDeque<(Ticks, Ticks)>,
     stated_end: Option<Ticks>,
+    /// In a short file, the end that is skipped to may overlap the start, which was seen up to this byte.
+    seen_up_to: Option<u64>,
     pub seek_points: Vec<SeekPoint>,
     pub jumps: Vec<Jump>,
-    /// An MP4 has a row for every packet, unless its packets need side data from the demuxer.
-    pub rows: Option<Vec<PacketRow>>,
+    /// There is one for each packet that was seen or listed, unless it had no presentation time.
+    pub rows: Vec<PacketRow>,
+    /// The rows of an MP4 make a table, unless its packets need side data from the demuxer.
+    pub can_have_table: bool,
+    pub table: Option<TablePages>,
+    /// The first few packets from the first key frame on, each with its position.
+    pub sampled: Vec<(Packet, Option<u64>)>,
+    /// Whether its codec's headers, its frames' size or its channels change on the way.
+    pub changes_format: bool,
     extradata: Option<Vec<u8>>,
     palette: Option<Arc<[u8]>>,
 }
@@ -49,9 +61,14 @@ impl TrackSurvey {
             unstamped: 0,
             latest: VecDeque::new(),
             stated_end: None,
+            seen_up_to: None,
             seek_points: Vec::new(),
             jumps: Vec::new(),
-            rows: (container == Container::Mp4).then(Vec::new),
+            rows: Vec::new(),
+            can_have_table: container == Container::Mp4,
+            table: None,
+            sampled: Vec::new(),
+            changes_format: false,
             extradata: None,
             palette: None,
         }
@@ -73,30 +90,19 @@ impl TrackSurvey {
         self.packets += 1;
         self.first.get_or_insert(stamp);
         if let Some(extradata) = packet.new_extradata() {
+            self.changes_format |= extradata != self.info.format.extradata;
             self.extradata = Some(extradata.into());
-            self.rows = None;
+            self.can_have_table = false;
         }
         if let Some(palette) = packet.palette() {
             self.palette = Some(palette.into());
-            self.rows = None;
+            self.can_have_table = false;
         }
-        if let (Some(rows), Some(position), Some(pts), Some(dts)) =
-            (&mut self.rows, packet.position(), stamp.pts, stamp.dts)
-        {
-            rows.push(PacketRow {
-                position,
-                size: packet.data().len() as u32,
-                dts,
-                pts,
-                key: stamp.key,
-                hidden: stamp.hidden,
-            });
-        }
+        self.note_row(packet);
 
         // AVI has only decode times. A frame is shown as many packets later as the decoder holds back.
-        let late = stamp.duration * i64::from(self.info.format.delay);
         if self.container != Container::Mpeg && self.first.is_some_and(|first| first.pts.is_none()) {
-            stamp.pts = stamp.dts.map(|dts| dts + late);
+            stamp.pts = stamp.dts.map(|dts| dts + self.decoding_delay(stamp.duration));
         }
         self.note_shown(stamp);
         let method = match self.container {
@@ -111,6 +117,41 @@ impl TrackSurvey {
             && let Some((pts, method)) = stamp.pts.zip(method)
         {
             self.add_seek_point(pts, method);
+        }
+    }
+
+    fn decoding_delay(&self, frame_duration: Ticks) -> Ticks {
+        frame_duration * i64::from(self.info.format.delay)
+    }
+
+    fn note_row(&mut self, packet: &Packet) {
+        let stamp = packet.stamp();
+        let Some(pts) = stamp.pts else { return };
+        let key = stamp.key && self.is_entry_point(packet);
+        let position = packet.position().or(self.rows.last().map(|last| last.position)).unwrap_or(0);
+        if Some(position) <= self.seen_up_to {
+            return;
+        }
+        let size = packet.data().len() as u32;
+        self.rows.push(PacketRow { position, size, dts: stamp.dts.unwrap_or(pts), pts, key, hidden: stamp.hidden });
+        if self.sampled.len() < SAMPLED_PACKETS && (key || !self.sampled.is_empty()) {
+            self.sampled.push((Packet::new(packet.data(), stamp), packet.position()));
+        }
+        // A broadcast may switch between stereo and surround, which each AAC frame's ADTS header then shows.
+        if self.container == Container::Mpeg && self.info.format.codec == "aac" {
+            let layout =
+                |packet: &Packet| packet.data().first_chunk().map(|[_, _, high, low]| (high & 0xfd, low & 0xc0));
+            self.changes_format |= self.sampled.first().is_some_and(|(first, _)| layout(first) != layout(packet));
+        }
+    }
+
+    /// In MPEG-TS, FFmpeg also calls the start of an open GOP of H.264 a key frame. An original cannot be cut there.
+    fn is_entry_point(&self, key_frame: &Packet) -> bool {
+        match PlayerCodec::named(&self.info.format.codec) {
+            Some(codec @ (PlayerCodec::H264 | PlayerCodec::Hevc)) if self.container == Container::Mpeg => {
+                nal::is_entry_point(codec, &nal::with_lengths(codec, key_frame.data()), 4)
+            }
+            _ => true,
         }
     }
 
@@ -157,11 +198,13 @@ impl TrackSurvey {
         }
     }
 
-    /// Notes that the demuxer has skipped to the last key frame. An audio track may have ended anywhere before that.
-    pub fn skip_to(&mut self, last_key: Option<Ticks>) {
+    /// Notes that the demuxer has skipped to a time near the end. An audio track may have ended anywhere before that.
+    pub fn skip_to(&mut self, seconds: Option<f64>) {
         self.partial = true;
+        self.seen_up_to = self.rows.last().map(|row| row.position);
+        self.can_have_table = false;
         self.latest.clear();
-        self.latest.extend(last_key.map(|pts| (pts, Ticks::ZERO)));
+        self.latest.extend(seconds.map(|seconds| (self.info.format.time_base.nearest_tick(seconds), Ticks::ZERO)));
         // An H.264 decoder that is not told of reordering finds out by dropping a frame.
         if !self.shown.is_sorted() {
             self.info.format.delay = self.info.format.delay.max(2);
@@ -177,58 +220,77 @@ impl TrackSurvey {
         self.shown = Vec::new();
         self.latest = VecDeque::new();
         self.packets = rows.len();
-        rows.iter().for_each(|row| self.note_shown(Stamp { duration: last_duration, ..row.stamp() }));
+        for row in &rows {
+            self.note_shown(Stamp { duration: last_duration, ..Stamp::of_row(row) });
+        }
         self.stated_end =
             self.info.declared_end.filter(|end| *end > self.last_shown() && self.info.name.medium == Medium::Video);
-        self.rows = Some(rows);
+        self.rows = rows;
     }
 
-    /// Settles the seek points. For audio, `beside` is the video track, because Matroska often has cues only for that.
-    pub fn finish(mut self, demuxer: &Demuxer, beside: Option<&Self>) -> Self {
+    /// Settles the seek points, and appends any table of packets to `tables`.
+    ///
+    /// For audio, `beside` is the video track, because Matroska and AVI often index only that.
+    pub fn finish(mut self, demuxer: &Demuxer, beside: Option<&Self>, tables: &mut Vec<u8>) -> Self {
         self.shown.sort_unstable();
-        let seen = std::mem::take(&mut self.seek_points);
-        let stream = self.info.name;
-        let index = || demuxer.index(self.info.name).filter(|entry| entry.key);
-        let seek =
-            |entry: IndexEntry| SeekMethod::Seek { stream, timestamp: entry.timestamp, position: Some(entry.position) };
-        let methods: Vec<(Ticks, SeekMethod)> = if let Some(rows) = &self.rows {
-            // Audio can be decoded from any row, so one seek point for each page is enough.
-            let step = if stream.medium == Medium::Audio { ROWS_PER_PAGE } else { 1 };
-            (0..)
-                .zip(rows)
-                .step_by(step)
-                .filter(|(_, row)| row.key || step > 1)
-                .map(|(at, row)| (row.pts, SeekMethod::PacketRow(at)))
-                .collect()
-        } else if self.container == Container::Matroska {
-            let cues = beside
-                .into_iter()
-                .flat_map(|video| video.seek_points.iter().skip(1).map(|entry| (entry.pts, entry.method)));
-            let mut all: Vec<_> = index().map(|entry| (entry.timestamp, seek(entry))).chain(cues).collect();
-            all.sort_by_key(|(pts, _)| *pts);
-            all
-        } else {
-            // If the demuxer has built an index while reading, its positions save a job the search.
-            let built: Vec<IndexEntry> =
-                if self.container == Container::Other { index().collect() } else { Vec::new() };
-            self.seek_points = seen;
-            for entry in &mut self.seek_points {
-                if let SeekMethod::Seek { timestamp, .. } = entry.method
-                    && let Ok(at) = built.binary_search_by_key(&timestamp, |entry| entry.timestamp)
-                {
-                    entry.method = seek(built[at]);
-                }
-            }
-            Vec::new()
+        let listed = match self.container {
+            _ if self.can_have_table => Some(self.rows_to_seek_to()),
+            Container::Matroska => Some(self.indexed_key_frames(demuxer, beside)),
+            Container::Other if self.partial => Some(self.indexed_key_frames(demuxer, beside)),
+            _ => None,
         };
-        methods.into_iter().for_each(|(pts, method)| self.add_seek_point(pts, method));
-
-        let pts = self.seek_points.first().map_or(Ticks::MIN, |entry| entry.pts);
-        self.seek_points.splice(
-            ..self.seek_points.len().min(1),
-            [SeekPoint { pts, method: SeekMethod::Start, extradata: None, palette: None }],
-        );
+        if let Some(listed) = listed {
+            self.seek_points.clear();
+            for (pts, method) in listed {
+                self.add_seek_point(pts, method);
+            }
+        } else if self.container == Container::Other {
+            self.add_positions_to_seek_points(demuxer);
+        }
+        let pts = self.seek_points.first().map_or(Ticks::MIN, |point| point.pts);
+        let start = SeekPoint { pts, method: SeekMethod::Start, extradata: None, palette: None };
+        self.seek_points.splice(..self.seek_points.len().min(1), [start]);
+        self.table = self.can_have_table.then(|| TablePages::write(&self.rows, tables));
         self
+    }
+
+    fn rows_to_seek_to(&self) -> Vec<(Ticks, SeekMethod)> {
+        // Audio can be decoded from any row, so one seek point for each page is enough.
+        let is_audio = self.info.name.medium == Medium::Audio;
+        let rows = (0..).zip(&self.rows).step_by(if is_audio { ROWS_PER_PAGE } else { 1 });
+        rows.filter(|(_, row)| row.key || is_audio).map(|(at, row)| (row.pts, SeekMethod::PacketRow(at))).collect()
+    }
+
+    fn seek_to(&self, entry: IndexEntry) -> SeekMethod {
+        SeekMethod::Seek { stream: self.info.name, timestamp: entry.timestamp, position: Some(entry.position) }
+    }
+
+    fn indexed_key_frames(&self, demuxer: &Demuxer, beside: Option<&Self>) -> Vec<(Ticks, SeekMethod)> {
+        // An AVI's index has decode times for video, and for audio it may count bytes instead of time.
+        let is_avi = self.container == Container::Other;
+        let unstamped = self.first.filter(|first| is_avi && first.pts.is_none());
+        let delay = unstamped.map_or(Ticks::ZERO, |first| self.decoding_delay(first.duration));
+        let own = demuxer.index(self.info.name).filter(|entry| entry.key);
+        let own = own.take(if is_avi && beside.is_some() { 1 } else { usize::MAX });
+        let mut all: Vec<_> = own.map(|entry| (entry.timestamp + delay, self.seek_to(entry))).collect();
+        if let Some(video) = beside {
+            let on_own_clock = |point: &SeekPoint| self.info.format.time_base.nearest_tick(video.seconds(point.pts));
+            all.extend(video.seek_points.iter().skip(1).map(|point| (on_own_clock(point), point.method)));
+        }
+        all.sort_by_key(|(pts, _)| *pts);
+        all
+    }
+
+    /// If the demuxer has built an index while reading, its positions save a job the search.
+    fn add_positions_to_seek_points(&mut self, demuxer: &Demuxer) {
+        let built: Vec<IndexEntry> = demuxer.index(self.info.name).filter(|entry| entry.key).collect();
+        for at in 0..self.seek_points.len() {
+            if let SeekMethod::Seek { timestamp, .. } = self.seek_points[at].method
+                && let Ok(found) = built.binary_search_by_key(&timestamp, |entry| entry.timestamp)
+            {
+                self.seek_points[at].method = self.seek_to(built[found]);
+            }
+        }
     }
 
     /// The time of the first frame that can be shown. Frames before the first key frame cannot be decoded.
@@ -237,7 +299,7 @@ impl TrackSurvey {
         if self.container == Container::Mpeg { key.max(self.shown[0]) } else { self.shown[0] }
     }
 
-    pub fn into_index(mut self, table: &mut Vec<u8>) -> TrackIndex {
+    pub fn into_index(mut self) -> TrackIndex {
         let mut before = None;
         for entry in &mut self.seek_points {
             if entry.palette == before {
@@ -246,13 +308,12 @@ impl TrackSurvey {
                 before = entry.palette.clone();
             }
         }
-        let table = self.rows.map(|rows| TablePages::write(&rows, table));
         TrackIndex {
             name: self.info.name,
             format: self.info.format,
             seek_points: self.seek_points,
             jumps: self.jumps,
-            table,
+            table: self.table,
         }
     }
 }

@@ -1,13 +1,14 @@
 //! A source together with its index.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use braidcast_remux::ReadSource;
+use braidcast_storage::Result;
 use bytes::Bytes;
 
 use super::source_file::SourceFile;
-use crate::error::{Error, Result};
-use crate::index::{Index, PacketRow, TablePages, read_page};
+use crate::index::{Index, Landmark};
 
 /// Reads a range of the blob that holds a source's packet tables.
 pub type TableReader = Box<dyn Fn(Range<u64>) -> Result<Bytes> + Send + Sync>;
@@ -16,14 +17,24 @@ pub type TableReader = Box<dyn Fn(Range<u64>) -> Result<Bytes> + Send + Sync>;
 pub struct IndexedSource {
     pub file: Arc<SourceFile>,
     pub index: Index,
-    pub read_table: TableReader,
+    table: TableReader,
+    /// A skimmed file's landmarks. Each search adds to them, which shortens the next.
+    pub(super) landmarks: Mutex<Vec<Landmark>>,
 }
 
 impl IndexedSource {
-    /// A page past the last one is empty.
-    pub fn page_of(&self, table: &TablePages, page: usize) -> Result<Vec<PacketRow>> {
-        let Some(range) = table.bytes_of(page) else { return Ok(Vec::new()) };
-        let damaged = || Error::internal("its packet table in the cache is damaged");
-        read_page(&(self.read_table)(range)?).ok_or_else(damaged)
+    pub fn new(file: Arc<SourceFile>, index: Index, table: TableReader) -> Self {
+        let landmarks = index.skim.as_ref().map(|skim| skim.landmarks.clone()).unwrap_or_default();
+        Self { file, index, table, landmarks: landmarks.into() }
+    }
+}
+
+impl ReadSource for IndexedSource {
+    fn read_file(&self, range: Range<u64>) -> Result<Bytes> {
+        self.file.read(range)
+    }
+
+    fn read_table(&self, range: Range<u64>) -> Result<Bytes> {
+        (self.table)(range)
     }
 }

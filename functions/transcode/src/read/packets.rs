@@ -1,76 +1,108 @@
-//! Reads one track's packets, from any of its seek points on.
+//! Reads one track's packets, from any time on.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::sync::Arc;
 
 use braidcast_media::Ticks;
-use bytes::Bytes;
+use braidcast_remux::TablePackets;
 
 use super::indexed_source::IndexedSource;
-use crate::error::{Error, Result};
-use crate::ffmpeg::{Container, Demuxer, Packet};
-use crate::index::{PacketRow, ROWS_PER_PAGE, SeekMethod, TrackId, TrackIndex};
-use crate::limits::MAX_FETCH_BYTES;
+use super::seek::demuxer_before;
+use crate::error::Result;
+use crate::ffmpeg::{Demuxer, Medium, Packet, Stamp, StreamFormat};
+use crate::index::{SeekMethod, Skim, TrackId, TrackIndex};
 
-/// A decoder takes a few packets past the last frame that is wanted from it.
-const SPARE_ROWS: usize = 8;
-/// FLV sends its codec headers within so many packets of its start.
-const FLV_HEADER_PACKETS: usize = 100;
 /// No muxer stores audio further than this from the video of the same time.
 const INTERLEAVED_SECONDS: f64 = 10.0;
+/// In a skimmed file, a key frame is looked for no further back than this.
+const LONGEST_GOP_SECONDS: f64 = 120.0;
 
 pub struct Packets {
     source: Arc<IndexedSource>,
     id: TrackId,
     supply: Supply,
+    /// The stream's format at the place where reading began.
+    pub format: StreamFormat,
+    /// The time at which reading began. It is `None` at the start of the file, before which there is nothing.
+    pub start: Option<Ticks>,
     /// The caller means to read up to this time. It decides how much is fetched at once.
     until: Ticks,
     /// This goes with the first packet.
     palette: Option<Arc<[u8]>>,
+    /// These were read during the search for a key frame.
+    ahead: VecDeque<Packet>,
 }
 
 enum Supply {
-    Table(FromTable),
-    Demuxer(FromDemuxer),
-}
-
-struct FromTable {
-    next_page: usize,
-    rows: VecDeque<PacketRow>,
-    fetched: Range<u64>,
-    bytes: Bytes,
-}
-
-struct FromDemuxer {
-    demuxer: Demuxer,
-    position: u64,
+    Table(TablePackets),
+    Demuxer { demuxer: Demuxer, position: u64 },
 }
 
 impl Packets {
-    pub fn open(source: &Arc<IndexedSource>, id: TrackId, seek_point: usize, until: Ticks) -> Result<Self> {
+    /// Begins at the last place, at or before `time`, from which the track can be decoded.
+    pub fn open(source: &Arc<IndexedSource>, id: TrackId, time: Ticks, until: Ticks) -> Result<Self> {
+        match &source.index.skim {
+            Some(skim) if id == TrackId::Video => Self::search_for_key_frame(source, skim, time, until),
+            _ => Self::open_near(source, id, time, until),
+        }
+    }
+
+    fn open_near(source: &Arc<IndexedSource>, id: TrackId, time: Ticks, until: Ticks) -> Result<Self> {
         let track = source.index.track(id);
+        let seek_point = track.seek_point_before(time);
         let method = track.seek_points[seek_point].method;
         let supply = match &track.table {
             Some(table) => {
                 let row = if let SeekMethod::PacketRow(row) = method { row as usize } else { 0 };
-                let page = row / ROWS_PER_PAGE;
-                let rows = source.page_of(table, page)?.into_iter().skip(row % ROWS_PER_PAGE).collect();
-                Supply::Table(FromTable { next_page: page + 1, rows, fetched: 0..0, bytes: Bytes::new() })
+                let mut packets = TablePackets::open(&**source, table, row)?;
+                if id != TrackId::Video {
+                    packets.skip_to(time);
+                }
+                Supply::Table(packets)
             }
             None => {
-                let demuxer = demuxer_at(source, track, seek_point, until);
-                source.file.check()?;
-                Supply::Demuxer(FromDemuxer { demuxer: demuxer?, position: method.position().unwrap_or(0) })
+                let demuxer = demuxer_before(source, track, time, until)?;
+                Supply::Demuxer { demuxer, position: method.position().unwrap_or(0) }
             }
         };
-        Ok(Self { source: source.clone(), id, supply, until, palette: track.palette_at(seek_point) })
+        let start = if source.index.skim.is_some() { time } else { track.seek_points[seek_point].pts };
+        Ok(Self {
+            source: source.clone(),
+            id,
+            supply,
+            format: track.format_at(seek_point),
+            start: Some(start).filter(|start| *start > track.seek_points[0].pts),
+            until,
+            palette: track.palette_at(seek_point),
+            ahead: VecDeque::new(),
+        })
     }
 
-    /// Skips the audio before `pts`, if that saves reading it.
-    pub fn skip_to(&mut self, pts: Ticks) {
-        if let Supply::Table(FromTable { rows, .. }) = &mut self.supply {
-            rows.drain(..rows.partition_point(|row| row.pts <= pts).saturating_sub(1));
+    /// Reads from a guess up to `time`, and keeps the packets from the last key frame on. With no key frame among them,
+    /// it tries again from further back.
+    fn search_for_key_frame(source: &Arc<IndexedSource>, skim: &Skim, time: Ticks, until: Ticks) -> Result<Self> {
+        let time_base = source.index.video().clock.time_base;
+        let mut back_seconds = if source.index.container.fragments_start.is_some() { 0.0 } else { skim.gop_seconds };
+        loop {
+            let mut packets =
+                Self::open_near(source, TrackId::Video, time - time_base.nearest_tick(back_seconds), until)?;
+            let mut key_frame = None;
+            while let Some(packet) = packets.read()? {
+                let Stamp { pts, dts, key, .. } = packet.stamp();
+                if key && pts.is_some_and(|pts| pts <= time) {
+                    key_frame = pts;
+                    packets.ahead.clear();
+                }
+                packets.ahead.push_back(packet);
+                if dts.or(pts) > Some(time) {
+                    break;
+                }
+            }
+            if key_frame.is_some() || packets.start.is_none() || back_seconds >= LONGEST_GOP_SECONDS {
+                packets.start = packets.start.and(key_frame);
+                return Ok(packets);
+            }
+            back_seconds = (4.0 * back_seconds).max(skim.gop_seconds).min(LONGEST_GOP_SECONDS);
         }
     }
 
@@ -79,13 +111,33 @@ impl Packets {
     }
 
     pub fn next(&mut self) -> Result<Option<Packet>> {
-        let track = self.source.index.track(self.id);
-        let next = match &mut self.supply {
-            Supply::Table(table) => table.next(&self.source, track, self.until)?,
-            Supply::Demuxer(demuxer) => demuxer.next(track, search_limit(track, self.id, self.until)),
+        match self.ahead.pop_front() {
+            Some(packet) => Ok(Some(packet)),
+            None => self.read(),
+        }
+    }
+
+    fn read(&mut self) -> Result<Option<Packet>> {
+        let source = &*self.source;
+        let track = source.index.track(self.id);
+        let (demuxer, position) = match &mut self.supply {
+            Supply::Table(packets) => {
+                let next =
+                    packets.next(source, track.table.as_ref().expect("it was opened by its table"), self.until)?;
+                return Ok(next.map(|(row, data)| Packet::new(&data, Stamp::of_row(&row))));
+            }
+            Supply::Demuxer { demuxer, position } => (demuxer, position),
         };
-        self.source.file.check()?;
-        let Some(mut packet) = next else { return Ok(None) };
+        let is_too_far = too_far_for(source, track, self.until);
+        let mut near =
+            std::iter::from_fn(|| demuxer.read()).take_while(|(name, packet)| !is_too_far(name.medium, packet));
+        let found = near.find(|(name, _)| *name == track.name);
+        source.file.check()?;
+        let Some((_, mut packet)) = found else { return Ok(None) };
+        *position = packet.position().unwrap_or(*position);
+        if let Some(jump) = track.jumps.iter().rfind(|jump| jump.position <= *position) {
+            packet.set_stamp(packet.stamp().shifted(jump.offset));
+        }
         if let Some(palette) = self.palette.take()
             && packet.palette().is_none()
         {
@@ -95,97 +147,23 @@ impl Packets {
     }
 }
 
-impl FromTable {
-    fn next(&mut self, source: &IndexedSource, track: &TrackIndex, until: Ticks) -> Result<Option<Packet>> {
-        let table = track.table.as_ref().expect("it was opened by its table");
-        loop {
-            if self.rows.is_empty() {
-                self.rows = source.page_of(table, self.next_page)?.into();
-                self.next_page += 1;
-            }
-            let Some(row) = self.rows.pop_front() else { return Ok(None) };
-            if row.position < self.fetched.start || row.bytes().end > self.fetched.end {
-                self.fetched = self.span_from(&row, until);
-                self.bytes = source.file.read(self.fetched.clone())?;
-            }
-            let start = (row.position - self.fetched.start) as usize;
-            let data = self.bytes.get(start..start + row.size as usize).unwrap_or_default();
-            // A decoder would take an empty packet for the end of the stream.
-            if !data.is_empty() {
-                return Ok(Some(Packet::new(data, row.stamp())));
-            }
+/// Says when to stop looking for a track's next packet, because audio may end long before the file does.
+fn too_far_for<'a>(
+    source: &'a IndexedSource,
+    track: &TrackIndex,
+    until: Ticks,
+) -> impl Fn(Medium, &Packet) -> bool + use<'a> {
+    let is_audio = track.name.medium == Medium::Audio;
+    let seconds = track.format.time_base.to_seconds(until) + INTERLEAVED_SECONDS;
+    let next_seek_point =
+        track.seek_points.get(track.seek_point_before(track.format.time_base.nearest_tick(seconds)) + 1);
+    let last_position = next_seek_point.and_then(|point| point.method.position()).unwrap_or(u64::MAX);
+    move |medium, packet| match &source.index.skim {
+        _ if !is_audio => false,
+        Some(_) if medium == Medium::Video => {
+            packet.stamp().pts > Some(source.index.video().clock.time_base.nearest_tick(seconds))
         }
+        Some(_) => false,
+        None => packet.position() > Some(last_position),
     }
-
-    /// The bytes of `first` and of the later rows that will be wanted too, as far as one read can cover them.
-    fn span_from(&self, first: &PacketRow, until: Ticks) -> Range<u64> {
-        let wanted = self.rows.partition_point(|row| row.dts <= until) + SPARE_ROWS;
-        let within_reach =
-            |row: &&PacketRow| row.position >= first.position && row.bytes().end - first.position <= MAX_FETCH_BYTES;
-        let ends = self.rows.iter().take(wanted).take_while(within_reach).map(|row| row.bytes().end);
-        first.position..ends.fold(first.bytes().end, u64::max)
-    }
-}
-
-impl FromDemuxer {
-    fn next(&mut self, track: &TrackIndex, search_limit: u64) -> Option<Packet> {
-        let packets = std::iter::from_fn(|| self.demuxer.read());
-        let mut near = packets.take_while(|(_, packet)| packet.position() <= Some(search_limit));
-        let (_, mut packet) = near.find(|(name, _)| *name == track.name)?;
-        self.position = packet.position().unwrap_or(self.position);
-        if let Some(jump) = track.jumps.iter().rfind(|jump| jump.position <= self.position) {
-            packet.set_stamp(packet.stamp().shifted(jump.offset));
-        }
-        Some(packet)
-    }
-}
-
-/// The byte at which to stop looking for a track's next packet. Audio may end long before the file does.
-fn search_limit(track: &TrackIndex, id: TrackId, until: Ticks) -> u64 {
-    if id == TrackId::Video {
-        return u64::MAX;
-    }
-    let beyond = until + track.format.time_base.nearest_tick(INTERLEAVED_SECONDS);
-    let first_beyond = track.seek_points.get(track.seek_point_before(|pts| pts < beyond) + 1);
-    first_beyond.and_then(|point| point.method.position()).unwrap_or(u64::MAX)
-}
-
-pub fn demuxer_at(source: &IndexedSource, track: &TrackIndex, seek_point: usize, until: Ticks) -> Result<Demuxer> {
-    let index = &source.index;
-    let method = track.seek_points[seek_point].method;
-    let open = || {
-        source.file.expect(0..0);
-        let mut demuxer = Demuxer::open(source.file.cursor().renumbered(&index.renumberings), Some(&index.demuxer))?;
-        // Only these containers need FFmpeg's analysis to work out their timestamps.
-        if index.container == Container::Other {
-            demuxer.find_streams()?;
-        }
-        Ok::<_, Error>(demuxer)
-    };
-    let mut demuxer = open()?;
-    if matches!(method, SeekMethod::Byte(_)) {
-        // The demuxer must see the start of the file first. FLV has its codec headers there, and FFmpeg unwraps
-        // MPEG's 33-bit clock from the first timestamp that it meets.
-        let packets = if index.container == Container::Flv { FLV_HEADER_PACKETS } else { 1 };
-        std::iter::from_fn(|| demuxer.read()).take(packets).find(|(name, _)| *name == track.name);
-    }
-    let later = &track.seek_points[seek_point + 1..];
-    if let Some(end) = later.iter().find(|point| point.pts >= until).and_then(|point| point.method.position()) {
-        source.file.expect(method.position().unwrap_or(0)..end);
-    }
-    let has_arrived = match method {
-        SeekMethod::Start | SeekMethod::PacketRow(_) => true,
-        SeekMethod::Byte(position) => demuxer.seek_to_byte(position),
-        SeekMethod::Seek { stream, timestamp, .. } => {
-            // The demuxer is told of the next seek point too. Otherwise it would read on in search of a nearer one.
-            for method in [method].into_iter().chain(later.first().map(|next| next.method)) {
-                if let SeekMethod::Seek { stream, timestamp, position: Some(position) } = method {
-                    demuxer.add_index_entry(stream, position, timestamp);
-                }
-            }
-            demuxer.seek(stream, timestamp)
-        }
-    };
-    // Reading from the start is slow, but it always works.
-    if has_arrived { Ok(demuxer) } else { open() }
 }

@@ -1,22 +1,14 @@
 //! Reads a source's bytes. Every read is of a range, and fails if the file has been replaced.
 
-use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use braidcast_jobs::{Progress, Source};
-use braidcast_storage::BlobReader;
+use braidcast_storage::{BlobReader, Result, StoreError};
 use bytes::Bytes;
 use futures::future::try_join_all;
 use tokio::runtime::Handle;
-
-use crate::error::{Error, Result};
-use crate::index::{HEADER_BYTES, Renumbering};
-use crate::limits::MAX_FETCH_BYTES;
-
-/// This is enough for a header, or for the first look after a seek. On S3 a smaller read would take just as long.
-const LEAST_FETCH_BYTES: u64 = 32 << 10;
 
 /// Its reads block, so it must be used outside the async runtime's threads.
 pub struct SourceFile {
@@ -26,7 +18,7 @@ pub struct SourceFile {
     progress: Progress,
     bytes_read: AtomicU64,
     expected: [AtomicU64; 2],
-    failure: OnceLock<Error>,
+    failure: OnceLock<StoreError>,
     /// The start and the bytes of the last read. They are often wanted again, because audio and video are interleaved.
     latest: Mutex<(u64, Bytes)>,
 }
@@ -79,7 +71,7 @@ impl SourceFile {
     fn fetch(&self, range: Range<u64>) -> Result<Bytes> {
         let Source::File(file) = &self.source else { unreachable!("a live piece is held whole") };
         let read = self.runtime.block_on(self.store.read(&file.video, Some(&file.version), range));
-        let bytes = read.map_err(|error| self.failure.get_or_init(|| error.into()).clone())?;
+        let bytes = read.map_err(|error| self.failure.get_or_init(|| error).clone())?;
         self.bytes_read.fetch_add(bytes.len() as u64, Relaxed);
         self.progress.advance();
         Ok(bytes)
@@ -97,89 +89,11 @@ impl SourceFile {
         self.expected[1].store(range.end, Relaxed);
     }
 
+    pub fn expected(&self) -> Range<u64> {
+        self.expected[0].load(Relaxed)..self.expected[1].load(Relaxed)
+    }
+
     pub fn take_bytes_read(&self) -> u64 {
         self.bytes_read.swap(0, Relaxed)
-    }
-
-    pub fn cursor(self: &Arc<Self>) -> Cursor {
-        Cursor {
-            file: self.clone(),
-            renumberings: Vec::new(),
-            position: 0,
-            buffer: Bytes::new(),
-            buffer_start: 0,
-            run_start: 0,
-        }
-    }
-}
-
-/// Presents the file as a stream, and reads ahead.
-pub struct Cursor {
-    file: Arc<SourceFile>,
-    renumberings: Vec<Renumbering>,
-    position: u64,
-    buffer: Bytes,
-    buffer_start: u64,
-    /// The current run of consecutive reads began here. Expected ranges do not count.
-    run_start: u64,
-}
-
-impl Cursor {
-    pub fn renumbered(self, renumberings: &[Renumbering]) -> Self {
-        Self { renumberings: renumberings.into(), ..self }
-    }
-
-    fn read_renumbered(&self, range: Range<u64>) -> Result<Bytes> {
-        if self.renumberings.is_empty() || range.start >= self.file.source.size() {
-            return self.file.read(range);
-        }
-        // A packet's header may straddle either end of the range.
-        let start = range.start.saturating_sub(HEADER_BYTES);
-        let mut bytes = self.file.read(start..range.end + HEADER_BYTES)?.to_vec();
-        self.renumberings.iter().for_each(|renumbering| renumbering.apply(start, &mut bytes));
-        bytes.truncate((range.end - start) as usize);
-        Ok(Bytes::from(bytes).slice((range.start - start) as usize..))
-    }
-
-    fn buffered(&self) -> Range<u64> {
-        self.buffer_start..self.buffer_start + self.buffer.len() as u64
-    }
-
-    fn fetch(&mut self) -> Result<()> {
-        self.file.check()?;
-        let at = self.position;
-        let expected = self.file.expected[0].load(Relaxed)..self.file.expected[1].load(Relaxed);
-        if at != self.buffered().end || expected.contains(&self.buffer_start) {
-            self.run_start = at;
-        }
-        // Reading ahead by half of the current run wastes at most a third of the bytes.
-        let length = if expected.contains(&at) { expected.end - at } else { (at - self.run_start) / 2 };
-        self.buffer = self.read_renumbered(at..at + length.clamp(LEAST_FETCH_BYTES, MAX_FETCH_BYTES))?;
-        self.buffer_start = at;
-        Ok(())
-    }
-}
-
-impl Read for Cursor {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        if !self.buffered().contains(&self.position) {
-            self.fetch().map_err(io::Error::other)?;
-        }
-        let count = (&self.buffer[(self.position - self.buffer_start) as usize..]).read(into)?;
-        self.position += count as u64;
-        Ok(count)
-    }
-}
-
-impl Seek for Cursor {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let position = match to {
-            SeekFrom::Start(position) => Some(position),
-            SeekFrom::Current(by) => self.position.checked_add_signed(by),
-            SeekFrom::End(by) => self.file.source.size().checked_add_signed(by),
-        };
-        self.position =
-            position.filter(|position| i64::try_from(*position).is_ok()).ok_or(io::ErrorKind::InvalidInput)?;
-        Ok(self.position)
     }
 }

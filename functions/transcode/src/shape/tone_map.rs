@@ -5,7 +5,9 @@
 
 use std::sync::LazyLock;
 
-use crate::ffmpeg::{Frame, Hdr};
+use braidcast_media::Hdr;
+
+use crate::ffmpeg::Frame;
 
 /// ITU-R BT.2408 makes this HDR level stand for SDR's white.
 const REFERENCE_WHITE_NITS: f32 = 203.0;

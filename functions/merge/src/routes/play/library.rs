@@ -1,43 +1,89 @@
 //! Plays a file of the library.
 
+use axum::http::{HeaderMap, header};
+use axum::response::{IntoResponse, Redirect, Response};
 use braidcast_http::{Explain, Problem};
 use braidcast_jobs::{Signature, Source};
-use braidcast_media::{Description, Output, Presentation, SegmentIndex, text};
+use braidcast_media::{Output, Presentation, Rendition, SegmentIndex, Way, text};
 use tokio::time::Instant;
 
 use super::file::File;
 use super::path::{PlayPath, check_segment};
-use crate::front::Front;
+use crate::front::{Front, Served};
+use crate::library::Video;
+use crate::originals::OriginalSegment;
 use crate::paths::{CLIPS, Edition};
 use crate::playlist::{self, INIT_SEGMENT, MEDIA_PLAYLIST, SEGMENT_SUFFIX, TEXT_SUFFIX};
 use crate::subtitles::{self, Origin};
 
-pub async fn file(front: &Front, key: &str, path: &PlayPath, deadline: Instant) -> Result<File, Problem> {
-    let source = front.library.find(key).await?.ok_or_else(|| Problem::gone(key))?;
-    let edition = Edition::of_file(&source);
-    if !edition.covers(&path.edition) {
-        return Err(Problem::gone(key));
-    }
+/// A skimmed file is scanned whole once a viewer has got this far. Any sooner, the scan would slow their start.
+const SCAN_FROM_SEGMENT: u32 = 3;
+/// A URL of the store's works for longer than this, so a cache may keep the way to it.
+const KEEP_REDIRECT: &str = "public, max-age=300";
+
+pub async fn answer(
+    front: &Front,
+    key: &str,
+    path: &PlayPath,
+    request: &HeaderMap,
+    deadline: Instant,
+) -> Result<Response, Problem> {
+    let current = front.library.find(key).await?.ok_or_else(|| Problem::gone(key))?;
+    let sources = [current.scanned_whole(), current];
+    let source =
+        sources.into_iter().rfind(|source| Edition::names(&path.edition, source)).ok_or_else(|| Problem::gone(key))?;
     if path.rendition == CLIPS {
-        return clip(front, &source, &path.file).await;
+        return Ok(clip(front, &source, &path.file).await?.answer(request));
     }
-    let description = front.library.describe(&source, deadline).await?;
+    let video = front.library.describe(source, deadline).await?;
     if path.rendition.starts_with(subtitles::PREFIX) {
-        return subtitle_file(front, &source, &description, path, deadline).await;
+        return Ok(subtitle_file(front, &video, path, deadline).await?.answer(request));
     }
-    let presentation = Presentation::of(&description, &front.ladder);
-    let rendition = path.rendition_in(&presentation, &edition, key)?;
-    match path.file.as_str() {
-        MEDIA_PLAYLIST => Ok(File::playlist(playlist::of_rendition(&presentation, rendition))),
-        INIT_SEGMENT => {
-            let init = rendition.output.init().ok_or_else(|| path.no_such_file())?;
-            Ok(File::of(rendition, front.scheduler.single(&source, init, 0, deadline).await?))
+    let presentation = Presentation::of(&video.description, &front.ladder);
+    let rendition = path.rendition_in(&presentation, &Edition::of_file(&video), key)?;
+    let file = match (path.file.as_str(), &rendition.way) {
+        (MEDIA_PLAYLIST, _) => File::playlist(playlist::of_rendition(&presentation, rendition)),
+        (INIT_SEGMENT, Way::Original(original)) => File::of(rendition, original.init.clone().into()),
+        (INIT_SEGMENT, Way::Fast(output)) => {
+            let init = output.init().ok_or_else(|| path.no_such_file())?;
+            File::of(rendition, front.scheduler.single(&video.source, init, 0, deadline).await?)
         }
         _ => {
-            let segment = check_segment(&rendition.cuts, path.number(SEGMENT_SUFFIX)?)?;
-            let (bytes, model) =
-                front.scheduler.segment(&source, &description, rendition.output, segment, deadline).await?;
-            Ok(File { model, ..File::of(rendition, bytes) })
+            let number = check_segment(&rendition.cuts, path.number(SEGMENT_SUFFIX)?)?;
+            return segment(front, &video, rendition, SegmentIndex(number), request, deadline).await;
+        }
+    };
+    Ok(file.answer(request))
+}
+
+async fn segment(
+    front: &Front,
+    video: &Video,
+    rendition: &Rendition,
+    segment: SegmentIndex,
+    request: &HeaderMap,
+    deadline: Instant,
+) -> Result<Response, Problem> {
+    let Video { source, description } = video;
+    let served = |cache_status| (front.on_served)(Served { video, rendition, segment, cache_status });
+    match &rendition.way {
+        Way::Original(original) => {
+            let made = front.originals.segment(source, original, segment, deadline).await?;
+            served(None);
+            Ok(match made {
+                OriginalSegment::Bytes(bytes) => File::of(rendition, bytes).answer(request),
+                OriginalSegment::At(url) => {
+                    ([(header::CACHE_CONTROL, KEEP_REDIRECT)], Redirect::temporary(&url)).into_response()
+                }
+            })
+        }
+        Way::Fast(output) => {
+            let fetched = front.scheduler.segment(source, description, *output, segment.0, deadline).await?;
+            served(Some(fetched.cache_status));
+            if description.is_provisional && segment.0 >= SCAN_FROM_SEGMENT {
+                front.scheduler.scan_whole(source).await;
+            }
+            Ok(File { model: fetched.model, ..File::of(rendition, fetched.bytes) }.answer(request))
         }
     }
 }
@@ -51,8 +97,7 @@ async fn clip(front: &Front, source: &Source, file: &str) -> Result<File, Proble
 
 async fn subtitle_file(
     front: &Front,
-    source: &Source,
-    description: &Description,
+    Video { source, description }: &Video,
     path: &PlayPath,
     deadline: Instant,
 ) -> Result<File, Problem> {

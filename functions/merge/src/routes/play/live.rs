@@ -21,12 +21,13 @@ pub async fn file(front: &Front, name: &StreamName, path: &PlayPath, deadline: I
     if !edition.covers(&path.edition) {
         return Err(Problem::gone(first_piece.video()));
     }
-    let description = front.library.describe(&first_piece, deadline).await?;
+    let description = front.library.describe(first_piece.clone(), deadline).await?.description;
     let presentation = Presentation::of(&description, &front.ladder);
     let rendition = path.rendition_in(&presentation, &edition, first_piece.video())?;
+    let output = rendition.output().expect("a live stream has no original");
 
     if path.file == INIT_SEGMENT {
-        let init = rendition.output.init().ok_or_else(|| path.no_such_file())?;
+        let init = output.init().ok_or_else(|| path.no_such_file())?;
         return Ok(File::of(rendition, front.scheduler.single(&first_piece, init, 0, deadline).await?));
     }
     if let Some(view) = View::named(&path.file) {
@@ -48,7 +49,7 @@ pub async fn file(front: &Front, name: &StreamName, path: &PlayPath, deadline: I
     };
     let (own, source) = as_source(&pieces[0]);
     let segment = check_segment(&own.grid, segment.into())?;
-    let (bytes, model) = front.scheduler.segment(&source, &own, rendition.output, segment, deadline).await?;
+    let fetched = front.scheduler.segment(&source, &own, output, segment, deadline).await?;
     // A worker reads ahead only within one piece, so the next piece is started here. On air, its arrival started it.
     let is_last_of_its_piece = segment + 1 == own.grid.segment_count();
     if recording.ended.is_some()
@@ -56,7 +57,7 @@ pub async fn file(front: &Front, name: &StreamName, path: &PlayPath, deadline: I
         && let Some(next) = pieces.get(1)
     {
         let (description, source) = as_source(next);
-        front.scheduler.look_ahead(&source, &description, rendition.output, 0).await;
+        front.scheduler.look_ahead(&source, &description, output, 0).await;
     }
-    Ok(File { model, ..File::of(rendition, bytes) })
+    Ok(File { model: fetched.model, ..File::of(rendition, fetched.bytes) })
 }

@@ -46,9 +46,8 @@ async fn answer(front: &Front, path: PlayPath, headers: HeaderMap, deadline: Ins
     let token = Some(path.token.as_str()).filter(|token| *token != NO_TOKEN);
     // With no headers to look at: an answer that any cache may keep must not depend on `Authorization`.
     front.access.viewer(token.or_else(|| headers.get(TOKEN_HEADER)?.to_str().ok()), &HeaderMap::new(), &key)?;
-    let file = match StreamName::of_video_key(&key) {
-        Some(name) => live::file(front, &name, &path, deadline).await?,
-        None => library::file(front, &key, &path, deadline).await?,
-    };
-    Ok(file.answer(&headers))
+    match StreamName::of_video_key(&key) {
+        Some(name) => Ok(live::file(front, &name, &path, deadline).await?.answer(&headers)),
+        None => library::answer(front, &key, &path, &headers, deadline).await,
+    }
 }

@@ -52,11 +52,18 @@ pub fn videos(seed: u64) -> Arc<[Video]> {
         let keys = (0..VIDEO_SECONDS).step_by(gop as usize).map(|second| second * 30).collect::<Vec<_>>();
         let grid = plan_cuts(rate, VIDEO_SECONDS * 30, &keys);
         let gop_starts = grid.segments().filter(|segment| keys.contains(&grid.slots(*segment).start)).collect();
-        let track = VideoTrack { codec: codec.into(), size, hdr: false, gop_starts };
+        let track =
+            VideoTrack { codec: codec.into(), size, hdr: None, rate: None, original: Err(String::new()), gop_starts };
         let source = Source::file(number.to_string(), "", kbps * 125 * u64::from(VIDEO_SECONDS));
         Video {
             source,
-            description: Description { grid, video: Some(track), audio: Vec::new(), text: Vec::new() },
+            description: Description {
+                grid,
+                video: Some(track),
+                audio: Vec::new(),
+                text: Vec::new(),
+                is_provisional: false,
+            },
             content: Content::random(&mut random),
         }
     };
@@ -99,7 +106,7 @@ pub async fn visit(front: &Front, videos: &[Video], clients: usize, seed: u64) -
 }
 
 async fn watch(front: &Front, Video { source, description, .. }: &Video, mut random: Rng) -> Visits {
-    let qualities = Presentation::of(description, &front.ladder).renditions;
+    let qualities = Vec::from_iter(Presentation::of(description, &front.ladder).outputs());
     let count = description.grid.segment_count();
     let mut visits = Visits::default();
     let mut quality = (random.f64().powi(2) * qualities.len() as f64) as usize;
@@ -108,7 +115,7 @@ async fn watch(front: &Front, Video { source, description, .. }: &Video, mut ran
     let mut fetched = 0u32;
     while segment < count {
         sleep_until(playing_since + Duration::from_secs(2) * fetched.saturating_sub(BUFFERED_SEGMENTS)).await;
-        let output = qualities[quality].output;
+        let output = qualities[quality];
         let asked = Instant::now();
         while front
             .scheduler

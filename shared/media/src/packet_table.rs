@@ -5,10 +5,9 @@
 
 use std::ops::Range;
 
-use braidcast_media::Ticks;
 use serde::{Deserialize, Serialize};
 
-use crate::ffmpeg::{IndexEntry, Stamp};
+use crate::Ticks;
 
 pub const ROWS_PER_PAGE: usize = 1024;
 
@@ -19,22 +18,13 @@ pub struct PacketRow {
     pub dts: Ticks,
     pub pts: Ticks,
     pub key: bool,
+    /// An edit list has cut it. It is decoded because other frames refer to it, but it is never shown.
     pub hidden: bool,
 }
 
 impl PacketRow {
-    /// The packet is shown `lead` after it is decoded.
-    pub fn of(entry: IndexEntry, lead: Ticks) -> Self {
-        let IndexEntry { position, timestamp, size, key, hidden } = entry;
-        Self { position, size, dts: timestamp, pts: timestamp + lead, key, hidden }
-    }
-
     pub fn bytes(&self) -> Range<u64> {
-        self.position..self.position + u64::from(self.size)
-    }
-
-    pub fn stamp(&self) -> Stamp {
-        Stamp { pts: Some(self.pts), dts: Some(self.dts), duration: Ticks::ZERO, key: self.key, hidden: self.hidden }
+        self.position..self.position.saturating_add(self.size.into())
     }
 }
 
@@ -42,7 +32,7 @@ impl PacketRow {
 type Packed = (i64, u32, i64, i64, u8);
 
 /// The offsets in the table's blob at which one track's pages start, and then the offset at which the last page ends.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TablePages(Vec<u64>);
 
 impl TablePages {

@@ -1,0 +1,141 @@
+//! Serves the segments of originals. They are repackaged from the library for each request, and never cached.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use braidcast_http::{Explain, Problem};
+use braidcast_jobs::limits::PLAYBACK_DEADLINE;
+use braidcast_jobs::{Dispatcher, JobInput, MergeAll, Signature, Source};
+use braidcast_media::{Original, Output, SegmentIndex};
+use braidcast_remux::ReadSource;
+use braidcast_storage::{BlobReader, StoreError};
+use braidcast_telemetry::metrics::Metric;
+use bytes::Bytes;
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+
+use crate::limits::MAX_REPACKAGING_BYTES;
+
+/// The template deletes what lies under this prefix after a day.
+const TRANSIT_PREFIX: &str = "transit/";
+const MILLISECONDS_PER_DAY: i64 = 86_400_000;
+/// Beside its segment, a reader holds up to this much of the file.
+const READ_BYTES: u64 = 8 << 20;
+
+pub enum OriginalSegment {
+    Bytes(Bytes),
+    /// It is too large for us to answer with, and can be fetched from the store at this URL.
+    At(String),
+}
+
+pub struct Originals {
+    library: Arc<dyn BlobReader>,
+    jobs: Dispatcher,
+    max_answer_bytes: Option<u64>,
+    /// One permit stands for one byte.
+    memory: Arc<Semaphore>,
+}
+
+/// The folder for a video's segments on their way to viewers.
+pub fn transit_folder(video: &str) -> String {
+    format!("{TRANSIT_PREFIX}{}/", Signature::of(&video).short())
+}
+
+impl Originals {
+    pub fn new(library: Arc<dyn BlobReader>, jobs: Dispatcher, max_answer_bytes: Option<u64>) -> Self {
+        Self { library, jobs, max_answer_bytes, memory: Arc::new(Semaphore::new(MAX_REPACKAGING_BYTES as usize)) }
+    }
+
+    pub async fn segment(
+        &self,
+        source: &Source,
+        original: &Arc<Original>,
+        segment: SegmentIndex,
+        deadline: Instant,
+    ) -> Result<OriginalSegment, Problem> {
+        Metric::Segments.record("original", 1.0);
+        let is_too_large = |bytes: u64| self.max_answer_bytes.is_some_and(|most| bytes > most);
+        let expected_bytes = original.video().map_or(0, |video| video.segment_bytes[segment.0 as usize]);
+        let blobs = &self.jobs.blobs;
+        // Each day has keys of its own, so a blob that is found is not about to expire.
+        let day = self.jobs.batches.now().0 / MILLISECONDS_PER_DAY;
+        let key = || {
+            let name = Signature::of(&(source.signature(), &original.track, segment, day));
+            format!("{}{}", transit_folder(source.video()), name.short())
+        };
+        if is_too_large(expected_bytes)
+            && blobs.head(&key()).await?.is_some()
+            && let Some(url) = blobs.download_url(&key()).await?
+        {
+            return Ok(OriginalSegment::At(url));
+        }
+        let bytes = self.repackage(source, original, segment, expected_bytes, deadline).await?;
+        if is_too_large(bytes.len() as u64)
+            && let Some(url) = blobs.download_url(&key()).await?
+        {
+            blobs.create(&key(), bytes).await?;
+            return Ok(OriginalSegment::At(url));
+        }
+        Ok(OriginalSegment::Bytes(bytes))
+    }
+
+    async fn repackage(
+        &self,
+        source: &Source,
+        original: &Arc<Original>,
+        segment: SegmentIndex,
+        expected_bytes: u64,
+        deadline: Instant,
+    ) -> Result<Bytes, Problem> {
+        let needed = (2 * expected_bytes + READ_BYTES).min(MAX_REPACKAGING_BYTES) as u32;
+        let memory = self.memory.clone().acquire_many_owned(needed).await.expect("it is never closed");
+        let reader = Reader {
+            library: self.library.clone(),
+            jobs: self.jobs.clone(),
+            source: source.clone(),
+            runtime: Handle::current(),
+            deadline,
+        };
+        let original = original.clone();
+        let repackage = tokio::task::spawn_blocking(move || {
+            let _held_until_done = memory;
+            braidcast_remux::segment(&reader, &original, segment)
+        });
+        let bytes = repackage.await.map_err(Problem::unavailable)?.explain(source.video())?;
+        bytes.map(Bytes::from).ok_or_else(|| Problem::unplayable(source.video(), "its original is damaged here"))
+    }
+}
+
+struct Reader {
+    library: Arc<dyn BlobReader>,
+    jobs: Dispatcher,
+    source: Source,
+    runtime: Handle,
+    deadline: Instant,
+}
+
+impl ReadSource for Reader {
+    fn read_file(&self, range: Range<u64>) -> Result<Bytes, StoreError> {
+        let Source::File(file) = &self.source else { unreachable!("only a file has an original") };
+        if range.start >= file.size {
+            return Ok(Bytes::new());
+        }
+        let bytes = self.runtime.block_on(self.library.read(&file.video, Some(&file.version), range))?;
+        Metric::SourceBytes.record("original", bytes.len() as f64);
+        Ok(bytes)
+    }
+
+    /// If the cache has dropped the table, a worker makes it again.
+    fn read_table(&self, range: Range<u64>) -> Result<Bytes, StoreError> {
+        let input = JobInput::whole(&self.source);
+        match self.runtime.block_on(self.jobs.blobs.get_range(&input.blob_key(&Output::PacketTable), range.clone())) {
+            Err(StoreError::Gone(_)) => {
+                let tasks = [self.jobs.awaited(Output::PacketTable, PLAYBACK_DEADLINE, 0)];
+                let fetched = self.runtime.block_on(self.jobs.fetch(&input, &tasks, &MergeAll, self.deadline));
+                Ok(fetched.map_err(StoreError::unavailable)?.0.slice(range.start as usize..range.end as usize))
+            }
+            page => page,
+        }
+    }
+}
