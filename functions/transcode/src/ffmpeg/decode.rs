@@ -22,11 +22,14 @@ fn open(format: &StreamFormat, threads: usize) -> Result<Opened> {
     let codec = ffmpeg_next::decoder::find(parameters.id()).ok_or_else(|| format.unsupported())?;
     let mut decoder = Context::from_parameters(parameters).map_err(reading_failed("opening a decoder"))?.decoder();
     decoder.set_packet_time_base(rational(format.time_base));
-    let options = dictionary(&[
+    let mut options = dictionary(&[
         ("threads", threads.to_string()),
         ("max_pixels", MAX_SOURCE_PIXELS.to_string()),
         ("err_detect", "0".into()),
     ]);
+    if let Some(build) = format.x264_build {
+        options.set("x264_build", &build.to_string());
+    }
     decoder.open_as_with(codec, options).map_err(reading_failed("opening a decoder"))
 }
 

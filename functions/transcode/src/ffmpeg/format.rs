@@ -52,6 +52,9 @@ pub struct StreamFormat {
     block_align: i32,
     /// A decoder drops this many samples at its start.
     pub initial_padding: i32,
+    /// Old versions of x264 broke the standard, and a decoder must know which one it is dealing with. Only the first
+    /// packet says so.
+    pub x264_build: Option<u32>,
 }
 
 pub(super) fn side_data(parameters: &AVCodecParameters, kind: AVPacketSideDataType) -> Option<&[u8]> {
@@ -94,6 +97,7 @@ impl StreamFormat {
             sample_rate: parameters.sample_rate,
             block_align: parameters.block_align,
             initial_padding: parameters.initial_padding,
+            x264_build: None,
         }
     }
 

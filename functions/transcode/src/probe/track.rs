@@ -88,7 +88,10 @@ impl TrackSurvey {
     pub fn see(&mut self, packet: &Packet) {
         let mut stamp = packet.stamp();
         self.packets += 1;
-        self.first.get_or_insert(stamp);
+        if self.first.is_none() {
+            self.first = Some(stamp);
+            self.info.format.x264_build = x264_build(packet.data());
+        }
         if let Some(extradata) = packet.new_extradata() {
             self.changes_format |= extradata != self.info.format.extradata;
             self.extradata = Some(extradata.into());
@@ -316,4 +319,12 @@ impl TrackSurvey {
             table: self.table,
         }
     }
+}
+
+/// x264 writes its version into its first packet, as in `x264 - core 142`.
+fn x264_build(packet: &[u8]) -> Option<u32> {
+    const MARK: &[u8] = b"x264 - core ";
+    let digits =
+        packet[memchr::memmem::find(packet, MARK)? + MARK.len()..].split(|byte| !byte.is_ascii_digit()).next()?;
+    str::from_utf8(digits).ok()?.parse().ok()
 }
