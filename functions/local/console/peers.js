@@ -19,20 +19,24 @@
 
 /** A segment that starts within this is fetched at once, from the origin if it has not come from a peer by then. */
 const URGENT_SECONDS = 10;
-/** Target durations behind the newest segment: one to learn of the next, and one for it to be encoded and fetched. */
+/** A live stream plays this many target durations behind: one to learn of a segment, and one to encode and fetch it. */
 export const LIVE_BEHIND = 2;
 const LEAST_URGENT_SECONDS = 0.5;
-/** The longest pause between looks for a live segment that nobody is fetching. */
-const LIVE_LOOK_MS = 300;
+/** This is the longest pause between checks for a live segment that nobody is fetching. */
+const LIVE_CHECK_MS = 300;
 const TRACKER_PATIENCE_MS = 10_000;
 const FIRST_RETRY_SECONDS = 2;
 const LAST_RETRY_SECONDS = 30;
 const ORIGIN_RETRY_MS = 1000;
-/** As many as a report may hold. */
+/** A report may hold no more than this. */
 const MAX_QUALITIES = 1000;
+/** A download's speed is measured over this long. */
+const PACE_CHECK_MS = 500;
+/** A viewer would rather wait this long for a segment than get a lower quality. */
+const BEARABLE_WAIT_SECONDS = 1.5;
 
 const LOADER = {
-  // Whatever the origin is asked for gets encoded, watched or not; left alone, the loader asks 50 minutes ahead.
+  // By default the loader asks 50 minutes ahead, and the origin would encode all of that.
   highDemandTimeWindow: URGENT_SECONDS,
   httpDownloadTimeWindow: 24,
   p2pDownloadTimeWindow: 60,
@@ -42,31 +46,32 @@ const LOADER = {
 };
 
 /**
- * An hls.js player, to be given its media and source as usual. It plays from the origin at once, joins the swarm
- * whenever the tracker answers, and leaves when it is destroyed.
+ * Returns an hls.js player, which is given its media and source as usual. It plays from the origin at once, joins the
+ * swarm when the tracker answers, and leaves when it is destroyed.
  * @param {Options} options
  */
 export function createPlayer({ Hls, HlsJsP2PEngine, url, swarm, tracker, slots = 4, network, config }) {
   const playlist = new URL(url, document.baseURI);
   const routes = routesOf(playlist, swarm, tracker);
-  // With a token of its own choosing, a first report whose answer was lost can be sent again.
-  const [peer, token] = [randomHex(20), randomHex(32)];
+  const peer = randomHex(20);
+  // The peer chooses its own token, so that it can repeat a first report whose answer was lost.
+  const token = randomHex(32);
   const socket = new URL(routes.announce.replace(/^http/, "ws"));
   socket.searchParams.set("peer_token", token);
-  // Free of the token, and what a stock player arrives at, so that the two kinds share.
+  // A stock player derives the same id, so the two kinds of player share segments.
   const swarmId = playlist.origin + playlist.pathname;
   /** @type {Set<string>} */
   const failedUrls = new Set();
   const engine = new HlsJsP2PEngine({
     core: {
       ...LOADER,
-      // Until the first report: the tracker takes a peer that announces before it reports for a stock player.
+      // Sharing waits for the first report, or the tracker would mistake this peer for a stock player.
       isP2PDisabled: true,
       // Both have public servers as their defaults.
       announceTrackers: [socket.href],
       rtcConfig: { iceServers: [] },
       swarmId,
-      // It fills the whole id, which would otherwise differ from one quality to the next.
+      // This prefix fills the whole peer id, which would otherwise differ from one quality to the next.
       trackerClientVersionPrefix: peer,
       // The loader would spend all its retries in an instant.
       httpRequestSetup: async (url) => void (failedUrls.delete(url) && (await sleep(ORIGIN_RETRY_MS))),
@@ -75,7 +80,7 @@ export function createPlayer({ Hls, HlsJsP2PEngine, url, swarm, tracker, slots =
   engine.addEventListener("onSegmentError", ({ segment, peerId }) => peerId ?? failedUrls.add(segment.url));
 
   const buffer = { maxBufferLength: URGENT_SECONDS, maxMaxBufferLength: URGENT_SECONDS };
-  // Left alone, the loader plays from the far end of a live playlist. hls.js refuses seconds and counts together.
+  // By default the loader starts at a live playlist's oldest segment. hls.js takes a count or a duration, but not both.
   const delay = config?.liveSyncDuration === undefined && { liveSyncDurationCount: LIVE_BEHIND };
   const loaders = /** @type {Partial<HlsConfig>} */ (engine.getConfigForHlsJs());
   // A worker takes over the bytes that it is handed, which leaves the loader with empty segments to share.
@@ -94,6 +99,7 @@ export function createPlayer({ Hls, HlsJsP2PEngine, url, swarm, tracker, slots =
   const identity = { peer, token, slots, network };
   if ("RTCPeerConnection" in globalThis) keepReporting(member, identity, leaving.signal);
   shareLiveEdge(Hls, hls, engine, leaving.signal);
+  abandonSlowSegments(Hls, hls, engine, leaving.signal);
   return Object.assign(hls, { p2pEngine: engine });
 }
 
@@ -101,7 +107,8 @@ export function createPlayer({ Hls, HlsJsP2PEngine, url, swarm, tracker, slots =
 function routesOf(playlist, swarm, tracker) {
   const [, server, kind, path] = playlist.href.match(/^(.*?)\/v1\/(?:(videos|live)\/([^?]+)\/master\.m3u8)?/) ?? [];
   const key = kind === "live" ? `.live/${path}` : path;
-  const [base, name] = [tracker ?? server, swarm?.split("/").map(encodeURIComponent).join("/") ?? key];
+  const base = tracker ?? server;
+  const name = swarm?.split("/").map(encodeURIComponent).join("/") ?? key;
   if (!base || !name) throw new Error("This URL does not tell the `swarm` and the `tracker`: give them.");
   const token = playlist.searchParams.get("token");
   const query = token ? `?${new URLSearchParams({ token })}` : "";
@@ -115,7 +122,8 @@ function routesOf(playlist, swarm, tracker) {
  * @param {AbortSignal} signal
  */
 async function keepReporting({ routes, engine, links, tally }, identity, signal) {
-  let [iceServers, retrySeconds] = [null, FIRST_RETRY_SECONDS];
+  let iceServers = null;
+  let retrySeconds = FIRST_RETRY_SECONDS;
   while (!signal.aborted) {
     const played = tally.take();
     try {
@@ -129,7 +137,7 @@ async function keepReporting({ routes, engine, links, tally }, identity, signal)
       await sleep(advice.next_report_s * 1000);
     } catch (error) {
       tally.putBackBytes(played);
-      // If our record expired and our socket spoke first, the tracker holds our name for it until it closes.
+      // If our record expired and our socket then announced, the tracker reserves our name until the socket closes.
       if (error instanceof Error && error.cause === 403) configure(engine, { isP2PDisabled: true });
       await sleep(retrySeconds * 1000 * (0.5 + Math.random()));
       retrySeconds = Math.min(2 * retrySeconds, LAST_RETRY_SECONDS);
@@ -137,7 +145,7 @@ async function keepReporting({ routes, engine, links, tally }, identity, signal)
   }
 }
 
-/** @type {(engine: Engine, core: object) => void} It heeds `rtcConfig` and `swarmId` too, though its types do not say so. */
+/** @type {(engine: Engine, core: object) => void} The engine also takes `rtcConfig` and `swarmId` here. */
 const configure = (engine, core) => engine.applyDynamicConfig({ core });
 
 /** @type {(url: string, signal: AbortSignal, body?: object) => Promise<any>} */
@@ -151,28 +159,62 @@ async function ask(url, signal, body) {
 }
 
 /**
- * Near a live edge every segment would be urgent, and come from the origin. Instead, whoever first finds that no peer
- * has a segment on its way fetches it, and the others wait for that for half of the time that they have in hand.
+ * Near a live edge every segment would be urgent, and so would come from the origin. Instead, the first viewer to find
+ * that no peer is fetching a segment fetches it. The others wait for that viewer until half of their buffer is gone.
  * @param {typeof HlsPlayer} Hls @param {HlsPlayer} hls @param {Engine} engine @param {AbortSignal} signal
  */
 function shareLiveEdge({ Events }, hls, engine, signal) {
-  let isLooking = false;
+  let isChecking = false;
   hls.on(Events.LEVEL_UPDATED, async (_, { details: { live, updated, edge, targetduration } }) => {
     if (!live || !updated) return;
-    const inHand = edge - targetduration - (hls.media?.currentTime ?? 0);
-    const highDemandTimeWindow = Math.min(Math.max(inHand / 2, LEAST_URGENT_SECONDS), URGENT_SECONDS);
+    const buffered = edge - targetduration - (hls.media?.currentTime ?? 0);
+    const highDemandTimeWindow = Math.min(Math.max(buffered / 2, LEAST_URGENT_SECONDS), URGENT_SECONDS);
     configure(engine, { highDemandTimeWindow });
-    if (isLooking) return;
-    isLooking = true;
+    if (isChecking) return;
+    isChecking = true;
     while (!signal.aborted) {
       fetchUnclaimed(engine);
-      // At random, so that of two viewers who learn of a segment together, one is first.
-      await sleep(LIVE_LOOK_MS * Math.random());
+      // The pause is random, so that two viewers who learn of a segment together do not both fetch it.
+      await sleep(LIVE_CHECK_MS * Math.random());
     }
   });
 }
 
-/** What was played and fetched since the last report. */
+/**
+ * The loader hides a download's progress from hls.js, which then never gives up on a segment. On a link that has
+ * slowed down, an original's segment could take a minute. This switches to a quality that the link can carry.
+ * @param {typeof HlsPlayer} Hls @param {HlsPlayer} hls @param {Engine} engine @param {AbortSignal} signal
+ */
+async function abandonSlowSegments({ Events }, hls, engine, signal) {
+  /** @type {import("hls.js").Fragment | undefined} */
+  let frag;
+  hls.on(Events.FRAG_LOADING, (_, loading) => {
+    if (loading.frag.type === "main") frag = loading.frag;
+  });
+  while (!signal.aborted) {
+    const download = awaitedDownload(engine);
+    const loadedBefore = download?.loadedBytes;
+    await sleep(PACE_CHECK_MS);
+    // Until the first byte, the origin may still be encoding.
+    if (signal.aborted || !frag || !loadedBefore || download !== awaitedDownload(engine)) continue;
+    if (!hls.autoLevelEnabled || !download.totalBytes) continue;
+
+    const bitsPerSecond = (8000 * (download.loadedBytes - loadedBefore)) / PACE_CHECK_MS;
+    const bitsLeft = 8 * (download.totalBytes - download.loadedBytes);
+    const buffered = hls.mainForwardBufferInfo?.len ?? 0;
+    if (bitsLeft <= bitsPerSecond * (buffered + BEARABLE_WAIT_SECONDS)) continue;
+    const lower = hls.levels.slice(0, frag.level);
+    const level = Math.max(0, lower.findLastIndex(({ maxBitrate }) => maxBitrate <= bitsPerSecond));
+    if (lower.length === 0 || lower[level].averageBitrate * frag.duration >= bitsLeft) continue;
+
+    hls.bandwidthEstimate = Math.max(bitsPerSecond, lower[0].maxBitrate);
+    hls.nextLoadLevel = level;
+    frag.abortRequests();
+    hls.trigger(Events.FRAG_LOAD_EMERGENCY_ABORTED, { frag, part: null, stats: frag.stats });
+  }
+}
+
+/** Counts what was played and fetched since the last report. */
 class Tally {
   static #empty = () => ({ qualities: /** @type {number[]} */ ([]), rebuffers: 0, peer_bytes: 0, origin_bytes: 0 });
   #counts = Tally.#empty();
@@ -186,7 +228,7 @@ class Tally {
     hls.on(Events.ERROR, (_, { details }) => {
       if (details === ErrorDetails.BUFFER_STALLED_ERROR) this.#counts.rebuffers += 1;
     });
-    // Only what hls.js fetched by itself, as it does outside a swarm, has network details.
+    // A segment has network details only if hls.js fetched it without the loader, as it does outside a swarm.
     hls.on(Events.FRAG_LOADED, (_, { frag, networkDetails }) => {
       if (networkDetails) this.#counts.origin_bytes += frag.stats.loaded;
     });
@@ -202,8 +244,8 @@ class Tally {
   }
 
   /**
-   * Bytes add up whenever they are told, but old stalls would be held against today's links.
-   * @param {{peer_bytes: number, origin_bytes: number}} untold
+   * Keeps the bytes of a report that failed. Its stalls are dropped, since the tracker would blame the current links.
+   * @param {{peer_bytes: number, origin_bytes: number}} unreported
    */
   putBackBytes({ peer_bytes, origin_bytes }) {
     this.#counts.peer_bytes += peer_bytes;
@@ -211,7 +253,7 @@ class Tally {
   }
 }
 
-/** A link's speed while it has something to deliver. Picture and sound may be under way at once. */
+/** Measures a link's speed while it has something to deliver. Video and audio may be under way at once. */
 class Meter {
   #underWay = 0;
   #since = 0;
@@ -220,7 +262,7 @@ class Meter {
   #mbps = null;
   bytes = 0;
 
-  /** @param {number} change In the number of segments under way. */
+  /** @param {number} change This is added to the number of segments under way. */
   advance(change) {
     const now = performance.now();
     if (this.#underWay > 0) this.#busyMs += now - this.#since;
@@ -228,7 +270,7 @@ class Meter {
     this.#underWay = Math.max(0, this.#underWay + change);
   }
 
-  /** Since the last reading that found any bytes. */
+  /** Returns the speed since the last reading, or that reading again if no bytes have come since. */
   read() {
     this.advance(0);
     if (this.bytes > 0) {
@@ -239,14 +281,14 @@ class Meter {
   }
 }
 
-/** A link is all the connections to one peer: the loader makes one for each quality and sound track. */
+/** A link is all the connections to one peer: the loader makes one for each quality and audio track. */
 class Links {
   #engine;
   /** @type {Map<string | undefined, Meter>} */
   #meters = new Map();
-  /** @type {string[]} Those in the latest report. */
+  /** @type {string[]} These peers were in the latest report. */
   #reported = [];
-  /** @type {string[]} Those in the one before as well. Of a newer link, the other end may not have told yet. */
+  /** @type {string[]} These were in the last two. A newer link is kept, as its other end may not have reported it. */
   #settled = [];
 
   /** @param {Engine} engine @param {number} limit */
@@ -255,7 +297,7 @@ class Links {
     engine.addEventListener("onPeerConnect", async ({ peerId }) => {
       if (this.#meters.has(peerId)) return;
       this.#meters.set(peerId, new Meter());
-      await sleep(0); // The loader lists a connection only after it has told of it.
+      await sleep(0); // The loader lists a connection only after this event.
       if (this.#peers().length > limit) this.#close(peerId);
     });
     engine.addEventListener("onPeerClose", ({ peerId }) => {
@@ -296,19 +338,24 @@ class Links {
 
 // p2p-media-loader 2.3.1 offers no way to do what follows. Nothing else reaches inside it.
 
-/** @type {(engine: any) => any[]} One for picture and one for sound. */
+/** @type {(engine: any) => any[]} There is one for video and one for audio. */
 const loadersOf = ({ core }) => [core.mainStreamLoader, core.secondaryStreamLoader].filter(Boolean);
 
-/** @type {(engine: Engine) => any[]} One for each quality and sound track in use. */
+/** @type {(engine: Engine) => any[]} There is one for each quality and audio track in use. */
 const trackerClientsOf = (engine) =>
   loadersOf(engine)
     .flatMap(({ p2pLoaders }) => [...p2pLoaders.loaders.values()])
     .map(({ loader }) => loader.trackerClient);
 
+/** @type {(engine: any) => any} It is the download of the video segment that hls.js is waiting for, if there is one. */
+function awaitedDownload({ core: { mainStreamLoader: loader } }) {
+  return loader?.engineRequest?.status === "pending" ? loader.requests.get(loader.engineRequest.segment) : undefined;
+}
+
 /** @type {(engine: Engine) => {id: string, destroy: () => void}[]} */
 const connectionsOf = (engine) => trackerClientsOf(engine).flatMap((client) => [...client.peers()]);
 
-/** @param {Engine} engine By itself it waits from some minutes to an hour. */
+/** @param {Engine} engine By itself, it would wait up to an hour before it reconnects. */
 function reopenSockets(engine) {
   for (const { client } of trackerClientsOf(engine)) {
     const [socket] = client._trackers;
@@ -321,7 +368,7 @@ function reopenSockets(engine) {
   }
 }
 
-/** @param {Engine} engine By itself it takes some seconds to volunteer, and one to see that a segment is urgent. */
+/** @param {Engine} engine By itself, it would take seconds to fetch a segment that no peer has. */
 function fetchUnclaimed(engine) {
   for (const loader of loadersOf(engine)) {
     const { requests, config } = loader;
@@ -336,9 +383,9 @@ function fetchUnclaimed(engine) {
 /** @param {typeof HlsPlayer} Hls @param {HlsPlayer} hls @param {any} engine */
 function mendPlaylists({ Events }, hls, { segmentManager }) {
   const update = segmentManager.updatePlaylist.bind(segmentManager);
-  // Once a live playlist ends, it would number segments from the window's start, and take them for older ones.
+  // Once a live playlist ends, the loader would number its segments from 0 and mistake them for older ones.
   segmentManager.updatePlaylist = (/** @type {any} */ { details }) => update({ details: { ...details, live: true } });
-  // It would hear of new sound only after hls.js had asked for it, and so leave that to the origin.
+  // The loader would learn of a new audio segment only after hls.js had asked the origin for it.
   hls.on(Events.AUDIO_TRACK_UPDATED, (_, track) => segmentManager.updatePlaylist(track));
 }
 

@@ -1,7 +1,9 @@
-// Playback and the quality menu: hls.js and peers where there is MSE, the browser's own HLS elsewhere.
+// Playback and the quality menu. Where the browser has MSE, hls.js plays and shares with peers. Elsewhere the browser's
+// own HLS plays.
 
 import { problemDetail } from "./api.js";
 import { byId } from "./dom.js";
+import { nameOf, preferOriginal, withCodecs } from "./originals.js";
 import { HlsJsP2PEngine } from "./p2p-media-loader-hlsjs.js";
 import { createPlayer } from "./peers.js";
 import { offerTracks } from "./tracks.js";
@@ -10,12 +12,19 @@ import { offerTracks } from "./tracks.js";
 
 /**
  * @typedef {object} Playback
- * @property {string} key It names the swarm.
+ * @property {string} key The video's key, which also names its swarm.
  * @property {string} url
- * @property {import("./api.js").Quality[]} qualities
  * @property {import("./timeline.js").Timeline} timeline
  * @property {AbortSignal} signal
  * @property {(why: string) => void} failed
+ */
+
+/**
+ * @typedef {object} Extras
+ * @property {number} startAt
+ * @property {import("./tracks.js").ChosenTracks} tracks
+ * @property {(why: string) => void} damaged It is called in place of `failed` if an original may be the cause.
+ * @typedef {Playback & Extras} Attempt
  */
 
 /** @type {typeof HlsPlayer} */
@@ -44,13 +53,36 @@ const AUTO = "-1";
 const menu = byId("quality", HTMLSelectElement);
 const playing = byId("playing");
 
-/** @type {(video: HTMLVideoElement, playback: Playback) => void} */
+/**
+ * The server does not decode an original, so any damage in it reaches the browser. Playback then goes on from the same
+ * place in the encoded qualities, where the server has concealed the damage.
+ * @type {(video: HTMLVideoElement, playback: Playback) => void}
+ */
 export function play(video, playback) {
-  playback.signal.addEventListener("abort", resetMenu);
-  if (Hls.isSupported()) attachHls(video, playback);
-  else if (video.canPlayType("application/vnd.apple.mpegurl")) attachNative(video, playback);
+  const url = withCodecs(playback.url, Hls);
+  const tracks = {};
+  const withOriginals = new AbortController();
+  let position = 0;
+  // A decoding error can reset `currentTime`.
+  video.addEventListener("timeupdate", () => (position = video.currentTime || position), { signal: playback.signal });
+
+  function fallBack() {
+    if (withOriginals.signal.aborted) return;
+    withOriginals.abort();
+    attach(video, { ...playback, url: `${url}&original=false`, startAt: position, tracks, damaged: playback.failed });
+  }
+
+  const signal = AbortSignal.any([playback.signal, withOriginals.signal]);
+  attach(video, { ...playback, url, signal, startAt: 0, tracks, damaged: fallBack });
+}
+
+/** @type {(video: HTMLVideoElement, attempt: Attempt) => void} */
+function attach(video, attempt) {
+  attempt.signal.addEventListener("abort", resetMenu);
+  if (Hls.isSupported()) attachHls(video, attempt);
+  else if (video.canPlayType("application/vnd.apple.mpegurl")) attachNative(video, attempt);
   else throw new Error("This browser cannot play HLS.");
-  // Where autoplay is refused, the play button is there.
+  // If the browser refuses to play by itself, the viewer can press the play button.
   video.play().catch(() => {});
 }
 
@@ -61,41 +93,42 @@ function resetMenu() {
 }
 resetMenu();
 
-/** @type {(video: HTMLVideoElement, playback: Playback) => void} */
-function attachHls(video, { key, url, qualities, timeline, signal, failed }) {
-  const hls = createPlayer({ Hls, HlsJsP2PEngine, url, swarm: key, config: CONFIG });
+/** @type {(video: HTMLVideoElement, attempt: Attempt) => void} */
+function attachHls(video, { key, url, timeline, startAt, tracks, signal, failed, damaged }) {
+  const hls = createPlayer({ Hls, HlsJsP2PEngine, url, swarm: key, config: { ...CONFIG, startPosition: startAt } });
   signal.addEventListener("abort", () => hls.destroy());
-  offerTracks(hls, signal);
+  preferOriginal(hls);
+  offerQualities(hls, video, signal);
+  offerTracks(hls, tracks, signal);
 
-  /** @param {number} level */
-  function nameOf(level) {
-    const { width, height } = hls.levels[level];
-    return qualities.find((quality) => quality.width === width && quality.height === height)?.name ?? `${height}p`;
-  }
+  hls.on(Hls.Events.LEVEL_LOADED, (_, { details }) => timeline.cutAt(details.fragments.map(({ start }) => start)));
+  hls.on(Hls.Events.ERROR, async (_, error) => {
+    if (!error.fatal) return;
+    const isDamage = error.type !== Hls.ErrorTypes.NETWORK_ERROR || /original\/[^/]+$/.test(error.frag?.url ?? "");
+    video.pause();
+    const why = await explain(error, signal);
+    if (!signal.aborted) (isDamage ? damaged : failed)(why);
+  });
+  video.addEventListener("error", () => damaged(whyUndecodable(video)), { signal });
+  hls.attachMedia(video);
+  hls.loadSource(url);
+}
 
+/** @type {(hls: HlsPlayer, video: HTMLVideoElement, signal: AbortSignal) => void} */
+function offerQualities(hls, video, signal) {
   function switchQuality() {
-    // `nextLevel` replaces the buffer from a segment or so ahead, which hides the encoding time.
+    // `nextLevel` replaces the buffer from about one segment ahead, which hides the time that encoding takes.
     if (video.paused) hls.currentLevel = Number(menu.value);
     else hls.nextLevel = Number(menu.value);
   }
 
-  if (qualities.length > 0) {
-    hls.on(Hls.Events.MANIFEST_PARSED, () => {
-      menu.append(...hls.levels.map((_, level) => new Option(nameOf(level), String(level))).reverse());
-      menu.disabled = false;
-    });
-    hls.on(Hls.Events.LEVEL_SWITCHED, (_, { level }) => (playing.textContent = `Playing ${nameOf(level)}`));
+  hls.on(Hls.Events.MANIFEST_PARSED, () => {
+    if (!hls.levels.some(({ videoCodec }) => videoCodec)) return;
+    menu.append(...hls.levels.map((level, index) => new Option(nameOf(level), String(index))).reverse());
+    menu.disabled = false;
     menu.addEventListener("change", switchQuality, { signal });
-  }
-  hls.on(Hls.Events.LEVEL_LOADED, (_, { details }) => timeline.cutAt(details.fragments.map(({ start }) => start)));
-  hls.on(Hls.Events.ERROR, async (_, error) => {
-    if (!error.fatal) return;
-    video.pause();
-    failed(await explain(error, signal));
+    hls.on(Hls.Events.LEVEL_SWITCHED, (_, { level }) => (playing.textContent = `Playing ${nameOf(hls.levels[level])}`));
   });
-  video.addEventListener("error", () => failed(whyUndecodable(video)), { signal });
-  hls.attachMedia(video);
-  hls.loadSource(new URL(url, document.baseURI).href);
 }
 
 /** @type {(failure: ErrorData, signal: AbortSignal) => Promise<string>} */
@@ -109,15 +142,21 @@ async function explain({ details, frag, networkDetails: request, error }, signal
   return problemDetail(request.status, body);
 }
 
-/** @type {(video: HTMLVideoElement, playback: Playback) => void} */
-function attachNative(video, { url, signal, failed }) {
-  const explainNative = async () => failed((await refusalOf(url, signal)) ?? whyUndecodable(video));
+/** @type {(video: HTMLVideoElement, attempt: Attempt) => void} */
+function attachNative(video, { url, startAt, signal, failed, damaged }) {
+  async function explainNative() {
+    const refusal = await refusalOf(url, signal);
+    if (refusal) failed(refusal);
+    else if (!signal.aborted) damaged(whyUndecodable(video));
+  }
+
   video.addEventListener("error", explainNative, { signal });
   signal.addEventListener("abort", () => {
     video.removeAttribute("src");
     video.load();
   });
   video.src = url;
+  video.currentTime = startAt;
 }
 
 /**

@@ -1,11 +1,11 @@
-// Between seconds and positions in the picture, where 2.5 is halfway through segment 2.
+// Converts between seconds and positions in the segment chart. Position 2.5 is halfway through segment 2.
 
 export class Timeline {
-  /** When each segment starts, and last when the video ends. */
+  /** These are the start of each segment, and then the end of the video. */
   #cuts;
 
   /**
-   * Guesses at segments of equal length, until `cutAt` knows better.
+   * Segments are taken to be of equal length until `cutAt` is called.
    * @param {{duration: number, segments: number}} source
    */
   constructor({ duration, segments }) {
@@ -13,7 +13,7 @@ export class Timeline {
     this.#cuts = Array.from({ length: segments + 1 }, (_, segment) => (duration * segment) / segments);
   }
 
-  /** @param {number[]} starts When each segment starts, according to a media playlist. */
+  /** @param {number[]} starts A media playlist's start times. They are ignored if it is cut unlike the chart. */
   cutAt(starts) {
     if (starts.length === this.segments) this.#cuts = [...starts, this.startOf(this.segments)];
   }
@@ -31,7 +31,8 @@ export class Timeline {
   /** @param {number} seconds */
   positionOf(seconds) {
     const segment = this.segmentAt(this.#cuts.findLastIndex((cut) => cut <= seconds));
-    const [start, end] = [this.startOf(segment), this.startOf(segment + 1)];
+    const start = this.startOf(segment);
+    const end = this.startOf(segment + 1);
     return segment + Math.min((seconds - start) / (end - start), 1);
   }
 }

@@ -1,22 +1,31 @@
-// The menus for a video's sound and subtitles. Each shows only where there is a choice.
+// The menus for a video's audio and subtitle tracks. Each is shown only if there is a choice.
 
 import { byId, element } from "./dom.js";
 
 /** @import { default as HlsPlayer } from "hls.js" */
 
-/** @type {(hls: HlsPlayer, signal: AbortSignal) => void} */
-export function offerTracks(hls, signal) {
+/** @typedef {{audio?: number, subtitles?: number}} ChosenTracks A player that takes over starts with these. */
+
+/** @type {(hls: HlsPlayer, chosen: ChosenTracks, signal: AbortSignal) => void} */
+export function offerTracks(hls, chosen, signal) {
   const { Events } = /** @type {typeof HlsPlayer} */ (hls.constructor);
-  const sound = menu("Sound", (track) => (hls.audioTrack = track), signal);
+  const audio = menu("Sound", (track) => (hls.audioTrack = chosen.audio = track), signal);
   const subtitles = menu("Subtitles", (track) => (hls.subtitleTrack = track), signal);
 
-  hls.on(Events.AUDIO_TRACKS_UPDATED, (_, { audioTracks }) => fill(sound, options(audioTracks)));
-  hls.on(Events.AUDIO_TRACK_SWITCHING, (_, { id }) => (sound.value = String(id)));
+  hls.on(Events.AUDIO_TRACKS_UPDATED, (_, { audioTracks }) => {
+    fill(audio, options(audioTracks));
+    if (chosen.audio !== undefined) hls.audioTrack = chosen.audio;
+  });
+  hls.on(Events.AUDIO_TRACK_SWITCHING, (_, { id }) => (audio.value = String(id)));
   hls.on(Events.SUBTITLE_TRACKS_UPDATED, (_, { subtitleTracks }) => {
     fill(subtitles, [new Option("No subtitles", "-1"), ...options(subtitleTracks)]);
+    if (chosen.subtitles !== undefined) hls.subtitleTrack = chosen.subtitles;
   });
-  // The browser's own controls can choose too.
-  hls.on(Events.SUBTITLE_TRACK_SWITCH, (_, { id }) => (subtitles.value = String(id)));
+  // The browser's own controls can choose subtitles too.
+  hls.on(Events.SUBTITLE_TRACK_SWITCH, (_, { id }) => {
+    subtitles.value = String(id);
+    if (!signal.aborted) chosen.subtitles = id;
+  });
 }
 
 /** @type {(label: string, choose: (track: number) => void, signal: AbortSignal) => HTMLSelectElement} */

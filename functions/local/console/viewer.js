@@ -1,10 +1,10 @@
-// Who is watching, for the recommender, and the record of what they watch.
+// Gives the viewer a name, and records what they watch for the recommender.
 
 import { recordViewing } from "./api.js";
 
 const USER = "braidcast.user";
 
-/** Nothing is stored until something has been watched, or a name given. */
+/** This name is not stored until the viewer has watched something. */
 const madeUp = `viewer-${crypto.getRandomValues(new Uint32Array(1))[0].toString(36)}`;
 
 export const currentUser = () => localStorage.getItem(USER) ?? madeUp;

@@ -1,4 +1,4 @@
-// One chosen video: wait for its index, play it, and keep its picture of segments and its swarm up to date.
+// Shows one video. It waits for the index, plays the video, and keeps the segment chart and the swarm up to date.
 
 import { getActivity, getInfo, getPlaybackUrl, purge } from "./api.js";
 import { showLegend } from "./cells.js";
@@ -46,7 +46,7 @@ export async function watch(key, signal) {
     followActivity(key, source, picture, signal);
     showSwarm(key, signal);
     recordViewings(video, key, signal);
-    play(video, { key, url, qualities: source.qualities, timeline, signal, failed });
+    play(video, { key, url, timeline, signal, failed });
   } catch (error) {
     failed(/** @type {Error} */ (error).message);
   }
@@ -94,8 +94,7 @@ function followActivity(key, source, picture, signal) {
     answer = "";
   }
 
-  const names = [...source.qualities.map(({ name }) => name), ...(source.audio ? ["audio"] : [])];
-  show({ cpu_seconds: 0, rows: names.map((name) => ({ name, cells: [] })) });
+  show({ cpu_seconds: 0, rows: source.qualities.map(({ name }) => ({ name, cells: [] })) });
   const refresh = () => getActivity(key, signal).then(show);
   poll({ everyMs: REFRESH_MS, signal, refresh, failed: (why) => setText(note, why) });
   byId("purge").addEventListener("click", clearCache, { signal });

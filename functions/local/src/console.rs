@@ -33,6 +33,7 @@ const FILES: &[(&str, &str)] = &[
     asset!("live.css"),
     asset!("main.js"),
     asset!("models.js"),
+    asset!("originals.js"),
     asset!("peers.js"),
     asset!("picture.js"),
     asset!("places.js"),

@@ -26,7 +26,7 @@ pub fn master_path(access: &Access, key: &str, token: Option<&str>) -> String {
 pub struct Edition(String);
 
 impl Edition {
-    /// Our player looks for the mark of a provisional edition, so that it shares segments only with viewers of that.
+    /// A provisional description cuts the file differently from the final one, so its edition differs too.
     pub fn of_file(video: &Video) -> Self {
         let mark = if video.description.is_provisional { PROVISIONAL } else { "" };
         Self(format!("{}{mark}", video.source.signature().short()))

@@ -31,7 +31,7 @@ pub use label::Label;
 pub use ladder::{Ladder, Rung};
 pub use original::{Entry, Layout, Original, OriginalAudio, OriginalVideo, StoredTrack, Timing};
 pub use output::{AudioEncoding, Encoding, Output, RateControl};
-pub use player::{Player, PlayerCodec};
+pub use player::{Player, PlayerCodec, mishandles_rotation};
 pub use presentation::{BOX_BITS_PER_SECOND, Content, Presentation, Rendition, Way, audio_rendition_name};
 pub use ticks::{Ticks, TimeBase};
 pub use units::{FrameRate, Kbps, Size};

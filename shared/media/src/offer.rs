@@ -32,8 +32,8 @@ impl Presentation {
                 let is_far_heavier = original.bit_rate.average as f64 > FAR_HEAVIER * encoded.bit_rate.average as f64;
                 // hls.js ranks variants by height. Without the largest quality, it would rank a smaller portrait one
                 // above an original that is stored in landscape and rotated.
-                let is_rotated = (stored.width > stored.height) != (size.width > size.height);
-                !(is_largest && (!is_h264 || is_far_heavier || is_rotated))
+                let is_on_its_side = (stored.width > stored.height) != (size.width > size.height);
+                !(is_largest && (!is_h264 || is_far_heavier || is_on_its_side))
             }
             _ => false,
         }
@@ -41,7 +41,11 @@ impl Presentation {
 }
 
 fn plays_as_original(player: &Player, rendition: &Rendition) -> bool {
+    let Some(original) = rendition.original() else { return false };
     let is_hdr = matches!(rendition.content, Content::Video { hdr: Some(_), .. });
-    let is_decoded = rendition.original().is_some_and(|original| player.codecs.contains(&original.track.codec));
-    player.takes_originals && is_decoded && (player.shows_hdr || !is_hdr)
+    let is_rotated = original.video().is_some_and(|video| video.is_rotated);
+    player.takes_originals
+        && player.codecs.contains(&original.track.codec)
+        && (player.shows_hdr || !is_hdr)
+        && (player.rotates || !is_rotated)
 }

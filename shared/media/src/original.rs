@@ -57,6 +57,8 @@ pub enum Timing {
 pub struct OriginalVideo {
     /// The size of the frames, before any rotation or stretching.
     pub stored_size: Size,
+    /// The init segment asks the player to rotate the frames.
+    pub is_rotated: bool,
     /// The presentation's start on the track's clock.
     pub origin: Ticks,
     /// Decoding runs this many slots ahead of showing. The init segment's edit list takes that back.

@@ -47,14 +47,28 @@ impl PlayerCodec {
 pub struct Player {
     pub codecs: Vec<PlayerCodec>,
     pub shows_hdr: bool,
+    /// It applies each variant's own rotation, also after it has switched variants.
+    pub rotates: bool,
     /// A player that has met damage in an original asks again without this.
     pub takes_originals: bool,
 }
 
 impl Default for Player {
     fn default() -> Self {
-        Self { codecs: vec![PlayerCodec::H264, PlayerCodec::Aac], shows_hdr: false, takes_originals: true }
+        Self {
+            codecs: vec![PlayerCodec::H264, PlayerCodec::Aac],
+            shows_hdr: false,
+            rotates: false,
+            takes_originals: true,
+        }
     }
+}
+
+/// Apple's players ignore a rotation in HLS, and Firefox keeps that of the first variant that it plays.
+pub fn mishandles_rotation(user_agent: &str) -> bool {
+    // Chromium says `AppleWebKit` too.
+    let is_safari = user_agent.contains("AppleWebKit/") && !user_agent.contains("Chrome/");
+    is_safari || user_agent.contains("AppleCoreMedia/") || user_agent.contains("Firefox/")
 }
 
 impl FromStr for Player {

@@ -1,9 +1,9 @@
 //! A video's master playlist.
 
-use axum::http::header;
+use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use braidcast_http::{Problem, ViewerPass};
-use braidcast_media::{Player, Presentation, Rendition};
+use braidcast_media::{Player, Presentation, Rendition, mishandles_rotation};
 use serde::Deserialize;
 use tokio::time::Instant;
 use utoipa::IntoParams;
@@ -27,9 +27,12 @@ pub struct MasterQuery {
     pub original: Option<bool>,
 }
 
-pub fn player(codecs: Option<&str>, original: Option<bool>) -> Result<Player, Problem> {
+pub fn player(codecs: Option<&str>, original: Option<bool>, headers: &HeaderMap) -> Result<Player, Problem> {
     let player: Player = codecs.unwrap_or_default().parse().map_err(Problem::bad_request)?;
-    Ok(Player { takes_originals: original.unwrap_or(true), ..player })
+    let user_agent = headers.get(header::USER_AGENT).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    // Too many players ignore a rotation for us to trust one that tells nothing about itself.
+    let rotates = codecs.is_some() && !mishandles_rotation(user_agent);
+    Ok(Player { takes_originals: original.unwrap_or(true), rotates, ..player })
 }
 
 /// Play a video

@@ -103,7 +103,8 @@ async fn video(
     match (action, method == Method::POST) {
         ("master.m3u8", false) => {
             let MasterQuery { token, codecs, original } = query(&uri)?;
-            master::master(&front, viewer(token)?, key, &master::player(codecs.as_deref(), original)?).await
+            let pass = viewer(token)?;
+            master::master(&front, pass, key, &master::player(codecs.as_deref(), original, &headers)?).await
         }
         ("info", false) => info::info(&front, viewer(query::<ViewerQuery>(&uri)?.token)?, key).await,
         ("poster.jpg", false) => poster::poster(&front, viewer(query::<ViewerQuery>(&uri)?.token)?, key).await,

@@ -78,7 +78,7 @@ pub async fn stream_master(
         let prefix = edition.with(rendition).prefix(&front.access, &pass, first_piece.video());
         format!("{prefix}/{}/{}", rendition.name, View::of(&recording))
     };
-    let player = player(query.codecs.as_deref(), query.original)?;
+    let player = player(query.codecs.as_deref(), query.original, &headers)?;
     let offered = &Presentation::of(&description, &front.ladder).offered_to(&player);
     let master = Master {
         description: &description,

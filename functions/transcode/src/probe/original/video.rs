@@ -12,7 +12,7 @@ use braidcast_remux::nal;
 use super::format::{check_frames, check_profile};
 use super::layout::{Checker, Reason, require};
 use crate::ffmpeg::{Encoded, Frame, Packet};
-use crate::index::{Appearance, SlotClock};
+use crate::index::{Appearance, Orientation, SlotClock};
 use crate::package;
 use crate::probe::track::TrackSurvey;
 use crate::probe::weights::Weights;
@@ -30,6 +30,7 @@ pub struct VideoPlan {
     codecs: String,
     init: Vec<u8>,
     stored_size: Size,
+    is_rotated: bool,
     delay_slots: u32,
     gops: Vec<Gop>,
 }
@@ -70,7 +71,8 @@ impl VideoPlan {
         let init =
             package::init_of_original(encoded, clock.rate.timescale(), delay).map_err(|error| error.to_string())?;
         let codecs = check_profile(codec, &init)?;
-        Ok(Self { track: stored, codecs, init, stored_size: frame.size(), delay_slots, gops })
+        let is_rotated = appearance.orientation != Orientation::default();
+        Ok(Self { track: stored, codecs, init, stored_size: frame.size(), is_rotated, delay_slots, gops })
     }
 
     /// The presentation must be cut at some of these, so that players can switch between the original and a quality.
@@ -94,10 +96,10 @@ impl VideoPlan {
             segment_bytes.iter().all(|bytes| *bytes <= MAX_ORIGINAL_SEGMENT_BYTES),
             &format!("its key frames are more than {} MB apart", MAX_ORIGINAL_SEGMENT_BYTES / 1_000_000),
         )?;
-        let Self { track, codecs, init, stored_size, delay_slots, gops } = self;
+        let Self { track, codecs, init, stored_size, is_rotated, delay_slots, gops } = self;
         let bit_rate = BitRate::of_segments(&cuts, &segment_bytes);
-        let timing =
-            Timing::Video(OriginalVideo { stored_size, origin: weights.clock.pts(0), delay_slots, segment_bytes });
+        let origin = weights.clock.pts(0);
+        let timing = Timing::Video(OriginalVideo { stored_size, is_rotated, origin, delay_slots, segment_bytes });
         let entries = starts.into_iter().map(|at| gops[at].entry).collect();
         Ok(Arc::new(Original { track, codecs, init, cuts, entries, bit_rate, timing }))
     }
