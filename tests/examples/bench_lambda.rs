@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use braidcast_bench::drive::{Playlist, Viewer, ffmpeg};
+use braidcast_bench::drive::{ONLY_ENCODED, Playlist, Viewer, ffmpeg};
 use braidcast_bench::{Figures, make_source, median};
 use braidcast_tests::aws::{self, LocalAws};
 use braidcast_tests::emulator::{Emulator, FRONT, WORKER};
@@ -87,19 +87,19 @@ impl Deployment {
     async fn without_workers(variables: &[(&str, String)]) -> Self {
         let emulator = Emulator::start().await;
         let _fronts = [(); 2].map(|()| emulator.instance(FRONT, &bootstrap(FRONT), variables));
-        Self { viewer: gateway::viewer(&emulator).await, emulator, _fronts }
+        Self { viewer: gateway::viewer(&emulator).await.with_query(ONLY_ENCODED), emulator, _fronts }
     }
 
     fn worker(&self, variables: &[(&str, String)]) -> Running {
         self.emulator.instance(WORKER, &bootstrap(WORKER), variables)
     }
 
-    /// Of the largest quality and of the sound.
+    /// Returns the playlists of the largest quality and of the audio.
     async fn playlists(&self, key: &str) -> [Playlist; 2] {
         let renditions = self.viewer.renditions(key).await.unwrap();
-        let [picture, sound] =
-            [renditions.first(), renditions.last()].map(|rendition| self.viewer.playlist(rendition.unwrap()));
-        [picture.await.unwrap(), sound.await.unwrap()]
+        let video = self.viewer.playlist(renditions.first().unwrap()).await.unwrap();
+        let audio = self.viewer.playlist(renditions.last().unwrap()).await.unwrap();
+        [video, audio]
     }
 
     async fn purge(&self, key: &str) {

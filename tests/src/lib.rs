@@ -99,6 +99,10 @@ pub async fn json(request: reqwest::RequestBuilder) -> serde_json::Value {
     serde_json::from_str(&body).unwrap()
 }
 
+pub async fn info(viewer: &Viewer, key: &str) -> serde_json::Value {
+    json(viewer.request(reqwest::Method::GET, &Viewer::master_path(key).replace("master.m3u8", "info"))).await
+}
+
 /// Everything under `folder`, hidden files and empty folders included.
 pub fn entries_under(folder: &Path) -> Vec<PathBuf> {
     walkdir::WalkDir::new(folder).min_depth(1).into_iter().flatten().map(walkdir::DirEntry::into_path).collect()

@@ -15,10 +15,12 @@ impl Library {
         Self(TempDir::new().unwrap())
     }
 
-    /// With one video of the pattern, at 360p and in one GOP, so that it has two qualities and none is copied.
+    /// Holds one video of the pattern, at 360p and in one GOP. It has two qualities. It has no original, because
+    /// players decode neither lossless H.264 nor ALAC.
     pub fn with(key: &str, seconds: u32) -> Self {
         let library = Self::empty();
-        library.add(key, &Pattern { size: "640x360", seconds: seconds.into(), ..Pattern::default() }, "-g 9999");
+        let pattern = Pattern { size: "640x360", seconds: seconds.into(), ..Pattern::default() };
+        library.add(key, &pattern, "-g 9999 -qp 0 -c:a alac");
         library
     }
 

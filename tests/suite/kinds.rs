@@ -3,7 +3,7 @@
 use braidcast_bench::drive::ffmpeg;
 use braidcast_tests::library::Library;
 use braidcast_tests::pattern::{Expected, MARKS, Pattern};
-use braidcast_tests::{json, problem};
+use braidcast_tests::{info, problem};
 use reqwest::Method;
 
 const X264: &str = "-c:v libx264 -preset veryfast -pix_fmt yuv420p";
@@ -38,19 +38,14 @@ impl Kind {
         self
     }
 
-    /// Returns its `info`.
+    /// Checks every rendition, and returns the video's `info`.
     async fn plays(&self, key: &str) -> serde_json::Value {
         let server = self.library.serve(&[]);
         self.expected.check(&server.viewer, key).await;
-        json(
-            server
-                .viewer
-                .request(Method::GET, &braidcast_bench::drive::Viewer::master_path(key).replace("master.m3u8", "info")),
-        )
-        .await
+        info(&server.viewer, key).await
     }
 
-    /// The largest quality's pictures, through FFmpeg's `options`.
+    /// Decodes the largest quality with FFmpeg's `options`, and returns the frames.
     async fn shows(&self, key: &str, options: &str) -> Vec<u8> {
         let server = self.library.serve(&[]);
         let played = server.viewer.watch(&server.viewer.renditions(key).await.unwrap()[0]).await.unwrap();
@@ -58,7 +53,7 @@ impl Kind {
         ffmpeg(self.library.path(), &format!("-i played.mp4 {options} -f rawvideo -")).unwrap()
     }
 
-    /// Of which the first `seconds` are cut off.
+    /// Expects the pattern without its first `seconds`.
     fn trimmed(seconds: f64) -> Self {
         let marks: Vec<f64> = MARKS.iter().map(|at| at - seconds).filter(|at| *at > 0.0).collect();
         Self {
@@ -100,7 +95,7 @@ plain_kinds! {
     avi_of_jpegs_and_pcm: "-c:v mjpeg -q:v 2 -pix_fmt yuvj422p -c:a pcm_s16le a.avi",
     flv: "{X264} -g 50 -c:a aac a.flv",
     full_range: "{X264} -vf scale=out_range=pc -color_range pc a.mp4",
-    bt709_in_a_small_picture: "{X264} -vf scale=out_color_matrix=bt709 -colorspace bt709 a.mp4",
+    bt709_in_a_small_video: "{X264} -vf scale=out_color_matrix=bt709 -colorspace bt709 a.mp4",
     full_range_that_only_the_container_states: "-c:v ffv1 -vf scale=out_range=pc,format=yuv420p -color_range pc -c:a flac a.mkv",
     ten_bit: "{VP9} -pix_fmt yuv420p10le -c:a libopus a.webm",
     four_four_four: "-c:v libx264 -preset veryfast -pix_fmt yuv444p a.mp4",
@@ -144,14 +139,14 @@ async fn every_rotation_and_mirror() {
 }
 
 #[tokio::test]
-async fn ntsc_rate_with_sound_at_44_khz() {
+async fn ntsc_rate_with_audio_at_44_khz() {
     let kind = Kind { pattern: Pattern { fps: "30000/1001", sample_rate: 44100, ..Pattern::default() }, ..Kind::new() };
     let info = kind.encode(&format!("{X264} -c:a aac a.mkv")).plays("a.mkv").await;
     assert_eq!(info["video"]["fps"], 30000.0 / 1001.0);
 }
 
 #[tokio::test]
-async fn sound_at_other_rates() {
+async fn audio_at_other_rates() {
     for sample_rate in [8000, 22050, 32000, 96000] {
         Kind { pattern: Pattern { sample_rate, ..Pattern::default() }, ..Kind::new() }
             .encode(&format!("{X264} -c:a flac a.mkv"))
@@ -167,7 +162,8 @@ async fn sixty_frames_a_second_and_half_that_below() {
     kind.pattern.fps = "60";
     kind.expected.resolution = Some("640x360");
     let info = kind.encode(&format!("{X264} -g 125 -sc_threshold 0 a.mkv")).plays("a.mkv").await;
-    assert_eq!([&info["qualities"][0]["fps"], &info["qualities"][1]["fps"]], [60.0, 30.0]);
+    let rates: Vec<_> = info["qualities"].as_array().unwrap().iter().map(|quality| &quality["fps"]).collect();
+    assert_eq!(rates, [60.0, 60.0, 30.0], "they are the original's, 360p's and 240p's");
 }
 
 #[tokio::test]
@@ -179,7 +175,7 @@ async fn an_edit_list_that_cuts_into_a_gop() {
 }
 
 #[tokio::test]
-async fn a_picture_that_starts_late_is_held_from_the_start() {
+async fn video_that_starts_late_is_held_from_the_start() {
     let mut kind = Kind::new();
     kind.expected =
         Expected { flashes: MARKS.map(|at| at + 0.6).into(), tone: vec![0.1..6.3; 1], ..Expected::lasting(7.1) };
@@ -190,7 +186,7 @@ async fn a_picture_that_starts_late_is_held_from_the_start() {
 }
 
 #[tokio::test]
-async fn sound_that_starts_late_and_outlasts_the_picture() {
+async fn audio_that_starts_late_and_outlasts_the_video() {
     let mut kind = Kind::new();
     let beeps = Some(MARKS.map(|at| at + 1.2).into());
     kind.expected = Expected { beeps, tone: vec![1.3..7.5; 1], silence: vec![0.0..1.1; 1], ..Expected::lasting(7.7) };
@@ -201,9 +197,9 @@ async fn sound_that_starts_late_and_outlasts_the_picture() {
 }
 
 #[tokio::test]
-async fn sound_that_ends_early() {
+async fn audio_that_ends_early() {
     let mut kind = Kind::new();
-    kind.pattern.sound_seconds = Some(3.0);
+    kind.pattern.audio_seconds = Some(3.0);
     kind.expected = Expected {
         beeps: Some(MARKS[..2].into()),
         tone: vec![0.1..2.9; 1],
@@ -214,10 +210,10 @@ async fn sound_that_ends_early() {
 }
 
 #[tokio::test]
-async fn sound_that_ends_before_a_matroska_files_last_key_frame() {
+async fn audio_that_ends_before_a_matroska_files_last_key_frame() {
     let mut kind = Kind::new();
     kind.pattern.seconds = 12.5;
-    kind.pattern.sound_seconds = Some(9.0);
+    kind.pattern.audio_seconds = Some(9.0);
     kind.expected = Expected { tone: vec![0.1..8.9; 1], silence: vec![9.1..12.4; 1], ..Expected::lasting(12.5) };
     kind.encode(&format!("{X264} -g 60 -c:a aac a.mkv")).plays("a.mkv").await;
 }
@@ -254,7 +250,7 @@ async fn a_screen_recording_that_idles_at_first_keeps_its_later_frames() {
 
 #[tokio::test]
 async fn one_damaged_timestamp() {
-    // The picture's PES packets in an MPEG-TS, whose timestamps follow nine bytes on.
+    // In an MPEG-TS, a video packet's timestamp lies nine bytes after its start code.
     for (byte, bit) in [(2, 0x10), (1, 0x40)] {
         let kind = Kind::new();
         kind.encode(&format!("{X264} -g 45 -bf 0 -c:a aac a.ts")).edit("a.ts", |bytes| {
@@ -277,7 +273,7 @@ async fn a_shape_that_changes_at_the_same_size_gets_bars() {
 }
 
 #[tokio::test]
-async fn a_gap_in_the_sound() {
+async fn a_gap_in_the_audio() {
     for key in ["a.mp4", "a.mkv", "a.ts"] {
         let mut kind = Kind::new();
         kind.expected.tone = vec![0.1..2.9, 4.0..6.3];
@@ -290,14 +286,14 @@ async fn a_gap_in_the_sound() {
 }
 
 #[tokio::test]
-async fn no_sound() {
+async fn no_audio() {
     let mut kind = Kind::new();
     kind.expected.beeps = None;
     kind.encode(&format!("{X264} -an a.mp4")).plays("a.mp4").await;
 }
 
 #[tokio::test]
-async fn sound_alone() {
+async fn audio_alone() {
     for key in ["a.m4a", "a.mp3", "a.flac", "a.wav", "a.ogg", "a.opus", "a.aac"] {
         let mut kind = Kind::new();
         kind.expected.resolution = None;
@@ -306,27 +302,27 @@ async fn sound_alone() {
 }
 
 #[tokio::test]
-async fn cover_art_is_no_picture() {
+async fn cover_art_is_no_video() {
     for key in ["a.mp3", "a.m4a"] {
         let mut kind = Kind::new();
         kind.expected.resolution = None;
-        kind.encode("-an -frames:v 1 cover.png").encode("-vn sound.wav");
-        kind.then(&format!("-i sound.wav -i cover.png -map 0 -map 1 -c:v copy -disposition:v attached_pic {key}"))
+        kind.encode("-an -frames:v 1 cover.png").encode("-vn audio.wav");
+        kind.then(&format!("-i audio.wav -i cover.png -map 0 -map 1 -c:v copy -disposition:v attached_pic {key}"))
             .plays(key)
             .await;
     }
 }
 
 #[tokio::test]
-async fn a_picture_that_grows_midway_is_offered_at_its_larger_size() {
+async fn video_that_grows_midway_is_offered_at_its_larger_size() {
     for key in ["a.ts", "a.mkv", "a.flv", "a.mp4"] {
         let mut kind = Kind::new();
-        // Of an MP4 with one set of headers, only the opening is read.
+        // An MP4 has one set of headers here, so the probe reads only its start.
         kind.expected.resolution = Some(if key == "a.mp4" { "320x180" } else { "426x240" });
-        kind.encode(&format!("{X264} -g 45 -bf 0 -an -t 3 first.ts")).encode("-vn sound.m4a");
+        kind.encode(&format!("{X264} -g 45 -bf 0 -an -t 3 first.ts")).encode("-vn audio.m4a");
         kind.encode(&format!("{X264} -g 45 -bf 0 -an -ss 3 -s 480x240 second.ts"));
         std::fs::write(kind.library.file("list"), "file first.ts\nfile second.ts").unwrap();
-        kind.then(&format!("-f concat -i list -i sound.m4a -c copy {key}")).plays(key).await;
+        kind.then(&format!("-f concat -i list -i audio.m4a -c copy {key}")).plays(key).await;
     }
 }
 
@@ -362,7 +358,7 @@ async fn cropping_that_only_the_container_states() {
         let find = |bytes: &[u8], from: usize, kind: &str| {
             from + bytes[from..].windows(4).position(|name| name == kind.as_bytes()).unwrap() - 4
         };
-        // The size, and then how far its centre is from the picture's, as fractions.
+        // The box holds the cropped size and then the offset of its centre, as fractions.
         let clap = [40, u32::from_be_bytes(*b"clap"), 320, 1, 180, 1, 70, 1, 20, 1].map(u32::to_be_bytes).concat();
         let mut at = bytes.windows(4).rposition(|name| name == b"moov").unwrap();
         for outer in ["moov", "trak", "mdia", "minf", "stbl", "stsd", "avc1"] {
@@ -387,13 +383,13 @@ async fn anamorphic_and_odd_sizes() {
 }
 
 #[tokio::test]
-async fn interlaced_pictures_lose_their_combing() {
+async fn interlaced_frames_lose_their_combing() {
     let mut kind = Kind::new();
     kind.pattern.fps = "50";
     let interlace = "-vf interlace=lowpass=0 -flags +ildct+ilme -c:v mpeg2video -q:v 2";
     kind.encode(&format!("{interlace} -c:a mp2 a.ts")).plays("a.ts").await;
 
-    // A bar that moves fast, so that the two fields of every frame show it in different places.
+    // This bar moves fast, so the two fields of every frame show it in different places.
     kind.then(&format!(
         "-f lavfi -i color=s=320x180:r=50:d=1,drawbox=w=40:t=fill:c=white,scroll=h=0.04 {interlace} bar.ts"
     ));
@@ -407,7 +403,7 @@ async fn interlaced_pictures_lose_their_combing() {
 
 #[tokio::test]
 async fn hdr_is_tone_mapped() {
-    // BT.709's primaries and white at 203 nits, as BT.2020 signals.
+    // These are BT.709's primaries and white at 203 nits, as BT.2020 signals.
     let signals = [
         ("smpte2084", [0x885338, 0x779258, 0x4a3291, 0x949494]),
         ("arib-std-b67", [0xb54421, 0x86bb44, 0x3b1ed0, 0xbfbfbf]),
@@ -454,21 +450,6 @@ async fn clips_shorter_than_a_segment_or_a_frame_longer_than_two() {
         };
         kind.encode(&format!("{X264} -g 50 a.mp4")).plays("a.mp4").await;
     }
-}
-
-#[tokio::test]
-async fn a_source_that_fits_a_quality_is_copied_and_no_other() {
-    let copied = async |options: &str| {
-        let mut kind = Kind::new();
-        kind.pattern.size = "640x360";
-        kind.expected.resolution = Some("640x360");
-        let info = kind.encode(&format!("{X264} -sc_threshold 0 {options} a.mp4")).plays("a.mp4").await;
-        [0, 1].map(|quality| info["qualities"][quality]["copied"] == true)
-    };
-    assert_eq!(copied("-g 60").await, [true, false]);
-    assert_eq!(copied("-g 150").await, [false, false]);
-    assert_eq!(copied("-x264-params open-gop=1:keyint=62:b-adapt=0").await, [false, false]);
-    assert_eq!(copied("-g 60 -b:v 3M -maxrate 3M -bufsize 1M -x264-params filler=1").await, [false, false]);
 }
 
 #[tokio::test]

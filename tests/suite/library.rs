@@ -57,7 +57,7 @@ async fn info_says_indexing_until_the_probe_is_done() {
     assert_eq!(ready["video"], json!({ "codec": "h264", "width": 640, "height": 360, "fps": 30.0, "hdr": false }));
     assert_eq!(
         (&ready["duration"], &ready["audio"]),
-        (&json!(5.0), &json!({ "codec": "aac", "channels": 1, "sample_rate": 48000 }))
+        (&json!(5.0), &json!({ "codec": "alac", "channels": 1, "sample_rate": 48000 }))
     );
 }
 

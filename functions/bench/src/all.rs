@@ -11,7 +11,7 @@ use fastrand::Rng;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::drive::{Functions, Server, Viewer, ffmpeg, run_measured};
+use crate::drive::{Functions, ONLY_ENCODED, Server, Viewer, ffmpeg, run_measured};
 use crate::recommend::write_log;
 use crate::{Figures, make_source, median};
 
@@ -78,7 +78,7 @@ impl Timer<'_> {
             self.get(&format!("{key}: master playlist, cold"), 1, &Viewer::master_path(key)).await?;
             self.get(&format!("{key}: master playlist"), CALLS, &Viewer::master_path(key)).await?;
             self.get(&format!("{key}: info"), CALLS, &format!("v1/videos/{key}/info")).await?;
-            let quality = &self.viewer.renditions(key).await?[1];
+            let quality = &self.viewer.with_query(ONLY_ENCODED).renditions(key).await?[1];
             self.get(&format!("{key}: media playlist"), CALLS, quality.url.as_str()).await?;
             let segments = self.viewer.playlist(quality).await?.segments;
             let segment = segments.len() / 10 * 5;

@@ -9,6 +9,7 @@ mod latency;
 mod live;
 mod long_sources;
 mod merge;
+mod original;
 mod overload;
 mod plot;
 mod recommend;
@@ -23,7 +24,7 @@ pub use figures::{Figures, median};
 pub use long_sources::make_source;
 pub use recommend::write_log;
 
-use crate::drive::Server;
+use crate::drive::{ONLY_ENCODED, Server};
 
 #[derive(clap::Args)]
 pub struct Bench {
@@ -57,7 +58,9 @@ enum Benchmark {
         #[arg(long, value_name = "FILE")]
         plot: Option<PathBuf>,
     },
-    /// Time to the first segment and memory, for a source of a minute and one of two hours. Needs ffmpeg
+    /// CPU and seek time for an original of ten minutes, compared with `ffmpeg -c copy`. Needs ffmpeg
+    Original,
+    /// Time to the first encoded segment and memory, for sources of a minute and of two hours. Needs ffmpeg
     Length,
     /// Time to a cold segment at the far end of a 10 s GOP, in 1080p and 4K. Needs ffmpeg
     Seek,
@@ -106,6 +109,7 @@ impl Bench {
             }
             Benchmark::All => all::run().await?,
             Benchmark::Soak { seconds } => overload::run(std::time::Duration::from_secs(seconds)).await?,
+            Benchmark::Original => original::run(self.runs).await?,
             Benchmark::Length => long_sources::length(self.runs).await?,
             Benchmark::Seek => long_sources::seek(self.runs).await?,
             Benchmark::Cached => cached::run(self.runs).await?,
@@ -137,9 +141,11 @@ fn empty_server() -> Result<Server> {
     Server::start(&std::env::current_exe()?, library.path(), |_| ())
 }
 
-/// Starts a server with an empty cache. Also returns the CPU seconds that it took to start.
+/// Starts a server with an empty cache, whose viewer is offered only encoded renditions. Also returns the CPU seconds
+/// that it took to start.
 async fn cold_server(library: &std::path::Path) -> Result<(Server, f64)> {
-    let server = Server::start(&std::env::current_exe()?, library, |_| ())?;
+    let mut server = Server::start(&std::env::current_exe()?, library, |_| ())?;
+    server.viewer.master_query = ONLY_ENCODED;
     let idle = server.settled_cpu_seconds().await;
     Ok((server, idle))
 }

@@ -18,4 +18,4 @@ pub use server::Server;
 pub use soak::{KINDS, Soak, soak};
 pub use tunnel::{Link, Outcome, STREAM_KBPS, through_tunnels};
 pub use usage::{children_cpu_seconds, run_measured};
-pub use viewer::{Playlist, Rendition, Viewer, loopback_client};
+pub use viewer::{EVERY_CODEC, ONLY_ENCODED, Playlist, Rendition, Viewer, loopback_client};

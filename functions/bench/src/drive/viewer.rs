@@ -8,6 +8,11 @@ use braidcast_http::{Access, AccessSettings};
 use m3u8_rs::{AlternativeMedia, MasterPlaylist, VariantStream};
 use reqwest::{Client, Method, RequestBuilder, StatusCode, Url};
 
+/// The query of a player that decodes everything, on a screen without HDR.
+pub const EVERY_CODEC: &str = "?codecs=hevc,vp9,av1,ac3,eac3,opus,flac";
+/// The query of a player that takes no original.
+pub const ONLY_ENCODED: &str = "?original=false";
+
 /// A player retries a 503 for about this long.
 const PATIENCE: Duration = Duration::from_secs(90);
 
@@ -16,7 +21,7 @@ pub struct Viewer {
     http: Client,
     pub base: Url,
     pub api_key: Option<String>,
-    /// It is added to the URL of every master playlist, as in `?original=false`.
+    /// It is added to the URL of every master playlist, as [`ONLY_ENCODED`] is.
     pub master_query: &'static str,
 }
 
@@ -30,7 +35,7 @@ pub struct Rendition {
 
 pub struct Playlist {
     pub init: Url,
-    /// Each with its duration in seconds.
+    /// Each comes with its duration in seconds.
     pub segments: Vec<(Url, f64)>,
 }
 
@@ -42,6 +47,10 @@ pub fn loopback_client() -> Client {
 impl Viewer {
     pub fn new(base: &str) -> Result<Self> {
         Ok(Self { http: loopback_client(), base: base.parse()?, api_key: None, master_query: "" })
+    }
+
+    pub fn with_query(&self, master_query: &'static str) -> Self {
+        Self { master_query, ..self.clone() }
     }
 
     /// `target` is a path or a whole URL.
@@ -80,10 +89,11 @@ impl Viewer {
         m3u8_rs::parse_master_playlist_res(&text).map_err(|error| anyhow!("a bad master playlist: {error}"))
     }
 
-    /// Lists the video renditions from the largest down, then the audio, and then any subtitles.
+    /// Lists any original video, the qualities from the largest down, then the audio, and then any subtitles.
     pub async fn renditions(&self, key: &str) -> Result<Vec<Rendition>> {
         let MasterPlaylist { mut variants, alternatives, .. } = self.master(key).await?;
-        variants.sort_by_key(|variant| Reverse(variant.resolution.map(|size| size.width * size.height)));
+        let pixels = |variant: &VariantStream| variant.resolution.map(|size| size.width * size.height);
+        variants.sort_by_key(|variant| Reverse((variant.uri.contains("/original/"), pixels(variant))));
         let variants = variants.into_iter().map(|variant| (variant.uri.clone(), Some(variant), None));
         let alternatives = alternatives.into_iter().filter_map(|track| Some((track.uri.clone()?, None, Some(track))));
         let mut renditions: Vec<Rendition> = Vec::new();
@@ -109,7 +119,7 @@ impl Viewer {
         Ok(Playlist { init: rendition.url.join(&init.uri)?, segments: segments.collect::<Result<_>>()? })
     }
 
-    /// A whole rendition, fetched in order, as one MP4.
+    /// Fetches a whole rendition in order, and returns it as one MP4.
     pub async fn watch(&self, rendition: &Rendition) -> Result<Vec<u8>> {
         let playlist = self.playlist(rendition).await?;
         let mut whole = self.get(&playlist.init).await?;
@@ -119,8 +129,8 @@ impl Viewer {
         Ok(whole)
     }
 
-    /// The seconds from asking for a video to holding a segment of one rendition, which `choose` picks from
-    /// their number.
+    /// Measures the seconds from asking for a video to holding one segment of it. `choose` is given the number of
+    /// segments, and returns the index of that one.
     pub async fn time_to_segment(
         &self,
         key: &str,
@@ -134,7 +144,7 @@ impl Viewer {
         Ok(began.elapsed().as_secs_f64())
     }
 
-    /// The sum of the series on `/metrics` that start with `series`, after the product's prefix.
+    /// Adds up the lines of `/metrics` that start with `braidcast_` and then `series`.
     pub async fn metric(&self, series: &str) -> Result<f64> {
         let text = self.text("metrics").await?;
         let lines =
@@ -144,7 +154,11 @@ impl Viewer {
 }
 
 impl Rendition {
-    /// As in `640x360`. Only video has one.
+    pub fn is_original(&self) -> bool {
+        self.name.ends_with("original")
+    }
+
+    /// Returns a video rendition's size, such as `640x360`.
     pub fn resolution(&self) -> Option<String> {
         Some(self.variant.as_ref()?.resolution?.to_string())
     }
