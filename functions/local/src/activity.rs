@@ -50,7 +50,7 @@ struct Cell {
     segment: u32,
     /// `alone`, `merged`, `copied` or `audio`; null if this server did not make it.
     made: Option<&'static str>,
-    /// Its share of the job, by pixels.
+    /// This output's share of the job's CPU time, in proportion to its pixels.
     cpu_seconds: f64,
     /// Requests that started the work, joined it, or found it done.
     started: u64,
@@ -71,7 +71,7 @@ impl Activity {
     }
 
     pub fn made(&self, round: &Round) {
-        // Each piece of a live stream is a source, and so many would push every video out.
+        // Live streams are skipped: each piece is a source of its own, and they would evict every video.
         if round.input.source.role().is_some() {
             return;
         }

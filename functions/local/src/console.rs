@@ -1,4 +1,4 @@
-//! The console's files, compiled in so that it needs no internet. They hold no data, so they need no key.
+//! The console's files, compiled in so that it works offline. They hold no user data, so they need no API key.
 
 use std::sync::LazyLock;
 
@@ -6,7 +6,7 @@ use axum::Router;
 use axum::http::header;
 use axum::routing::get;
 
-/// To a browser, `'self'` also covers the tracker's socket.
+/// Browsers count the tracker's WebSocket as `'self'` too.
 const POLICY: &str = "default-src 'self'; media-src 'self' blob: data:; img-src 'self' data:; frame-ancestors 'none'";
 
 macro_rules! asset {
@@ -52,7 +52,8 @@ const FILES: &[(&str, &str)] = &[
     asset!("watch.js"),
 ];
 
-/// It imports the core by its package's name, which would take an import map, and that is an inline script.
+/// The bundle imports its core by package name, so we rewrite that to a path. The alternative is an import map, which
+/// is an inline script that `POLICY` forbids.
 static P2P_ENGINE: LazyLock<String> = LazyLock::new(|| {
     let bundle = include_str!("../../../node_modules/p2p-media-loader-hlsjs/dist/p2p-media-loader-hlsjs.es.min.js");
     bundle.replace(r#""p2p-media-loader-core""#, r#""./p2p-media-loader-core.js""#)

@@ -1,4 +1,4 @@
-//! The commands that fill and empty the cache. They work on the state directly, beside a running server or without.
+//! The commands that fill and empty the cache. They work on the state directly, whether or not a server is running.
 
 use std::time::Duration;
 
@@ -48,7 +48,7 @@ impl Prepare {
             bar.set_style(ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len} segments, {eta} left")?);
             let mut pause = FIRST_POLL;
             let outcome = loop {
-                // A server would only evict what was prepared first.
+                // Going on would be pointless, because a server would evict the segments that were prepared first.
                 if let Some(full) = caretaker.as_ref().filter(|caretaker| caretaker.is_full()) {
                     bail!(
                         "{key:?} does not fit in the cache's {}: raise --cache-size, or free some disk space",

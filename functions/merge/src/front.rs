@@ -26,7 +26,7 @@ pub struct FrontSettings {
     #[arg(long, env = "BRAIDCAST_MAX_ORIGINAL_KBPS", value_name = "KBPS", default_value = "200000")]
     max_original_kbps: u32,
 
-    /// How long a live stream waits for a silent encoder, and how long after its end it may still go on
+    /// How long a live stream waits for a silent encoder, and how long an ended stream can still be resumed
     #[arg(long, env = "BRAIDCAST_RECONNECT_WINDOW", value_name = "TIME", default_value_t = DEFAULT_RECONNECT_WINDOW.into())]
     pub reconnect_window: humantime::Duration,
 }
@@ -75,7 +75,7 @@ impl FrontSetup {
     }
 }
 
-/// It keeps only copies and hints in memory, so any number of fronts can share the same stores.
+/// A front keeps only caches and hints in memory, so any number of fronts can share the same stores.
 pub struct Front {
     pub library: Library,
     pub scheduler: Scheduler,

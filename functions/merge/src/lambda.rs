@@ -53,7 +53,7 @@ impl LambdaSettings {
             cdn: self.cdn.open(braidcast_aws::config().await),
             ..FrontSetup::new(stores.library, jobs, access.clone(), ladder)
         }));
-        // Only the template's schedule reaches this route, because API Gateway has none like it.
+        // Only the scheduled event in the deployment template reaches this route. API Gateway does not expose it.
         let streams = front.streams.clone();
         let tend = post(async move || braidcast_live::tend_all(&streams).await);
         Ok(service(routes(front).route("/tend", tend), &access, api()))

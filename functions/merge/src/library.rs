@@ -1,4 +1,4 @@
-//! The files of the library: which of them count, and what is in them.
+//! Lists the library's videos, and finds their descriptions.
 
 use std::sync::Arc;
 
@@ -11,17 +11,17 @@ use tokio::time::Instant;
 
 use crate::limits::{MAX_AWAITED_SCAN_BYTES, MAX_KEY_BYTES, MAX_VIDEOS_PER_PAGE, SCAN_PATIENCE};
 
-/// These decide only what is listed. Whether a file plays is decided by what is in it.
+/// Extensions decide only which files are listed. A file's content decides whether it plays.
 const EXTENSIONS: &str = "3g2 3gp aac ac3 aif aiff asf avi caf divx dv f4v flac flv ivf m2t m2ts m4a m4b m4v mka mkv mod mov \
     mp2 mp3 mp4 mpeg mpg mts mxf oga ogg ogv opus qt rm rmvb tod ts vob wav webm wma wmv";
 
-/// What file servers and Windows hide without a dot.
+/// Folders that file servers and Windows hide, although their names have no leading dot.
 const HOUSEKEEPING: [&str; 5] = ["@eaDir", "#recycle", "#snapshot", "$RECYCLE.BIN", "System Volume Information"];
 
-/// A page of the answer may come short rather than take longer than this many pages of the store.
+/// One listing reads at most this many pages from the store, even if that leaves its own page short.
 const MAX_STORE_PAGES: usize = 10;
 
-/// Whether the key may name a file. A hidden one does not exist, as far as anyone can tell.
+/// Fails for a malformed key. Returns false for a hidden file, which is treated as missing.
 pub fn check_key(key: &str) -> Result<bool, Problem> {
     let fault = if key.len() > MAX_KEY_BYTES {
         format!("is longer than {MAX_KEY_BYTES} bytes")
@@ -69,7 +69,7 @@ impl Library {
         Ok(Video { source, description })
     }
 
-    /// Describes a file as well as can be done at once. The description may be provisional.
+    /// Returns the best description of a file that is available quickly. It may be provisional.
     pub async fn open(&self, key: &str, player: &Player, deadline: Instant) -> Result<Video, Problem> {
         explain_probe(self.best_of(self.source(key).await?, player, deadline).await, key)
     }

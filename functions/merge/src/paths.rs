@@ -8,7 +8,7 @@ use braidcast_media::Rendition;
 
 use crate::library::Video;
 
-/// Clips have this in their paths where a rendition has its name.
+/// In a clip's path, this takes the place of the rendition's name.
 pub const CLIPS: &str = "clips";
 const PROVISIONAL: &str = "-provisional";
 
@@ -32,12 +32,12 @@ impl Edition {
         Self(format!("{}{mark}", video.source.signature().short()))
     }
 
-    /// Whether a path's edition is one of `source`.
+    /// Whether the edition in a path belongs to `source`.
     pub fn names(in_path: &str, source: &Source) -> bool {
         in_path.starts_with(&source.signature().short())
     }
 
-    /// It starts with the recording's id, by which a delete finds the recording's paths in a CDN.
+    /// The edition starts with the recording's id, so that a delete can find the recording's paths in a CDN.
     pub fn of_recording(recording: &Recording, first_piece: &Source) -> Self {
         Self(format!("{}-{}", recording.id.0, first_piece.signature().short()))
     }

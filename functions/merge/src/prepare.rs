@@ -1,4 +1,4 @@
-//! Filling the cache with a video before anyone watches it, and emptying it.
+//! Fills the cache with a video before anyone watches it, and purges a video from the cache.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -16,7 +16,7 @@ use crate::library::{Video, check_key};
 use crate::limits::API_PATIENCE;
 use crate::originals::transit_folder;
 
-/// What a player buffers before read-ahead has caught up.
+/// A player buffers this many segments before read-ahead has caught up.
 const OPENING_SEGMENTS: u32 = 3;
 
 #[derive(Debug, Clone, Copy, Default, Deserialize, ToSchema)]
@@ -32,13 +32,13 @@ pub struct Preparation {
     pub complete: bool,
     /// Segments in the cache, over all renditions.
     pub done: u64,
-    /// Unknown while the file is being indexed.
+    /// Null while the file is being indexed.
     pub total: Option<u64>,
 }
 
 /// Says how much of the extent is in the cache.
 ///
-/// With `start`, it also sets workers going from the first gap on. If they are already at work, it joins them.
+/// With `start`, it also starts jobs from the first missing segment on, or joins the jobs that are already running.
 pub async fn prepare(front: &Front, key: &str, extent: Extent, start: bool) -> Result<Preparation, Problem> {
     let found = front.library.final_of(front.library.source(key).await?, Instant::now() + API_PATIENCE / 2).await;
     let Video { source, description } = match found {
@@ -53,7 +53,7 @@ pub async fn prepare(front: &Front, key: &str, extent: Extent, start: bool) -> R
     let is_stored =
         |output: &Output, segment| stored.contains(&JobInput::of(&source, output, segment).blob_key(output));
 
-    // A player that names more codecs needs only some of what one that names none does.
+    // The default player names no codecs, so its encoded renditions include those of every other player.
     let offered = Presentation::of(&description, &front.ladder).offered_to(&Player::default());
     let outputs: Vec<Output> = offered.outputs().collect();
     let missing_inits: Vec<Output> =

@@ -15,15 +15,15 @@ use quick_cache::sync::Cache;
 use crate::library::is_listed;
 use crate::limits::{MAX_SUBTITLE_FILE_BYTES, MAX_VIDEOS_PER_PAGE};
 
-/// Of the name of every subtitle rendition.
+/// The name of every subtitle rendition starts with this.
 pub const PREFIX: &str = "text-";
 
 const REMEMBERED_FILES: usize = 1024;
 const REMEMBERED_CUE_BYTES: u64 = 4 * MAX_SUBTITLE_FILE_BYTES;
-/// Each may be as large as the limit, and takes several times that while it is parsed.
+/// Each file may be as large as the limit, and parsing it takes several times that much memory.
 const READS_AT_ONCE: usize = 4;
 
-/// It reads the files beside videos, and remembers what it found.
+/// Reads the subtitle files beside videos, and caches what it finds.
 pub struct SubtitleFiles {
     library: Arc<dyn BlobReader>,
     /// The key is the video's key and the rendition's name.
@@ -73,12 +73,13 @@ fn rendition_of(key: &str, file: &BlobInfo) -> String {
     format!("{PREFIX}{}", Signature::of(&(key, &file.version)).short())
 }
 
-/// With the dot that ends it.
+/// Returns `key` without its extension, but with the dot.
 fn stem(key: &str) -> &str {
     key.rfind('.').filter(|dot| !key[*dot..].contains('/')).map_or(key, |dot| &key[..=dot])
 }
 
-/// What the name of a subtitle file of `video` adds to the video's. `neighbours` are the keys that start as it does.
+/// If `file` holds subtitles for `video`, returns what its name adds to the video's, such as `en.forced.`. `neighbours`
+/// are the keys that start with the video's stem.
 fn addition<'a>(video: &str, file: &'a str, neighbours: &[String]) -> Option<&'a str> {
     let extension = &file[stem(file).len()..];
     // `film.2.en.srt` is not for `film.mkv` if there is a `film.2.mkv`.
@@ -120,11 +121,11 @@ impl SubtitleFiles {
         Ok(found.into_iter().flatten().collect())
     }
 
-    /// `None` if it has just been deleted or replaced.
+    /// Returns `None` if the file has just been deleted or replaced.
     async fn read_beside(&self, video: &str, key: &str, addition: &str) -> Result<Option<Subtitles>, StoreError> {
         let label = Label::of_file_name(addition);
         match self.examine_file(video, key, &label).await {
-            // This is not remembered, because its owner can mend it without changing the file.
+            // A refusal is not cached, because the owner can fix the permissions without changing the file.
             Err(StoreError::Refused { reason, .. }) => {
                 let file = BlobInfo { size: 0, version: String::new() };
                 let rendition = rendition_of(key, &file);
@@ -153,7 +154,7 @@ impl SubtitleFiles {
         Ok(subtitles)
     }
 
-    /// Or why it has none.
+    /// Returns the file's cues. The inner error says what is wrong with the file.
     pub async fn cues(
         &self,
         rendition: &str,

@@ -10,7 +10,7 @@ use crate::library::check_key;
 use crate::limits::MAX_TOKEN_SECONDS;
 use crate::paths::master_path;
 
-/// A server without a secret needs no token, and gives none.
+/// A signed token. A server without a secret needs no token, and returns none.
 #[derive(Serialize, ToSchema)]
 pub struct Signed {
     /// The path of the master playlist, with the token, if there is a video.

@@ -1,4 +1,5 @@
-//! The record of one data signature, and every change that may be made to it. Time and names are passed in.
+//! The record that lists the jobs on one input, and every change that may be made to it. The caller passes in the time
+//! and any new ids.
 
 use braidcast_media::Output;
 use braidcast_storage::WallTime;
@@ -8,11 +9,11 @@ use crate::limits::{MAX_OUTPUTS_PER_JOB, QUIET_ATTEMPTS};
 use crate::setback::Setback;
 use crate::{Failure, Forecast, JobId, JobInput, Planner, Task, Timing};
 
-/// One run of a worker. It lets a worker know its own claim when the store's answer to it was lost.
+/// Identifies one run of a worker, so that the worker recognizes its own claim if the store's reply was lost.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WorkerId(pub u64);
 
-/// Where a want stands once it has been asked for.
+/// What happened to a task that was asked for.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum TaskStatus {
     Added,
@@ -31,7 +32,7 @@ struct Job {
     id: JobId,
     state: JobState,
     members: Vec<Member>,
-    /// A retry, which takes no companions.
+    /// The job is a retry, so no other task may join it.
     alone: bool,
     forecast: Option<Forecast>,
 }
@@ -50,19 +51,19 @@ struct Member {
     failed_attempts: u8,
 }
 
-/// What asking did, for the caller to act on once the batch is stored.
+/// The result of [`Batch::ask`]. The caller acts on it once the batch is stored.
 #[derive(Debug, Default)]
 pub struct Listed {
-    /// One for each want.
+    /// One status for each task, in order.
     pub statuses: Vec<TaskStatus>,
     pub to_launch: Vec<JobId>,
     /// Jobs that were launched as speculation, and that someone now waits for.
     pub to_hurry: Vec<JobId>,
-    /// Why each job that had to be recovered was.
+    /// The cause of each recovery, as a label for the metrics.
     pub recoveries: Vec<&'static str>,
 }
 
-/// All that asking depends on beside the batch.
+/// The inputs of [`Batch::ask`], apart from the batch and the tasks.
 pub struct ListingContext<'a> {
     pub input: &'a JobInput,
     pub timing: &'a Timing,
@@ -86,8 +87,8 @@ impl Batch {
         self.jobs.iter().map(|job| job.members.len()).sum()
     }
 
-    /// Lists each want, merging it into a job where it can. Joining a listed task changes nothing, unless it asks
-    /// for more than was asked before.
+    /// Lists each task, and merges it into an existing job where it can. A task that is already listed can only gain a
+    /// due time or a longer read-ahead.
     pub fn ask(&mut self, tasks: &[Task], context: &mut ListingContext) -> Listed {
         let mut listed = Listed::default();
         self.recover(context, &mut listed);
@@ -124,7 +125,7 @@ impl Batch {
         Some(TaskStatus::Joined)
     }
 
-    /// Returns how often the task has failed.
+    /// Removes the task's setback, and returns how often the task has failed.
     fn take_setback(&mut self, task: &Task) -> u8 {
         let taken = self.setbacks.extract_if(.., |setback| setback.output == task.output);
         taken.last().map_or(0, |setback| setback.failed_attempts)
@@ -135,7 +136,8 @@ impl Batch {
         self.jobs.iter().filter(|job| matches!(job.state, JobState::Starting { .. })).filter(awaited).map(|job| job.id)
     }
 
-    /// Into a job with room that the planner lets it join, by preference one that already makes the same pictures.
+    /// Puts the member into a job that the planner lets it join, or else into a new one. It prefers a job that already
+    /// scales frames to the same size and rate.
     fn place(&mut self, member: Member, context: &mut ListingContext, listed: &mut Listed) -> JobId {
         let alone = member.failed_attempts > 0;
         let operation = |member: &Member| context.input.operation_signature(&member.task.output);
@@ -162,7 +164,7 @@ impl Batch {
         let mut failed = Vec::new();
         for mut job in std::mem::take(&mut self.jobs) {
             match job.state {
-                // The job keeps its name, so that a ticket that is only late still counts, and keeps its place.
+                // The job keeps its id, so a ticket that is merely late stays valid and keeps its place in the queue.
                 JobState::Starting { generation, deadline } if deadline <= now => {
                     job.state = context.starting(generation.saturating_add(1));
                     listed.to_launch.push(job.id);
@@ -182,9 +184,9 @@ impl Batch {
         }
     }
 
-    /// Whoever still wants one of a failed job's tasks lists it again, once its pause is over.
+    /// Records a setback for each task that failed. A waiter lists the task again once its pause is over.
     fn set_back(&mut self, members: Vec<Member>, failure: &Failure, at: WallTime, listed: &mut Listed) {
-        // A job that failed before its first round failed at the fetch, which was for all of them.
+        // A job that failed before its first round failed to fetch the input, which counts against every member.
         let was_in_round = members.iter().any(|member| member.running);
         for member in members.into_iter().filter(|member| member.running || !was_in_round) {
             let setback = Setback::after(member.task.output, member.failed_attempts.saturating_add(1), failure, at);
@@ -203,14 +205,15 @@ impl Batch {
         self.job(id).filter(|job| matches!(job.state, JobState::Leased { worker, .. } if worker == by))
     }
 
-    /// Takes or renews the lease. False if the job is someone else's, or over.
+    /// Takes or renews the lease. Returns false if another worker holds the job, or if the job is over.
     pub fn claim(&mut self, id: JobId, worker: WorkerId, until: WallTime) -> bool {
         let mine = self.held(id, worker).is_some();
         let job = self.job(id).filter(|job| mine || matches!(job.state, JobState::Starting { .. }));
         job.map(|job| job.state = JobState::Leased { worker, until }).is_some()
     }
 
-    /// Strikes off what is `done` and starts all that waits, the awaited first. With nothing left, the job is over.
+    /// Removes the `done` tasks and returns the rest as the next round, awaited ones first. A job with no tasks left is
+    /// removed.
     pub fn next_round(&mut self, id: JobId, worker: WorkerId, done: &[Output]) -> Vec<Task> {
         let Some(job) = self.held(id, worker) else { return Vec::new() };
         job.members.retain(|member| !done.contains(&member.task.output));
@@ -221,7 +224,7 @@ impl Batch {
         round
     }
 
-    /// What the job's running members ask of the next segment.
+    /// Returns the tasks that the job's running members read ahead on the next segment.
     pub fn read_ahead(&mut self, id: JobId) -> Vec<Task> {
         let running = self.job(id).into_iter().flat_map(|job| &job.members).filter(|member| member.running);
         let further = |task: Task| Some(Task { due: None, read_ahead: task.read_ahead.checked_sub(1)?, ..task });
@@ -232,7 +235,8 @@ impl Batch {
         self.job(id)?.forecast.clone()
     }
 
-    /// Leaves what is not `done` for the next waiter to retry. `worker` is `None` when its death is being reported.
+    /// Leaves the unfinished tasks for the next waiter to retry. `worker` is `None` when the pool reports a dead
+    /// worker.
     pub fn abandon(&mut self, id: JobId, worker: Option<WorkerId>, done: &[Output], failure: &Failure, now: WallTime) {
         let job = match worker {
             Some(worker) => self.held(id, worker),

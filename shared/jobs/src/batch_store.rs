@@ -30,7 +30,7 @@ impl BatchStore {
         self.update(input, |batch, _| batch.clone()).await
     }
 
-    /// Applies `change` by compare-and-swap. A change that changes nothing costs one read.
+    /// Applies `change` by compare-and-swap. If the batch stays the same, nothing is written.
     pub(crate) async fn update<T>(
         &self,
         input: &JobInput,
@@ -38,7 +38,7 @@ impl BatchStore {
     ) -> Result<T> {
         let key = RecordKey::new(format!("batch/{}", input.signature()), "batch");
         let decide = |stored: Option<&[u8]>| {
-            // A batch only says who is busy. One that cannot be read is as good as none, and is written over.
+            // A batch only tracks work in progress, so an unreadable one is treated as empty.
             let before: Batch = stored.and_then(|bytes| postcard::from_bytes(bytes).ok()).unwrap_or_default();
             let mut batch = before.clone();
             let now = self.now();
@@ -56,7 +56,7 @@ impl BatchStore {
         update(&*self.records, &key, decide).await
     }
 
-    /// Lists the wants. The caller must launch the new jobs: nobody else will, until their start deadline.
+    /// Lists the tasks. The caller must launch the new jobs, because nobody else will before their start deadline.
     pub(crate) async fn ask(&self, input: &JobInput, tasks: &[Task], planner: &dyn Planner) -> Result<Listed> {
         let listed = self.update(input, |batch, now| {
             batch.ask(

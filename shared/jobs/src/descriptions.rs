@@ -1,4 +1,4 @@
-//! What the probe found in each source, fetched once and then remembered.
+//! Fetches each source's description, and caches it in memory.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use crate::limits::PLAYBACK_DEADLINE;
 use crate::{Dispatcher, Failure, JobInput, MergeAll, Signature, Source, WaitError};
 
-/// A film's description is some 100 kB.
+/// A film's description takes about 100 kB.
 const REMEMBERED: usize = 512;
 
 pub struct Descriptions {
@@ -22,7 +22,7 @@ impl Descriptions {
         Self { jobs, remembered: Cache::new(REMEMBERED) }
     }
 
-    /// Has the source probed if it has not been yet.
+    /// Returns the source's description, and starts a probe if there is none yet.
     pub async fn get(&self, source: &Source, deadline: Instant) -> Result<Arc<Description>, WaitError> {
         if let Some(description) = self.stored(source).await? {
             return Ok(description);
@@ -54,7 +54,7 @@ impl Descriptions {
                 self.remembered.insert(source.signature(), description.clone());
                 Ok(Some(description))
             }
-            // A verdict is kept only in the cache, so that a purge clears it for every front.
+            // This verdict is not cached in memory, so that a purge clears it for every front.
             Some(Probed::Unplayable(reason)) => Err(WaitError::Failed(Failure::unplayable(reason))),
             None => {
                 self.jobs.blobs.delete(&blob_key(source)).await?;

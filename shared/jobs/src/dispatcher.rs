@@ -27,7 +27,7 @@ pub enum WaitError {
     Store(#[from] StoreError),
 }
 
-/// How a viewer came by a segment.
+/// Whether a request started the work on its segment, joined that work, or found the segment cached.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CacheStatus {
     Started,
@@ -54,12 +54,12 @@ pub struct Dispatcher {
 }
 
 impl Dispatcher {
-    /// A task that someone needs within `time`.
+    /// Returns a task that is due within `time`.
     pub fn awaited(&self, output: Output, time: Duration, read_ahead: u32) -> Task {
         Task { output, due: Some(self.batches.now() + time), read_ahead }
     }
 
-    /// Obtains the wants, and returns the bytes of the first.
+    /// Waits as [`Self::obtain`] does, and returns the output of the first task.
     pub async fn fetch(
         &self,
         input: &JobInput,
@@ -67,7 +67,7 @@ impl Dispatcher {
         planner: &dyn Planner,
         deadline: Instant,
     ) -> Result<(Bytes, CacheStatus), WaitError> {
-        // It may be evicted between being stored and being read.
+        // The output may be evicted before we read it. The loop then has it made again.
         while Instant::now() < deadline {
             let added = self.obtain(input, tasks, planner, deadline).await?;
             if let Some(bytes) = self.blobs.get(&input.blob_key(&tasks[0].output)).await? {
@@ -79,7 +79,7 @@ impl Dispatcher {
 
     /// Waits until every output that is due is in the blob store. Returns whether this caller added any of the tasks.
     ///
-    /// Giving up, or being dropped, cancels nothing: the job goes on, and the next caller joins it.
+    /// A timeout or a dropped future cancels nothing: the job goes on, and the next caller joins it.
     pub async fn obtain(
         &self,
         input: &JobInput,
@@ -135,7 +135,7 @@ impl Dispatcher {
         Ok(listed.statuses)
     }
 
-    /// Only the blob proves that a task is done, so it is looked for first, every time.
+    /// Only a stored blob proves that a task is done, so every poll checks the blobs before the batch.
     async fn poll(
         &self,
         input: &JobInput,
@@ -152,7 +152,7 @@ impl Dispatcher {
         }
         let statuses = self.ask(input, missing, planner).await?;
         let listed = std::mem::take(missing).into_iter().zip(statuses);
-        // Speculation is listed once, and then left to itself.
+        // A speculative task is listed once, and is not polled again.
         for (task, status) in listed.filter(|(task, _)| task.due.is_some()) {
             missing.push(task);
             match status {
@@ -167,6 +167,6 @@ impl Dispatcher {
 
 async fn hear(news: &mut Option<broadcast::Receiver<Signature>>, of: Signature) {
     let Some(news) = news else { return std::future::pending().await };
-    // Falling behind may have cost the very message, so it ends the wait too.
+    // A receiver that lags may have missed the signature, so lagging also ends the wait.
     while news.recv().await.is_ok_and(|signature| signature != of) {}
 }

@@ -1,4 +1,4 @@
-//! Why a job failed, and above all whose fault that was.
+//! Why a job failed, and whose fault it was.
 
 use std::fmt::Display;
 
@@ -16,11 +16,12 @@ pub struct Failure {
 pub enum FailureKind {
     /// The source was replaced or deleted.
     Gone,
-    /// The source's own bytes are at fault, so every worker would say the same. Only this kind is remembered.
+    /// The source's own bytes are at fault, so every worker would fail in the same way. This kind is remembered
+    /// longest.
     Unplayable,
     /// The store does not let us read the source at present.
     Refused,
-    /// We failed: a worker crashed, hung or ran out of memory, or a store did not answer. It is tried again.
+    /// The fault is ours: a worker crashed, hung or ran out of memory, or a store did not answer. The task is retried.
     Internal,
 }
 
@@ -33,7 +34,7 @@ impl Failure {
         Self { kind: FailureKind::Internal, reason: reason.to_string() }
     }
 
-    /// A source can crash a decoder, but so can a lack of memory, and from outside the two look the same.
+    /// This counts as our fault, because a crash on a bad source looks the same as one from a lack of memory.
     pub fn worker_died() -> Self {
         Self::internal("a worker crashed or hung")
     }

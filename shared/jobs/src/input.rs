@@ -1,4 +1,4 @@
-//! What one job fetches and decodes. Signatures of it say how much two tasks have in common.
+//! What one job fetches and decodes, and the signatures that show how much work two tasks can share.
 
 use braidcast_media::{Output, SegmentIndex};
 use serde::{Deserialize, Serialize};
@@ -66,27 +66,27 @@ impl Part {
 }
 
 impl JobInput {
-    /// What a segment of `output` is made from.
+    /// Returns the input that a segment of `output` is made from.
     pub fn of(source: &Source, output: &Output, segment: u32) -> Self {
         Self { source: source.clone(), part: Part::of(output, SegmentIndex(segment)) }
     }
 
-    /// What the probe reads.
+    /// Returns the input of the probe.
     pub fn whole(source: &Source) -> Self {
         Self { source: source.clone(), part: Part::Index }
     }
 
-    /// It is equal for tasks that can share a fetch and a decode.
+    /// Tasks with the same input signature can share a fetch and a decode.
     pub fn signature(&self) -> Signature {
         Signature::of(&(self.source.signature(), self.part))
     }
 
-    /// It is equal for tasks that also share their scaled frames, and differ only in the encoder.
+    /// Tasks with the same operation signature also share their scaled frames, and differ only in the encoder.
     pub fn operation_signature(&self, output: &Output) -> Signature {
         self.operation_in(self.source.signature(), output)
     }
 
-    /// It is equal only for tasks that are the same.
+    /// Only identical tasks have the same task signature.
     pub fn task_signature(&self, output: &Output) -> Signature {
         self.task_in(self.source.signature(), output)
     }

@@ -4,7 +4,7 @@ use tokio::sync::broadcast;
 
 use crate::{JobId, JobInput, Signature};
 
-/// All that a worker is told. What to make is in the batch, where it can still grow.
+/// Tells a worker which job to run. The tasks stay in the batch, so that more can join after the launch.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ticket {
     pub input: JobInput,
@@ -21,7 +21,7 @@ pub trait Launcher: Send + Sync {
     /// Returns without waiting for the job. The ticket may still be delivered late, twice or never.
     async fn launch(&self, ticket: &Ticket) -> Result<(), NotLaunched>;
 
-    /// Someone now waits for a job that may be queued as speculation.
+    /// Tells the launcher that someone now waits for a job, which may be queued as speculation.
     fn hurry(&self, _ticket: &Ticket) {}
 
     /// Whether speculation would start without holding up a viewer.
@@ -29,7 +29,8 @@ pub trait Launcher: Send + Sync {
         true
     }
 
-    /// The data signatures that there is news of, where the launcher hears from its workers. Waiters poll anyway.
+    /// Subscribes to the signatures of inputs on which an output was stored or a job failed. Returns `None` if the
+    /// launcher does not hear from its workers. Waiters poll in either case.
     fn news(&self) -> Option<broadcast::Receiver<Signature>> {
         None
     }

@@ -1,4 +1,4 @@
-//! How fronts and workers agree on who makes what, although they share nothing but the stores.
+//! The protocol by which fronts and workers agree on who makes each output. They share only the stores.
 //!
 //! A [`Batch`] holds the rules, and does no I/O. The [`BatchStore`] keeps batches in the record store. A [`Dispatcher`]
 //! is the front's side of the protocol, and a [`Worker`] is the other. `docs/merging.md` describes it.

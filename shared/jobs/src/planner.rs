@@ -4,25 +4,25 @@ use serde::{Deserialize, Serialize};
 
 use crate::Task;
 
-/// What a model expects of a job.
+/// A model's prediction of what a job costs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Forecast {
     /// The model's version.
     pub model: String,
-    /// The job that it is for. A round may turn out to hold less, or to need no catching up.
+    /// The outputs that the prediction assumes. The actual round may have fewer, or need no catching up.
     pub outputs: Vec<Output>,
     pub catch_up: u32,
-    /// The share of CPU time that it saves over making each output alone.
+    /// The share of CPU time that the job saves, compared with making each output alone.
     pub saving: f32,
     pub cpu_seconds: f32,
 }
 
-/// Decides what shares a job, for one segment.
+/// Decides which of one segment's tasks share a job.
 pub trait Planner: Send + Sync {
     /// Whether `new` may join a job that has room for it.
     fn merges(&self, job: &[Task], new: &Task, now: WallTime) -> bool;
 
-    /// It is kept with the job, and logged beside what the job then costs.
+    /// The forecast is stored with the job, and later logged beside the job's real cost.
     fn forecast(&self, _outputs: &[Output]) -> Option<Forecast> {
         None
     }
@@ -37,8 +37,8 @@ impl Planner for MergeAll {
     }
 }
 
-/// For the read-ahead that a worker lists. It has no model, so it passes on the forecast of the job before, and stays
-/// out of jobs with clips, which may be slow.
+/// Plans the read-ahead that a worker lists. A worker has no model, so this reuses the previous job's forecast. It
+/// never merges into a job that has clips, because those may be slow.
 pub(crate) struct HandOn(pub Option<Forecast>);
 
 impl Planner for HandOn {

@@ -1,7 +1,7 @@
-//! The embedded [`Launcher`]: a bounded pool of long-lived worker processes, so that a decoder's crash fails alone.
+//! The embedded [`Launcher`]: a bounded pool of long-lived worker processes. A decoder's crash kills only its worker.
 //!
-//! A worker reads one [`Ticket`] a line from its standard input, answers with lines of [`WorkerMessage`], and ends
-//! when its input does, which happens however the server dies.
+//! A worker reads one [`Ticket`] per line from its standard input, and answers with lines of [`WorkerMessage`]. It
+//! exits when its input closes, so it never outlives the server.
 
 use std::collections::VecDeque;
 use std::io;
@@ -19,11 +19,11 @@ use tokio::sync::broadcast;
 use crate::limits::{MAX_QUEUE_WAIT, MAX_QUEUED_PER_WORKER};
 use crate::{BatchStore, Failure, JobInput, Launcher, NotLaunched, Round, Signature, Ticket, WorkerMessage};
 
-/// Enough for a first viewer's picture and sound. The rest start when they are needed.
+/// Two workers cover the first viewer's video and audio. The rest start when they are needed.
 const STARTED_AT_ONCE: usize = 2;
-/// Workers that read-ahead leaves idle, so that a viewer never waits for a film to be prepared.
+/// Read-ahead leaves this many workers idle, so that preparing a film does not hold up a viewer.
 const KEPT_FOR_VIEWERS: usize = 1;
-/// In a cluster, a hurried ticket may belong to another server and never come.
+/// The list is bounded because, in a cluster, a hurried ticket may belong to another server and never arrive here.
 const REMEMBERED_HURRIES: usize = 256;
 
 #[derive(Clone)]
@@ -40,7 +40,7 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    /// The longest idle first.
+    /// The process that has been idle longest comes first.
     idle: Vec<Process>,
     busy: usize,
     queue: VecDeque<Ticket>,
@@ -48,7 +48,7 @@ struct State {
     speculation: VecDeque<Ticket>,
     /// Read-ahead that a viewer has joined, but whose ticket is still with the worker that listed it.
     hurried: VecDeque<Ticket>,
-    /// A running mean of how long a job holds its worker, in which no one slow job counts for much.
+    /// A running mean of how long a job holds its worker. Samples are capped, so one slow job cannot skew it.
     usual_job: Duration,
 }
 
@@ -93,7 +93,8 @@ impl Process {
         Ok(Self { child, input, output: BufReader::new(output).lines(), last: None })
     }
 
-    /// Lower is better. A worker keeps its last source open, with the decoder where it stopped.
+    /// Ranks this process for `input`; lower is better. A worker keeps its last source open, and its decoder stays
+    /// where it stopped.
     fn distance_to(&self, input: &JobInput) -> (u8, u32) {
         match &self.last {
             None => (2, 0),
@@ -132,7 +133,7 @@ impl Pool {
         self.0.size.saturating_sub(KEPT_FOR_VIEWERS).max(1)
     }
 
-    /// Hands queued tickets to the workers that suit them best, while there are any.
+    /// Hands each queued ticket to the idle worker that suits it best, until the pool is full.
     fn dispatch(&self, state: &mut State) {
         state.idle.retain_mut(|process| matches!(process.child.try_wait(), Ok(None)));
 
@@ -158,7 +159,7 @@ impl Pool {
         };
         if let Err(failure) = &finished {
             tracing::warn!(video = ticket.input.source.video(), part = ?ticket.input.part, %failure, "lost a worker");
-            // The lease would say so too, but seconds later.
+            // Waiters would also see the lease expire, but only seconds later.
             self.0
                 .batches
                 .update(&ticket.input, |batch, now| batch.abandon(ticket.job, None, &[], failure, now))
@@ -176,7 +177,7 @@ impl Pool {
         self.dispatch(&mut state);
     }
 
-    /// `None` if the process died.
+    /// Sends the ticket, and relays the worker's messages until the job ends. Returns `None` if the process died.
     async fn converse(&self, mut process: Process, ticket: &Ticket) -> Option<(Process, Vec<Ticket>)> {
         let line = serde_json::to_string(ticket).expect("plain data serializes") + "\n";
         process.input.write_all(line.as_bytes()).await.ok()?;

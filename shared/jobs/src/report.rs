@@ -20,18 +20,18 @@ pub struct Cost {
     pub cpu_seconds: f64,
     pub decoded_frames: u64,
     pub source_bytes: u64,
-    /// For a job on pictures.
+    /// Only a job that decodes video has this.
     pub footage: Option<Footage>,
 }
 
-/// A round on pictures, for the event log: the model's features follow from `footage` and `outputs`.
+/// A round of video encoding, for the event log. The model's features are computed from `footage` and `outputs`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct JobEvent {
-    /// Tells videos apart without naming them.
+    /// A hash of the video key, so that the log holds no names.
     pub video: String,
     pub footage: Footage,
     pub outputs: Vec<Output>,
-    /// The latest that was made of this job, or of the same outputs a segment before.
+    /// The latest forecast for this job, or for the same outputs on the previous segment.
     pub forecast: Option<Forecast>,
     pub cpu_seconds: f64,
     pub seconds: f64,
@@ -42,7 +42,7 @@ impl Event for JobEvent {
     const KIND: &str = "job";
 }
 
-/// Outputs that a worker made together, and what that took.
+/// The outputs that a worker made together, and their cost.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Round {
     pub input: JobInput,

@@ -16,12 +16,12 @@ pub struct Setback {
     pub output: Output,
     pub failed_attempts: u8,
     pub retry_at: WallTime,
-    /// What waiters are told until then. With `None` they go on waiting.
+    /// The failure that waiters get until `retry_at`. With `None` they keep waiting.
     pub reported: Option<Failure>,
 }
 
 impl Setback {
-    /// `failed_attempts` includes this one. Every attempt but the first runs in a job of its own.
+    /// `failed_attempts` includes the attempt that just failed. Every retry runs in a job of its own.
     pub fn after(output: Output, failed_attempts: u8, failure: &Failure, failed_at: WallTime) -> Self {
         let (pause, is_reported) = match failure.kind {
             FailureKind::Internal => (backoff(failed_attempts), failed_attempts >= QUIET_ATTEMPTS),
@@ -33,7 +33,7 @@ impl Setback {
         Self { output, failed_attempts, retry_at: failed_at + pause, reported: is_reported.then(|| failure.clone()) }
     }
 
-    /// It outlives its pause, so that the next failure backs off further.
+    /// A setback outlives its pause, so that the next failure backs off further.
     pub fn is_forgotten(&self, now: WallTime) -> bool {
         self.retry_at + VERDICT_MEMORY <= now
     }

@@ -21,7 +21,8 @@ pub struct FileSource {
     pub video: String,
     pub version: String,
     pub size: u64,
-    /// The probe must read every packet, however large the file is. The cuts differ then, so this is another source.
+    /// Whether the probe must read every packet, however large the file is. That gives different cuts, so it counts as
+    /// a different source.
     pub is_scanned_whole: bool,
 }
 
@@ -29,7 +30,8 @@ pub struct FileSource {
 pub struct LiveSource {
     /// The video key that stands for the stream.
     pub video: String,
-    /// Joined, these are one file: any init segment, any piece that leads into this one, and the piece itself.
+    /// These concatenate into one file: the init segment if any, the piece that leads into this one if any, and the
+    /// piece itself.
     pub uploads: Vec<Upload>,
     pub role: Role,
 }
@@ -44,11 +46,11 @@ pub struct Upload {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
-    /// It has just come, and is only to be examined.
+    /// The upload has just arrived, and is only examined.
     Arrival,
-    /// It is probed like a file, and that fixes the tracks of its whole recording.
+    /// The piece is probed like a file, which decides the tracks of its whole recording.
     FirstPiece { recording: WallTime, rate: FrameRate },
-    /// It is encoded with the tracks of its recording's first piece.
+    /// The piece is encoded with the tracks of its recording's first piece.
     Piece { first: Source, position: PiecePosition },
 }
 
@@ -61,7 +63,7 @@ impl Source {
         Self::Live(Arc::new(LiveSource { video, uploads, role }))
     }
 
-    /// The same file, probed in the way that never gives a provisional description.
+    /// Returns the same file, marked for a whole scan, which never gives a provisional description.
     pub fn scanned_whole(&self) -> Self {
         match self {
             Self::File(file) => Self::File(FileSource { is_scanned_whole: true, ..file.clone() }),
@@ -69,7 +71,7 @@ impl Source {
         }
     }
 
-    /// The video key, by which tokens, messages and the cache know it.
+    /// The video key, which identifies the source in tokens, messages and the cache.
     pub fn video(&self) -> &str {
         match self {
             Self::File(file) => &file.video,
@@ -84,7 +86,7 @@ impl Source {
         }
     }
 
-    /// The bytes that its segments are made of, without those that only lead into them.
+    /// The source's size, not counting a live piece's init segment or the piece that leads into it.
     pub fn own_bytes(&self) -> u64 {
         match self {
             Self::File(file) => file.size,
@@ -92,7 +94,7 @@ impl Source {
         }
     }
 
-    /// `None` for a file.
+    /// Returns `None` for a file.
     pub fn role(&self) -> Option<&Role> {
         match self {
             Self::File(_) => None,
@@ -100,7 +102,7 @@ impl Source {
         }
     }
 
-    /// It changes with the source's bytes and with our recipe, and with nothing else.
+    /// The signature covers the recipe and every field of the source.
     pub fn signature(&self) -> Signature {
         Signature::of(&(RECIPE, self))
     }
@@ -131,12 +133,12 @@ impl Source {
     }
 }
 
-/// It holds everything that is made from any version of a file, or from any recording of a stream.
+/// This folder holds everything that is made from any version of a file, or from any recording of a stream.
 pub fn video_cache_folder(video: &str) -> String {
     format!("{CACHE_PREFIX}{}/", Signature::of(&video).short())
 }
 
-/// With no `recording`, this is the folder for what was found in the stream's waiting uploads.
+/// With no `recording`, this is the folder for the examinations of the stream's waiting uploads.
 pub fn recording_cache_folder(video: &str, recording: Option<WallTime>) -> String {
     format!("{}{}/", video_cache_folder(video), recording.map_or(0, |id| id.0))
 }

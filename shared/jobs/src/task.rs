@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Task {
     pub output: Output,
-    /// When someone needs it. With `None` nobody waits for it yet, and it is only speculation.
+    /// When a waiter needs the output. `None` marks a speculative task, which nobody waits for yet.
     pub due: Option<WallTime>,
-    /// How many following segments to make the same output of.
+    /// The number of following segments for which the same output should be made.
     pub read_ahead: u32,
 }
 

@@ -19,7 +19,7 @@ pub struct Timing {
 }
 
 impl Timing {
-    /// Doubles with each start, so that a long queue is not fed ever more copies of the same job.
+    /// The deadline doubles with each launch, so that a long queue does not fill up with copies of the same job.
     pub(crate) fn start_deadline_of(&self, generation: u8) -> Duration {
         self.start_deadline * (1 << generation.min(3))
     }

@@ -1,4 +1,4 @@
-//! The worker's side of the protocol. The media work itself is a [`OutputMaker`]'s.
+//! The worker's side of the protocol. An [`OutputMaker`] does the media work.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use crate::{
     WorkerMessage,
 };
 
-/// A count that rises while work advances. The lease is renewed only so long as it does.
+/// A counter that rises while work advances. The worker renews its lease only while the counter keeps rising.
 #[derive(Clone, Default)]
 pub struct Progress(Arc<AtomicU64>);
 
@@ -36,10 +36,10 @@ pub type MadeOutput = (Output, Result<Bytes, Failure>);
 
 #[async_trait]
 pub trait OutputMaker: Send + Sync {
-    /// Does what can be done before it is known which outputs are wanted.
+    /// Does the work that does not depend on which outputs are requested.
     async fn fetch(&self, input: &JobInput) -> Result<(), Failure>;
 
-    /// Sends each output as soon as it is ready. A later call for the same data should not decode it again.
+    /// Sends each output as soon as it is ready. A later call for the same input should not decode it again.
     async fn make(
         &self,
         input: &JobInput,
@@ -62,12 +62,12 @@ pub struct Worker {
 #[error("the job made no progress")]
 pub struct Stalled;
 
-/// One job in one worker's hands.
+/// The state of one job while a worker runs it.
 struct Run<'a> {
     worker: &'a Worker,
     ticket: &'a Ticket,
     id: WorkerId,
-    /// Stored, but not yet struck off the batch.
+    /// Outputs that are stored, but still listed in the batch.
     done: Vec<Output>,
     made_before: bool,
     forecast: Option<Forecast>,
@@ -75,8 +75,8 @@ struct Run<'a> {
 }
 
 impl Worker {
-    /// Runs the job, unless another worker has it. Returns the jobs that its read-ahead opened on the next segment,
-    /// which are cheapest to run here, where the decoder already stands at their first frame.
+    /// Runs the job, unless another worker has it. Returns the jobs that its read-ahead listed on the next segment.
+    /// They are cheapest to run on this worker, whose decoder is already at their first frame.
     pub async fn run(&self, ticket: &Ticket) -> Result<Vec<Ticket>, Stalled> {
         let id = WorkerId(fastrand::u64(..));
         match self.claim(ticket, id).await {
@@ -103,7 +103,7 @@ impl Worker {
         };
         if let Some(failure) = failure {
             tracing::warn!(video = ticket.input.source.video(), part = ?ticket.input.part, %failure, "a job failed");
-            // If this write fails too, the lease says the same a moment later.
+            // If this write fails too, waiters learn of the failure when the lease expires.
             let abandon = self
                 .batches
                 .update(&ticket.input, |batch, now| batch.abandon(ticket.job, Some(id), &run.done, &failure, now));
@@ -113,7 +113,7 @@ impl Worker {
         if stalled { Err(Stalled) } else { Ok(run.successors) }
     }
 
-    /// Runs the job and then its successors, for as long as `has_time` says.
+    /// Runs the job, and then its successors while `has_time` returns true.
     pub async fn run_on(&self, ticket: Ticket, has_time: impl Fn() -> bool) -> Result<(), Stalled> {
         let mut tickets = VecDeque::from(self.run(&ticket).await?);
         while let Some(ticket) = tickets.pop_front().filter(|_| has_time()) {
@@ -141,7 +141,7 @@ impl Worker {
             } else if advanced.elapsed() >= timing.stall {
                 return;
             }
-            // A lost lease does not stop the round: its outputs are as good as the next worker's, and sooner.
+            // A lost lease does not stop the round, because this worker will store the outputs sooner than the next.
             self.claim(ticket, id).await.ok();
         }
     }
@@ -195,7 +195,8 @@ impl Run<'_> {
             while let Some((output, result)) = made.recv().await {
                 let store = async {
                     let bytes = result?;
-                    // Before the viewer is answered, so that its next request finds a job to join.
+                    // The read-ahead is listed before the viewer is answered, so their next request finds a job to
+                    // join.
                     if !std::mem::replace(&mut handed_on, true) {
                         self.hand_on().await;
                     }
@@ -239,7 +240,7 @@ impl Run<'_> {
         }
     }
 
-    /// Lists the read-ahead in the next segment's batch. It is only speculation, so a failure here fails nothing.
+    /// Lists the read-ahead in the next segment's batch. Errors are ignored, because nobody waits for those tasks.
     async fn hand_on(&mut self) {
         let batches = &self.worker.batches;
         let Ticket { input, job } = self.ticket;

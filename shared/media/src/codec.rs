@@ -21,7 +21,7 @@ impl Codec {
         Self::ALL.into_iter().find(|codec| codec.name() == name)
     }
 
-    /// The API and FFmpeg both call it this.
+    /// The codec's name in both our API and FFmpeg.
     pub fn name(self) -> &'static str {
         match self {
             Self::H264 => "h264",
@@ -59,7 +59,7 @@ const H264_LEVELS: [Level; 9] = [
 const HIGHEST_H264_LEVEL: u32 = 62;
 
 impl Encoding {
-    /// What a master playlist says in `CODECS` (RFC 6381). `None` for a codec that only clips are encoded in.
+    /// The value for a master playlist's `CODECS` (RFC 6381). It is `None` for a codec that only clips use.
     pub fn codecs_attribute(&self) -> Option<String> {
         match self.codec {
             Codec::H264 => Some(format!("avc1.6400{:02x}", self.h264_level())),
@@ -67,7 +67,8 @@ impl Encoding {
         }
     }
 
-    /// The lowest level that holds this encoding. We choose it, so that a playlist can name it before any encoder runs.
+    /// The lowest level that fits this encoding. We choose it here, so that a playlist can name it before an encoder
+    /// runs.
     pub fn h264_level(&self) -> u32 {
         let across = self.size.width.div_ceil(16);
         let down = self.size.height.div_ceil(16);

@@ -6,8 +6,10 @@ const SHORTEST_SECONDS: f64 = 1.0;
 const USUAL_SECONDS: f64 = 2.0;
 const LONGEST_SECONDS: f64 = 3.0;
 
-/// Cuts `slots` frames about every two seconds: at a key frame where one is near, since such a segment needs no
-/// decoding before its start, and otherwise evenly up to the next. `keys` are slots, in order.
+/// Cuts `slots` frames into segments of about two seconds. `keys` holds the slots of the key frames, in order.
+///
+/// A cut goes on a key frame if one is near, because such a segment needs no decoding before its start. Otherwise the
+/// stretch up to the next key frame is split evenly.
 pub fn plan_cuts(rate: FrameRate, slots: u32, keys: &[u32]) -> Grid {
     let frames = |seconds: f64| ((seconds * rate.fps()).round() as u32).max(2);
     let shortest = frames(SHORTEST_SECONDS);
@@ -30,14 +32,16 @@ pub fn plan_cuts(rate: FrameRate, slots: u32, keys: &[u32]) -> Grid {
     Grid { rate, cuts: cuts.into() }
 }
 
-/// An original's segments are joined up to about this long. Fewer requests cost less, and nothing waits for an encoder.
+/// The target length of an original's segments. They can be long, which saves requests, because no encoder is waited
+/// for.
 const ORIGINAL_SECONDS: f64 = 6.0;
-/// They are not joined beyond this size. Lambda can answer with this much, and a slow link soon notices its mistake.
+/// GOPs are not joined beyond this size. It fits in a Lambda response, and a player on a slow link can soon switch
+/// down.
 const ORIGINAL_BYTES: u64 = 3_900_000;
 
 /// Joins GOPs into an original's segments. It cuts only where `grid` does, so that a player can switch there.
 ///
-/// Each GOP is its first slot and its bytes. Returns the position of the GOP that starts each segment.
+/// Each GOP is given as its first slot and its size in bytes. Returns the index of the GOP that starts each segment.
 pub fn join_gops(grid: &Grid, gops: &[(u32, u64)]) -> Vec<usize> {
     let end = grid.cuts[grid.cuts.len() - 1];
     let can_cut = |at: &usize| gops[*at].0 < end && grid.cuts.binary_search(&gops[*at].0).is_ok();

@@ -1,4 +1,4 @@
-//! What the probe finds in a source. It says nothing of the ladder, so changing the ladder probes nothing again.
+//! What the probe finds in a source. It does not depend on the ladder, so a new ladder needs no new probe.
 
 use std::sync::Arc;
 
@@ -31,11 +31,12 @@ pub struct Description {
     /// The default track comes first.
     pub audio: Vec<AudioTrack>,
     pub text: Vec<TextTrack>,
-    /// The probe only skimmed a large file that has no index. Scanning all of it gives better cuts, and any original.
+    /// The probe only skimmed the file, which is large and has no index. A whole scan gives better cuts, and finds any
+    /// originals.
     pub is_provisional: bool,
 }
 
-/// A track as it is, or else the reason why players cannot be given that.
+/// A track's original, or the reason why it has none.
 pub type OriginalOrReason = Result<Arc<Original>, String>;
 
 /// The reason that a provisional description gives for a track that may yet turn out to have an original.
@@ -54,10 +55,10 @@ pub struct VideoTrack {
     /// The size on screen: upright, and in square pixels.
     pub size: Size,
     pub hdr: Option<Hdr>,
-    /// A live stream has none, because its first piece says little about the rest.
+    /// The source's bit rate. A live stream has none, because its first piece says little about the rest.
     pub rate: Option<SourceRate>,
     pub original: OriginalOrReason,
-    /// The first segment of each GOP. Having decoded the segment before is no help with these.
+    /// The first segment of each GOP. These decode without any frames from the segment before.
     pub gop_starts: Vec<SegmentIndex>,
 }
 

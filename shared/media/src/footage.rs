@@ -2,26 +2,26 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Codec, Description, FrameRate, Kbps, SegmentIndex, Size};
 
-/// What is known of a segment's source pictures before any job has run on them.
+/// What is known about a segment's source video before any job has run on it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Footage {
-    /// `None` for any codec that we do not also encode.
+    /// It is `None` for a codec that we do not encode.
     pub codec: Option<Codec>,
     pub size: Size,
     pub rate: FrameRate,
     pub hdr: bool,
-    /// A clip carries it, so its job encodes that too.
+    /// Clips include the audio, so it adds to the cost of their job.
     #[serde(rename = "sound")]
     pub has_audio: bool,
-    /// Of the whole file.
+    /// The average bit rate of the whole file.
     pub kbps: Kbps,
     pub frames: u32,
-    /// The frames that a decoder must go through first, unless it has just done the segment before.
+    /// The number of frames to decode before the segment's first, unless the decoder has just done the segment before.
     pub catch_up: u32,
 }
 
 impl Description {
-    /// `None` for a source without pictures.
+    /// Returns `None` for a source without video.
     pub fn footage(&self, file_bytes: u64, segment: SegmentIndex) -> Option<Footage> {
         let video = self.video.as_ref()?;
         let slots = self.grid.slots(segment);

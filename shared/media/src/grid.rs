@@ -7,17 +7,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::FrameRate;
 
-/// Samples in one AAC frame. Sound can be cut only between two.
+/// The samples in one AAC frame. Audio can be cut only between frames.
 pub const AAC_FRAME: u32 = 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SegmentIndex(pub u32);
 
-/// A presentation's timeline: evenly spaced slots, one a frame, cut into segments.
+/// A presentation's timeline, cut into segments. It has one evenly spaced slot for each frame.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Grid {
     pub rate: FrameRate,
-    /// The first slot of each segment, then the end of the last. It rises, and for a file starts at 0.
+    /// The first slot of each segment, and then the end of the last. The values ascend, and start at 0 for a file.
     pub cuts: Arc<[u32]>,
 }
 

@@ -1,25 +1,25 @@
-//! What a track of sound or text is called in a player's menu.
+//! What an audio or subtitle track is called in a player's menu.
 
 use isolang::Language;
 use serde::{Deserialize, Serialize};
 
 use crate::limits::MAX_TITLE_CHARS;
 
-/// Where ISO 639-2/B, which Matroska and MPEG-TS use, differs from ISO 639-3.
+/// Maps the codes of ISO 639-2/B, which Matroska and MPEG-TS use, to ISO 639-3 where the two differ.
 const BIBLIOGRAPHIC: &str = "alb:sqi arm:hye baq:eus bur:mya chi:zho cze:ces dut:nld fre:fra geo:kat ger:deu gre:ell \
     ice:isl mac:mkd mao:mri may:msa per:fas rum:ron slo:slk tib:bod wel:cym";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Label {
-    /// As in RFC 5646.
+    /// A language tag, as in RFC 5646.
     pub language: Option<String>,
     pub title: Option<String>,
-    /// Subtitles for only the lines that a viewer of this language would miss.
+    /// The subtitles cover only the lines that a speaker of this language would not understand.
     pub forced: bool,
     pub hard_of_hearing: bool,
 }
 
-/// From a code of two or three letters, or from its English name.
+/// Looks a language up by its code of two or three letters, or by its English name.
 fn language_of(word: &str) -> Option<Language> {
     let word = word.to_ascii_lowercase();
     let code = BIBLIOGRAPHIC.split(' ').find_map(|pair| pair.strip_prefix(&word)?.strip_prefix(':')).unwrap_or(&word);
@@ -28,7 +28,7 @@ fn language_of(word: &str) -> Option<Language> {
     Language::from_639_1(code).or(Language::from_639_3(code)).or_else(named).filter(|found| *found != Language::Und)
 }
 
-/// The language, and the whole tag in its shortest form: `por_br` is `pt-BR`.
+/// Returns the language, and the whole tag in its shortest form: `por_br` becomes `pt-BR`.
 fn parse_tag(text: &str) -> Option<(Language, String)> {
     let mut parts = text.trim().split(['-', '_']);
     let language = language_of(parts.next()?)?;
@@ -42,7 +42,7 @@ fn parse_tag(text: &str) -> Option<(Language, String)> {
 }
 
 impl Label {
-    /// From a container's tags.
+    /// Builds a label from a container's tags.
     pub fn tagged(language: Option<&str>, title: Option<&str>) -> Self {
         let printable = |letter: char| if letter.is_control() { ' ' } else { letter };
         let title = title.map(|title| title.chars().take(MAX_TITLE_CHARS).map(printable).collect::<String>());
@@ -53,13 +53,13 @@ impl Label {
         }
     }
 
-    /// From what a subtitle file's name adds to its video's, such as `pt-BR.forced`.
+    /// Builds a label from the part of a subtitle file's name that follows the video's name, such as `pt-BR.forced`.
     pub fn of_file_name(addition: &str) -> Self {
         let mut language = None;
         let mut others = Vec::new();
         let mut forced = false;
         let mut hard_of_hearing = false;
-        // Nearly any three letters are some language's code, so only the widely spoken count here.
+        // Almost any three letters are some language's code, so only languages with a two-letter code count here.
         let is_language = |word| parse_tag(word).is_some_and(|(language, _)| language.to_639_1().is_some());
         for word in addition.split('.') {
             match word.to_ascii_lowercase().as_str() {
@@ -73,7 +73,7 @@ impl Label {
         Self { forced, hard_of_hearing, ..Self::tagged(language, Some(&others.join(" "))) }
     }
 
-    /// The language in English, then whatever tells the track from others in that language.
+    /// Returns the language's English name, followed by whatever sets the track apart from others in that language.
     pub fn name(&self) -> Option<String> {
         let (language, region) = self.language.as_deref().map(|tag| tag.split_once('-').unwrap_or((tag, ""))).unzip();
         let language = language.and_then(language_of).map(|language| language.to_name());

@@ -7,20 +7,20 @@ use serde::{Deserialize, Serialize};
 use crate::limits::{MAX_RUNGS, OUTPUT_KBPS};
 use crate::{Codec, Encoding, FrameRate, Kbps, Original, RateControl, Size};
 
-/// Rungs below this show a fast source at half its frame rate.
+/// Rungs below this height halve the frame rate of a source that is faster than `FAST_FPS`.
 const FULL_RATE_FROM_LINES: u32 = 720;
 const FAST_FPS: f64 = 40.0;
 /// A rung with more than this share of the pixels of the one above would add nothing.
 const MOST_ALIKE: f64 = 0.8;
 const COMMON_LINES: [u32; 9] = [144, 240, 360, 480, 540, 720, 1080, 1440, 2160];
-/// The longest segment, with room for its boxes.
+/// The duration of the longest segment, plus a margin for the bytes of its MP4 boxes.
 const WORST_SEGMENT_SECONDS: f64 = 3.15;
 
 /// A 16:9 box, in landscape or portrait, that the video is fitted into.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Rung {
     pub lines: u32,
-    /// The most that any segment takes, for a video that fills the box at up to 30 frames a second.
+    /// The highest bit rate of any segment, for a video that fills the box at a frame rate such as 25 or 30.
     pub cap: Kbps,
 }
 
@@ -29,7 +29,7 @@ impl Rung {
         Size { width: (lines * 16).div_ceil(9).next_multiple_of(2), height: lines }
     }
 
-    /// Bits grow more slowly than pixels: larger pictures have more that can be predicted.
+    /// The bit rate grows more slowly than the pixel count, because larger frames compress better.
     fn scale_cap(cap: Kbps, from: Size, to: Size, rate: FrameRate) -> Kbps {
         let motion = if rate.fps() > FAST_FPS { 1.5 } else { 1.0 };
         let kbps = f64::from(cap.0) * (to.pixels() as f64 / from.pixels() as f64).powf(0.85) * motion;
@@ -45,7 +45,7 @@ impl Rung {
 impl FromStr for Rung {
     type Err = String;
 
-    /// `720`, `720p`, or `720:2500` with a cap in kbit/s.
+    /// Parses `720`, `720p`, or `720:2500` with a cap in kbit/s.
     fn from_str(text: &str) -> Result<Self, String> {
         let (lines, cap) = text.trim().split_once(':').map_or((text.trim(), None), |(lines, cap)| (lines, Some(cap)));
         let lines = lines.trim_end_matches('p').parse().ok().filter(|lines| (90..=2160).contains(lines));
@@ -60,11 +60,11 @@ impl FromStr for Rung {
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Ladder {
-    /// Largest first.
+    /// The largest comes first.
     rungs: Vec<Rung>,
-    /// Set where an answer cannot be larger.
+    /// This is set where the platform limits the size of a response, as Lambda does.
     pub max_segment_bytes: Option<u64>,
-    /// An original with a higher average than this is not offered.
+    /// An original with a higher average bit rate than this is not offered.
     pub max_original: Option<Kbps>,
 }
 
@@ -116,7 +116,8 @@ impl Ladder {
         qualities
     }
 
-    /// People call a wide film by the 16:9 format that is about as wide, and any other video by its height.
+    /// Chooses the number in the name of a quality that has the source's own size. A wide film is named after the 16:9
+    /// format of about the same width, and any other video after its height.
     fn name_between_rungs(&self, landscape: Size, position: usize) -> u32 {
         let by_width = landscape.width * 9 / 16;
         if by_width <= landscape.height + 2 {

@@ -1,4 +1,5 @@
-//! What a source is, where it is cut and what can be made from it. Nothing here does I/O or links FFmpeg.
+//! Describes a source, its cuts and the outputs that can be made from it. This crate opens no files and links no
+//! FFmpeg.
 
 mod bit_rate;
 mod codec;

@@ -1,4 +1,5 @@
-//! A *piece* is one upload of a live stream's encoder. These types say what is in one, and where it lies in its recording.
+//! Types that describe a *piece*, which is one upload of a live stream: what it holds, and where it lies in its
+//! recording.
 //!
 //! Recordings store most of them, so the serialized names of their fields must stay.
 
@@ -11,17 +12,17 @@ use crate::{AAC_FRAME, Description, FrameRate, Grid, SegmentIndex, Size};
 /// A recording's audio has this sample rate, whatever its encoder sends before or after a reconnect.
 pub const SAMPLE_RATE: u32 = 48_000;
 
-/// A time, or a span of time, on an encoder's clock. That runs at 90 kHz, as in MPEG-TS.
+/// A timestamp or a duration on an encoder's clock, which runs at 90 kHz as in MPEG-TS.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct EncoderTime(pub i64);
 
 impl EncoderTime {
     pub const TICKS_PER_SECOND: u32 = 90_000;
     pub const SECOND: Self = Self(Self::TICKS_PER_SECOND as i64);
-    /// The clock of MPEG-TS has 33 bits, and so starts again every 26.5 hours.
+    /// The MPEG-TS clock has 33 bits, so it wraps every 26.5 hours.
     const WRAP: i64 = 1 << 33;
 
-    /// How long so many frames last, to the nearest tick.
+    /// The duration of `frames`, to the nearest tick.
     pub fn of_frames(frames: u32, rate: FrameRate) -> Self {
         Self(rate.recount(frames, FrameRate::new(Self::TICKS_PER_SECOND, 1)).round().to_integer() as i64)
     }
@@ -66,7 +67,7 @@ pub struct UploadInfo {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AudioExtent {
     pub end: EncoderTime,
-    /// The number of a sample, at the encoder's sample rate, on which an audio frame begins.
+    /// The index of a sample at which an audio frame begins, counted at the encoder's sample rate.
     pub phase: i64,
 }
 
@@ -89,13 +90,15 @@ impl Examination {
 pub struct Anchor {
     /// What the encoder's clock would have shown at the recording's start.
     pub origin: EncoderTime,
-    /// It is taken from the first piece, so that all jobs agree on where the audio lies even if timestamps are rounded.
+    /// The first piece's [`AudioExtent::phase`]. All jobs use it, so they align the audio alike even if timestamps are
+    /// rounded.
     #[serde(rename = "sound_phase")]
     pub audio_phase: Option<i64>,
 }
 
 impl Anchor {
-    /// How far the clock has moved by wrapping, given that it shows `time` at about `elapsed` into the recording.
+    /// Returns the offset that wrapping has added to the clock, which shows `time` at about `elapsed` into the
+    /// recording.
     pub fn wrapped(&self, time: EncoderTime, elapsed: EncoderTime) -> EncoderTime {
         let EncoderTime(error) = time - self.origin - elapsed;
         EncoderTime((error + EncoderTime::WRAP / 2).div_euclid(EncoderTime::WRAP) * EncoderTime::WRAP)

@@ -13,7 +13,7 @@ pub struct Mp4Box {
     pub body: Range<u64>,
 }
 
-/// The boxes that lie side by side in `within`. It stops at the first that is malformed.
+/// Iterates over the sibling boxes in `within`, and stops at the first malformed one.
 pub fn children(file: &mut (impl Read + Seek), within: Range<u64>) -> impl Iterator<Item = Mp4Box> {
     let mut next_start = within.start;
     std::iter::from_fn(move || {

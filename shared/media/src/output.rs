@@ -4,12 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Codec, FrameRate, Kbps, Size};
 
-/// How many bits the frames get.
+/// How the encoder chooses the bit rate.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum RateControl {
     /// Constant quality, up to a bit rate that no segment exceeds.
     Capped(Kbps),
-    /// It is capped in the same way, and also held to the budget that the original sets for each segment.
+    /// As `Capped`, and each segment is also held to a budget that follows from the original's size.
     BelowOriginal(Kbps),
     Average(Kbps),
     /// No job makes this. It occurs in the stored timings that the merge model learns from.
@@ -17,7 +17,7 @@ pub enum RateControl {
 }
 
 impl RateControl {
-    /// The cap, or the average that is aimed at.
+    /// The cap, or the target average.
     pub fn kbps(self) -> Kbps {
         match self {
             Self::Capped(kbps) | Self::BelowOriginal(kbps) | Self::Average(kbps) => kbps,
@@ -39,7 +39,7 @@ pub struct Encoding {
 /// One of a source's audio tracks, encoded as AAC.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct AudioEncoding {
-    /// Its position among the description's audio tracks.
+    /// The track's index among the description's audio tracks.
     pub track: u8,
     pub channels: u32,
 }
@@ -50,7 +50,7 @@ impl AudioEncoding {
     }
 }
 
-/// The event log stores these by name.
+/// Something that a worker makes. The event log stores the names of the variants, so they must stay.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Output {
     /// What the probe found in a source.
@@ -79,7 +79,7 @@ impl Output {
         self.encoding().is_some() && other.encoding().is_some()
     }
 
-    /// `Some` for an output that holds encoded frames.
+    /// Returns `None` unless the output holds encoded video frames.
     pub fn encoding(&self) -> Option<Encoding> {
         match self {
             Self::Quality(encoding) | Self::Clip(encoding) => Some(*encoding),

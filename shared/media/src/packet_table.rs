@@ -1,7 +1,7 @@
 //! Where each packet of an MP4 lies.
 //!
-//! FFmpeg reads an MP4's whole index to open it. For a film that is megabytes, which is more than a segment. So the
-//! probe stores the index again in small pages, and a job reads one page and then only its own packets.
+//! FFmpeg reads an MP4's whole index to open it, and a film's index is larger than a segment. So the probe stores a
+//! copy of the index in small pages. A job reads one page, and then only its own packets.
 
 use std::ops::Range;
 
@@ -18,7 +18,7 @@ pub struct PacketRow {
     pub dts: Ticks,
     pub pts: Ticks,
     pub key: bool,
-    /// An edit list has cut it. It is decoded because other frames refer to it, but it is never shown.
+    /// An edit list hides this frame. It is decoded because other frames refer to it, but it is never shown.
     pub hidden: bool,
 }
 

@@ -58,7 +58,7 @@ impl Div<i64> for Ticks {
     }
 }
 
-/// The length of a tick, as a fraction: so many `ticks` last so many `seconds`.
+/// The length of a tick, which is `seconds / ticks` seconds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TimeBase {
     pub seconds: i32,
@@ -83,7 +83,8 @@ impl TimeBase {
         Ticks((seconds * f64::from(self.ticks) / f64::from(self.seconds)).round() as i64)
     }
 
-    /// Counts the frames, or samples, at `rate` that fit into `ticks`. The result leaves room for further arithmetic.
+    /// Converts `ticks` to the nearest frame, or sample, at `rate`. The result is clamped, so later sums cannot
+    /// overflow.
     pub fn nearest_frame(self, ticks: Ticks, rate: FrameRate) -> i64 {
         let numerator = i128::from(ticks.0) * i128::from(self.seconds) * i128::from(rate.numerator());
         let denominator = i128::from(self.ticks) * i128::from(rate.denominator());

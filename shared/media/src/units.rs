@@ -29,7 +29,7 @@ impl Size {
         Self { width: self.height, height: self.width }
     }
 
-    /// To the nearest even sides, which 4:2:0 needs. Shrinking never rounds a side up past its own length.
+    /// Scales each side to the nearest even length, which 4:2:0 needs. With a `factor` of 1 or less, no side grows.
     pub fn scaled(self, factor: f64) -> Self {
         let side = |length: u32| {
             let even = (f64::from(length) * factor / 2.0).round() as u32 * 2;
@@ -87,7 +87,7 @@ impl FrameRate {
         f64::from(frames) / self.fps()
     }
 
-    /// The ticks a second of an MP4 track at this rate. It is fine enough for players that round.
+    /// The ticks per second of an MP4 track at this rate. It is at least 10,000, so players that round lose little.
     pub fn timescale(self) -> u32 {
         self.numerator() * 10_000_u32.div_ceil(self.numerator())
     }

@@ -15,7 +15,7 @@ const DELETES_AT_ONCE: usize = 64;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct BlobInfo {
     pub size: u64,
-    /// Changes whenever the bytes do.
+    /// The version changes whenever the bytes do.
     pub version: String,
 }
 
@@ -25,15 +25,16 @@ pub enum Created {
     Earlier,
 }
 
-/// All that can be done to the library.
+/// Read-only access to blobs. It is the only access that we have to the library.
 #[async_trait]
 pub trait BlobReader: Send + Sync {
     async fn head(&self, key: &str) -> Result<Option<BlobInfo>>;
 
-    /// The part of `range` that lies inside the blob. Fails with `Gone` if the blob is missing or not at `version`.
+    /// Reads the part of `range` that lies inside the blob. Fails with `Gone` if the blob is missing or not at
+    /// `version`.
     async fn read(&self, key: &str, version: Option<&str>, range: Range<u64>) -> Result<Bytes>;
 
-    /// The keys that start with `prefix` and sort after `after`.
+    /// Lists the keys that start with `prefix` and sort after `after`.
     async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Page<String>>;
 
     async fn list_all(&self, prefix: &str) -> Result<Vec<String>> {
@@ -52,12 +53,12 @@ pub trait BlobReader: Send + Sync {
 pub trait Blobs: BlobReader {
     async fn get(&self, key: &str) -> Result<Option<Bytes>>;
 
-    /// As [`BlobReader::read`] of any version, but it counts as a use of the blob, as `get` does.
+    /// Reads like [`BlobReader::read`] with no version, and also records a use of the blob for eviction, as `get` does.
     async fn get_range(&self, key: &str, range: Range<u64>) -> Result<Bytes> {
         self.read(key, None, range).await
     }
 
-    /// The first writer's bytes stay. Outside the cache, they outlast a power cut once this returns.
+    /// If the key exists, its bytes are kept. A blob outside the cache survives a power cut once this returns.
     async fn create(&self, key: &str, bytes: Bytes) -> Result<Created>;
 
     /// Deleting a missing blob succeeds.
@@ -84,12 +85,13 @@ pub trait Blobs: BlobReader {
         }
     }
 
-    /// Evicts cache until an upload of `bytes` fits. Fails with `Full` if the upload would eat into the reserve.
+    /// Evicts cached blobs until an upload of `bytes` fits. Fails with `Full` if the upload would use the disk's
+    /// reserve.
     async fn make_room(&self, _bytes: u64) -> Result<()> {
         Ok(())
     }
 
-    /// An address at which a client can fetch the blob without us, if the store has such a thing.
+    /// Returns a URL at which a client can fetch the blob straight from the store, if the store offers one.
     async fn download_url(&self, _key: &str) -> Result<Option<String>> {
         Ok(None)
     }

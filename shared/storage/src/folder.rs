@@ -18,13 +18,13 @@ use crate::{
     writing,
 };
 
-/// A blob's last use is recorded no more often than this, which keeps writes off the path of a popular one.
+/// A blob's last use is recorded at most this often, so that most reads of a popular blob write nothing.
 const USE_RESOLUTION: Duration = Duration::from_secs(1);
 
 /// Without a bound, a burst of requests would hold all their blobs in memory before any had been answered.
 static WHOLE_READS: Semaphore = Semaphore::const_new(8);
 
-/// Blobs as the files under a folder.
+/// A blob store that keeps each blob as a file under one folder.
 #[derive(Clone)]
 pub struct Folder {
     root: Arc<Path>,
@@ -53,17 +53,17 @@ impl Folder {
         })
     }
 
-    /// It blocks.
+    /// Returns the size of the cache. It blocks.
     pub fn cached_bytes(&self) -> u64 {
         eviction::evict(&self.root.join(CACHE_PREFIX), |_| u64::MAX)
     }
 
-    /// Removes what dead writers left anywhere in the folder. It blocks.
+    /// Removes the unfinished files that crashed writers left anywhere in the folder. It blocks.
     pub fn tidy(&self) {
         eviction::tidy(&self.root).for_each(drop);
     }
 
-    /// A power cut may undo a change to the cache, and nobody should wait for the disk to prevent that.
+    /// Syncs the folders above `key` to disk. The cache is skipped, because it can be made again after a power cut.
     fn make_durable(&self, key: &str) -> Result<()> {
         if key.starts_with(CACHE_PREFIX) {
             return Ok(());
@@ -85,8 +85,8 @@ impl Folder {
         Ok(self.root.join(key))
     }
 
-    /// The file, if the kernel can open it from memory. Handing a call to another thread costs more than a popular
-    /// segment does, so each read tries this first; anything out of the ordinary is left to the careful way.
+    /// Opens the file only if the kernel can do so without waiting for the disk. Reads try this first, because a switch
+    /// to a blocking thread costs more than reading a popular segment. On `None` they take the blocking path.
     fn open_without_waiting(&self, key: &str, flags: OFlags) -> Option<(File, Metadata)> {
         let resolve = ResolveFlags::BENEATH | ResolveFlags::CACHED;
         let file = File::from(openat2(&self.handle, key, flags | OFlags::CLOEXEC, Mode::empty(), resolve).ok()?);
@@ -111,7 +111,7 @@ impl Folder {
         read_range(&file, range.start..range.end.min(metadata.len())).map(Some).map_err(StoreError::unavailable)
     }
 
-    /// The regular file that `key` names, through any links that stay inside the folder.
+    /// Finds the regular file that `key` names. Links are followed only if they stay inside the folder.
     fn find(&self, key: &str) -> Result<Option<(PathBuf, Metadata)>> {
         let Some(path) = existing(key, self.path(key)?.canonicalize())? else { return Ok(None) };
         if !path.starts_with(&self.root) {
@@ -120,8 +120,8 @@ impl Folder {
         Ok(existing(key, path.metadata())?.filter(Metadata::is_file).map(|metadata| (path, metadata)))
     }
 
-    /// Appends the keys under `folder` in byte order, entering only folders that can hold a wanted one.
-    /// Hidden names are no keys: they are unfinished blobs, or such folders as `.git`.
+    /// Appends the keys under `folder` in byte order, and enters only subfolders that can hold a match. Hidden names
+    /// are skipped: they are unfinished blobs, or folders such as `.git`.
     fn walk(&self, folder: &str, prefix: &str, after: &str, limit: usize, keys: &mut Vec<String>) -> io::Result<()> {
         let names = names_in(&self.root.join(folder))?;
         let holds = |key: &str, other: &str| key.ends_with('/') && other.starts_with(key);
@@ -151,12 +151,12 @@ impl Folder {
     }
 }
 
-/// The change time is part of it, because tools that overwrite a file often restore its modification time.
+/// The version includes the change time, because tools that overwrite a file often restore its modification time.
 fn version(file: &Metadata) -> String {
     format!("{}-{}.{}-{}.{}", file.len(), file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec())
 }
 
-/// Eviction goes by the modification time, because most mounts do not keep access times.
+/// The modification time records the last use, because most mounts do not keep access times.
 fn use_is_stale(file: &Metadata) -> bool {
     file.modified().is_ok_and(|used| used + USE_RESOLUTION < SystemTime::now())
 }
@@ -201,7 +201,7 @@ impl BlobReader for Folder {
             let file = existing(key, File::open(path))?.ok_or_else(gone)?;
             let bytes =
                 read_range(&file, range.start..range.end.min(metadata.len())).map_err(StoreError::unavailable)?;
-            // Checked after reading, so that a write during the read is noticed too.
+            // The version is checked after the read, so that a write during the read is noticed too.
             let current = version(&file.metadata().map_err(StoreError::unavailable)?);
             if pinned.is_some_and(|pinned| pinned != current) { Err(gone()) } else { Ok(bytes) }
         })
@@ -226,8 +226,8 @@ impl Blobs for Folder {
             return Ok(Some(bytes));
         }
         let _turn = WHOLE_READS.acquire().await;
-        // In a burst on one blob, the first reader clears the way for the rest. Each thread that read it would also
-        // keep that much memory in its own malloc arena.
+        // An earlier reader may have loaded the blob into the page cache meanwhile. Reading it here also saves memory,
+        // because each blocking thread would keep that much in its own malloc arena.
         if let Some(bytes) = self.get_without_waiting(key) {
             return Ok(Some(bytes));
         }
@@ -256,13 +256,13 @@ impl Blobs for Folder {
         .await
     }
 
-    /// Unfinished files go too, which no listing shows.
+    /// This also deletes unfinished files, which no listing shows.
     async fn delete_under(&self, prefix: &str) -> Result<usize> {
         self.with(prefix, |folder, prefix| {
             let path = folder.path(prefix)?;
             let count = eviction::tidy(&path).count();
             match fs::remove_dir_all(&path) {
-                // A writer has just added a blob, which is no part of this delete.
+                // A writer has just added a blob, which may stay.
                 Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => {}
                 removed => drop(existing(prefix, removed)?),
             }

@@ -1,4 +1,5 @@
-//! A recording's media playlists. One that a player holds only ever grows at its end, as RFC 8216 requires.
+//! A recording's media playlists. Once a player has loaded one, new segments appear only at its end, as RFC 8216
+//! requires.
 
 use std::fmt;
 use std::ops::Range;
@@ -10,16 +11,17 @@ use jiff::Timestamp;
 
 use super::media::{MediaPlaylist, SEGMENT_SUFFIX};
 
-/// Each is of one take, so that a playlist that has ended stays so when the encoder comes back.
+/// One of a recording's media playlists. Each belongs to one take, so an ended playlist stays ended if the encoder
+/// reconnects.
 #[derive(Clone, Copy)]
 pub enum View {
-    /// The latest pieces.
+    /// A sliding window of the latest pieces.
     Window { take: usize },
-    /// From the recording's start.
+    /// Every piece from the recording's start to the end of the take.
     Whole { take: usize },
 }
 
-/// Its file name.
+/// Writes the playlist's file name.
 impl fmt::Display for View {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
@@ -30,7 +32,7 @@ impl fmt::Display for View {
 }
 
 impl View {
-    /// For a viewer who comes now.
+    /// Returns the view that a new viewer should get.
     pub fn of(recording: &Recording) -> Self {
         let ended = recording.takes.len();
         if recording.ended.is_some() { Self::Whole { take: ended - 1 } } else { Self::Window { take: ended } }
@@ -49,7 +51,7 @@ impl View {
         take < recording.takes.len()
     }
 
-    /// `None` for a take that has not begun or, as a whole, not ended.
+    /// Returns `None` if the take has not begun. `Whole` also needs the take to have ended.
     pub fn pieces(self, recording: &Recording) -> Option<Range<u32>> {
         match self {
             Self::Whole { take } => Some(0..*recording.takes.get(take)?),
@@ -61,7 +63,7 @@ impl View {
         }
     }
 
-    /// `pieces` are those from `first` on.
+    /// `first` is the number of `pieces[0]` in the recording.
     pub fn write(self, recording: &Recording, rendition: &Rendition, first: u32, pieces: &[Piece]) -> String {
         let head = match self {
             Self::Whole { .. } => MediaPlaylist::complete(recording.target_seconds),
@@ -89,7 +91,7 @@ impl View {
     }
 }
 
-/// The piece that a segment's file name names, and the segment within it.
+/// Parses a segment's file name into the piece's number and the segment's number within that piece.
 pub fn segment_named(file: &str) -> Option<(u32, u32)> {
     let (piece, segment) = file.strip_suffix(SEGMENT_SUFFIX)?.split_once('-')?;
     piece.parse().ok().zip(segment.parse().ok())

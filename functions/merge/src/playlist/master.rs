@@ -10,7 +10,7 @@ use crate::subtitles::Subtitles;
 
 const FOR_HARD_OF_HEARING: &str =
     "public.accessibility.transcribes-spoken-dialog,public.accessibility.describes-music-and-sound";
-/// Apple's players start on the first variant, and Apple asks for it to average about this.
+/// Apple's players start on the first variant, and Apple recommends about this average bit rate for it.
 const FIRST_BITS_PER_SECOND: f64 = 2e6;
 const ZERO_WIDTH_SPACE: &str = "\u{200b}";
 
@@ -21,7 +21,7 @@ pub struct Master<'a> {
     pub takes_originals: bool,
     /// Gives the URI of a rendition's media playlist.
     pub uri: &'a dyn Fn(&Rendition) -> String,
-    /// Each comes with the URI of its playlist.
+    /// The subtitle tracks, each with the URI of its playlist.
     pub subtitles: &'a [(Subtitles, String)],
 }
 
@@ -38,7 +38,7 @@ impl Master<'_> {
         text + &subtitles.lines + &variants
     }
 
-    /// For each audio track, the rendition whose channels are `preferred`, or else its only one.
+    /// Picks one rendition of each audio track, if possible one whose channel count is `preferred`.
     fn one_of_each_track(&self, preferred: impl Fn(u32) -> bool) -> Vec<&Rendition> {
         let of_track = |number: usize| {
             let own = self.offered.audio().filter_map(|rendition| match rendition.content {
@@ -112,9 +112,11 @@ impl Master<'_> {
         format!("{line}{groups}\n{}\n", (self.uri)(video.unwrap_or_else(|| audio[0])))
     }
 
-    /// Peers know an audio track by its name, and a variant by its `BANDWIDTH`. Master playlists whose segments differ
-    /// must differ in those too, or their viewers would swap segments that do not fit. So an audio track's name ends in
-    /// this many invisible spaces, and a provisional variant states one more bit a second.
+    /// Returns the number of zero-width spaces that end each audio track's name.
+    ///
+    /// Peers identify an audio track by its name, and a variant by its `BANDWIDTH`. If two master playlists have
+    /// different segments, those values must differ too, or their viewers would swap segments that do not fit. For the
+    /// same reason, `variant` adds 1 to a provisional `BANDWIDTH`.
     fn flavour(&self) -> usize {
         let has_original = self.description.audio.iter().any(|track| track.original.is_ok());
         if self.description.is_provisional { 2 } else { usize::from(has_original && !self.takes_originals) }
@@ -157,7 +159,7 @@ impl Group {
     fn add(&mut self, name: &str, label: &Label, is_default: bool, attributes: &str) {
         let yes_or_no = |holds| if holds { "YES" } else { "NO" };
         let is_first_of_its_kind = self.traits.insert((label.language.clone(), label.forced, label.hard_of_hearing));
-        // Apple wants a language for every track.
+        // Apple requires a language for every track.
         let language = label.language.as_deref().unwrap_or("und");
         self.lines += &format!(
             "#EXT-X-MEDIA:TYPE={},GROUP-ID=\"{}\",NAME=\"{name}\",LANGUAGE=\"{language}\",DEFAULT={},AUTOSELECT={},{attributes}\n",
@@ -168,7 +170,7 @@ impl Group {
         );
     }
 
-    /// The attribute by which a variant refers to this group. It is empty if the group is.
+    /// Returns the attribute by which a variant refers to this group, or an empty string for an empty group.
     fn attribute(&self) -> String {
         if self.lines.is_empty() { String::new() } else { format!(",{}=\"{}\"", self.kind, self.id) }
     }

@@ -1,4 +1,4 @@
-//! Writes HLS playlists (RFC 8216) from a presentation. The only text of a user's in any of them is a track's name.
+//! Writes HLS playlists (RFC 8216) from a presentation. Track names are the only user-supplied text in them.
 
 mod live;
 mod master;

@@ -10,7 +10,7 @@ pub fn subtitle_names<'a>(labels: impl Iterator<Item = &'a Label>) -> Vec<String
     names(labels, "Subtitles")
 }
 
-/// RFC 8216 wants the names in a group to differ, and has no way to escape a double quote.
+/// RFC 8216 requires the names in a group to differ, and has no way to escape a double quote.
 fn names<'a>(labels: impl Iterator<Item = &'a Label>, unnamed: &str) -> Vec<String> {
     let mut names: Vec<String> = Vec::new();
     for label in labels {

@@ -1,22 +1,23 @@
-//! From forecasts to choices. Nothing here runs a model or reads a clock.
+//! Turns forecasts into decisions. Nothing here runs a model or reads a clock.
 
 use braidcast_jobs::Forecast;
 use braidcast_storage::WallTime;
 
 use braidcast_jobs::limits::PLAYBACK_DEADLINE;
 
-/// The chance that a viewer watches one more segment, after watching none, one, or two and more in a row.
+/// The chance that a viewer watches one more segment, for a trail of 0, 1, and 2 or more.
 const STAYS: [f32; 3] = [0.7, 0.9, 0.96];
-/// The chance that they want this segment in the next lower quality. Players settle on one after a start or a seek.
+/// The chance that a viewer requests this segment in the next lower quality, by trail. Players switch most often just
+/// after a start or a seek.
 const SWITCHES: [f32; 3] = [0.2, 0.05, 0.02];
-/// What a job spends beside its pictures, unless it follows another on the same worker.
+/// A job's fixed start-up time. A job that follows another on the same worker does not pay it.
 const JOB_START_SECONDS: f32 = 0.03;
 /// A task that would be late even alone may be delayed by this factor, for the sake of the saving.
 const LATE_ANYWAY: f32 = 1.25;
 /// A worker may spend this share of a segment's duration on it. The rest is for harder scenes, and for the audio.
 const BUSIEST_SHARE: f32 = 0.75;
 
-/// What workers have to run on.
+/// The CPU that workers have.
 #[derive(Debug, Clone, Copy)]
 pub struct Capacity {
     /// The cores that one job keeps busy.
@@ -46,19 +47,19 @@ impl Capacity {
     }
 }
 
-/// A job as it is, a new task alone, and the two merged.
+/// The forecasts for an existing job, for a new task alone, and for the two merged.
 pub struct Jobs {
     pub job: Forecast,
     pub new: Forecast,
     pub merged: Forecast,
 }
 
-/// Seconds until a task is due. A viewer may come for a speculative one at any moment.
+/// Returns the seconds until a task is due. A speculative task counts as if a viewer had just requested it.
 pub fn slack(due: Option<WallTime>, now: WallTime) -> f32 {
     due.map_or(PLAYBACK_DEADLINE.as_secs_f32(), |due| (due.0 - now.0) as f32 / 1000.0)
 }
 
-/// Merges while that saves CPU and every member still makes its deadline.
+/// Whether merging saves CPU time and still lets every task meet its deadline.
 pub fn merges(jobs: &Jobs, job_slack: f32, new_slack: f32, capacity: Capacity) -> bool {
     let bears = |own: &Forecast, slack: f32| {
         let apart = capacity.seconds(own) * capacity.crowding;
@@ -67,14 +68,15 @@ pub fn merges(jobs: &Jobs, job_slack: f32, new_slack: f32, capacity: Capacity) -
     jobs.merged.saving > 0.0 && bears(&jobs.job, job_slack) && bears(&jobs.new, new_slack)
 }
 
-/// Speculation pays when the chance of its being asked for, times its cost alone, exceeds what it adds now.
+/// Speculation pays if the expected cost of making the output later, alone, exceeds the cost that it adds now.
 fn pays(chance: f32, alone: &Forecast, added_seconds: f32) -> bool {
     chance * (JOB_START_SECONDS + alone.cpu_seconds) > added_seconds
 }
 
-/// `following_on` is a segment made by a decoder that stands at its start; `later` are the next segments, each alone.
+/// Returns how many segments to read ahead. `following_on` is the forecast for a segment that needs no catching up.
+/// `later` holds the forecasts for the next segments, each made alone.
 ///
-/// The next one is always made: that hides the wait, and brings viewers on different qualities into one job.
+/// The next segment is always made. That hides the wait, and brings viewers of different qualities into one job.
 pub fn read_ahead(following_on: &Forecast, later: &[Forecast], trail: u32, capacity: Capacity) -> u32 {
     let worth_it = |&(ahead, alone): &(i32, &Forecast)| {
         let chance = STAYS[trail as usize].powi(ahead);
@@ -85,7 +87,7 @@ pub fn read_ahead(following_on: &Forecast, later: &[Forecast], trail: u32, capac
 }
 
 pub fn adds_neighbour(jobs: &Jobs, trail: u32, capacity: Capacity) -> bool {
-    // A difference of two forecasts is mostly their errors, so the added cost is worked out from the saving.
+    // Subtracting two forecasts would leave mostly their errors, so the added cost comes from the predicted saving.
     let added = (1.0 - jobs.merged.saving) * (jobs.job.cpu_seconds + jobs.new.cpu_seconds) - jobs.job.cpu_seconds;
     pays(SWITCHES[trail as usize], &jobs.new, added)
         && capacity.seconds(&jobs.merged) <= PLAYBACK_DEADLINE.as_secs_f32()

@@ -14,8 +14,8 @@ pub use features::{Estimate, FEATURES, PAPER_FEATURES, features};
 
 use crate::limits::MAX_READ_AHEAD;
 
-/// The model corrects an [`Estimate`]: its outputs are what to add to the saving, and the logarithm of what to
-/// multiply the time by. Trees cannot extrapolate, and the estimate does that for them.
+/// The model corrects an [`Estimate`], because trees cannot extrapolate and the estimate can. Its first output is added
+/// to the saving. Its second is the logarithm of a factor for the CPU time.
 pub static SCHEMA: Schema = Schema {
     name: "merge",
     features: &FEATURES,
@@ -33,7 +33,7 @@ pub struct Predictor {
 }
 
 impl Predictor {
-    /// For jobs on this footage, each after so many frames of catching up. One run of the model serves them all.
+    /// Forecasts several jobs in one run of the model. Each job is given as its catch-up frames and its outputs.
     pub fn forecasts(&self, jobs: &[(u32, &[Output])]) -> Option<Vec<Forecast>> {
         let footage = |catch_up| Footage { catch_up, ..self.footage };
         let rows: Vec<f32> =
@@ -53,8 +53,8 @@ impl Predictor {
         Some(jobs.iter().zip(corrections.as_chunks().0).map(forecast).collect())
     }
 
-    /// How many segments to make after this one. `catch_ups` are theirs, in order, and `trail` is how many segments
-    /// the viewer has watched in a row.
+    /// Returns how many segments to make after this one. `catch_ups` yields the catch-up frames of each later segment,
+    /// and `trail` is how many segments the viewer has watched in a row.
     pub fn read_ahead(&self, output: Output, trail: u32, catch_ups: impl Iterator<Item = u32>) -> Option<u32> {
         let outputs = &[output][..];
         let jobs: Vec<_> = [0]

@@ -13,7 +13,7 @@ use crate::prepare::{Extent, Preparation, purge_cache};
 
 #[derive(Serialize, ToSchema)]
 struct Purged {
-    /// Blobs.
+    /// The number of blobs that were removed.
     removed: usize,
 }
 

@@ -30,17 +30,17 @@ pub struct TranscodeRequest {
     outputs: Vec<Change>,
 }
 
-/// Fields combine; the rest stays as in the source.
+/// How one output differs from the source. Fields can be combined, and whatever is not given stays as in the source.
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Change {
-    /// With only one side given, the other keeps the shape.
+    /// If only one of `height` and `width` is given, the other follows from the aspect ratio.
     height: Option<u32>,
     width: Option<u32>,
     fps: Option<f64>,
-    /// Without it, the quality is constant.
+    /// If omitted, the clip is encoded at constant quality.
     bitrate_kbps: Option<u32>,
-    /// Without it, the source's if that is one of these, and otherwise H.264.
+    /// The default is the source's codec if that is one of these, and otherwise H.264.
     codec: Option<Codec>,
 }
 
@@ -65,7 +65,7 @@ fn within<T: PartialOrd + Display>(name: &str, value: T, range: RangeInclusive<T
 }
 
 impl Change {
-    /// In canonical form: two ways of asking for the same thing give one task.
+    /// Returns the encoding in canonical form, so that equivalent requests share one task.
     fn apply(&self, source: &VideoTrack, source_rate: FrameRate) -> Result<Encoding, String> {
         let side = |name, given: Option<u32>| match given.map(|side| within(name, side, OUTPUT_SIDE)).transpose()? {
             Some(odd) if odd % 2 == 1 => Err(format!("`{name}` is {odd}, and must be even")),
@@ -101,7 +101,7 @@ impl Change {
 
 /// Make outputs of one segment
 ///
-/// Answers once all are made. After 25 s it answers 503 and the work goes on: the same request again joins it.
+/// Answers once all outputs are made. After 25 s it answers 503 and the work goes on. Repeat the request to rejoin it.
 #[utoipa::path(post, path = "/v1/transcode", request_body = TranscodeRequest, responses((status = 200, body = Transcoded)))]
 pub async fn transcode(
     State(App(front)): State<App>,
@@ -133,7 +133,7 @@ pub async fn transcode(
     Ok(Json(Transcoded { outputs, model }))
 }
 
-/// The URL is our own, unless the clip is too large for us to answer with. Then it leads straight to the store.
+/// Returns our own URL for the clip or, if the clip is too large for a response, a URL straight to the store.
 async fn clip_url(front: &Front, input: &JobInput, output: &Output, prefix: &str) -> Result<Clip, Problem> {
     let blobs = &front.jobs.blobs;
     let blob = input.blob_key(output);

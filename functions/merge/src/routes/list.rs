@@ -16,7 +16,7 @@ pub struct ListQuery {
     /// Only keys that start with this.
     #[serde(default)]
     prefix: String,
-    /// The `next` of the page before.
+    /// The `next` value of the previous page.
     after: Option<String>,
     #[param(minimum = 1, maximum = 1000)]
     limit: Option<usize>,

@@ -89,7 +89,7 @@ fn query<T: DeserializeOwned>(uri: &Uri) -> Result<T, Problem> {
     Ok(Query::try_from_uri(uri)?.0)
 }
 
-/// A key holds slashes, and a router's wildcard must come last, so these routes are told apart here.
+/// A video key may contain slashes, and a router's wildcard must come last, so these routes are dispatched here.
 async fn video(
     State(App(front)): State<App>,
     method: Method,

@@ -10,10 +10,10 @@ use crate::front::Front;
 use crate::library::Video;
 use crate::limits::API_PATIENCE;
 
-/// Its URL names no version, so a replaced file shows its old poster for this long.
+/// The poster's URL has no version in it, so a replaced file may show its old poster for this long.
 const KEEP_POSTER: &str = "private, max-age=300";
 
-/// Get a picture that stands for a video
+/// Get a video's poster image
 #[utoipa::path(
     get,
     path = "/v1/videos/{key}/poster.jpg",

@@ -1,4 +1,4 @@
-//! What a viewer asks of a stream.
+//! The routes for a live stream's viewers: its info and its master playlist.
 
 use axum::Json;
 use axum::extract::State;

@@ -14,11 +14,11 @@ use crate::tokens::Signed;
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TokenRequest {
-    /// The video that it opens.
+    /// The video that the token may play.
     video: Option<String>,
     /// The user whose viewings it may record, and whose recommendations it may read.
     user: Option<String>,
-    /// Seconds; 12 hours unless given.
+    /// The token's lifetime in seconds. The default is 12 hours.
     expires_in: Option<u64>,
 }
 

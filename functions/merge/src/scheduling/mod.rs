@@ -1,4 +1,4 @@
-//! Decides what is made together, and how far ahead of a viewer. The predictor decides, or else a simple rule.
+//! Decides which outputs are made together, and how far ahead of a viewer, by the predictor or by a simple rule.
 
 mod policy;
 mod scheduler;

@@ -1,4 +1,4 @@
-//! The ways to schedule, and the simple rule for reading ahead.
+//! The scheduling policies, and the simple rule for reading ahead.
 
 use std::sync::Arc;
 
@@ -17,12 +17,12 @@ pub enum Policy {
     Predicted(Arc<Current>, Capacity),
     /// Merge everything, and read ahead by a fixed rule.
     Simple,
-    /// Every output is a job of its own, made when it is asked for: the baseline that merging is measured against.
+    /// Make each output in its own job, with no read-ahead. Merging is measured against this baseline.
     NeverMerge,
 }
 
 impl Policy {
-    /// Waits for the model, for a caller that is in no hurry.
+    /// Waits until the model has loaded.
     pub(super) async fn load_model(&self) {
         if let Self::Predicted(current, _) = self {
             current.get().await;
@@ -32,7 +32,7 @@ impl Policy {
     /// Whether a worker makes `output` faster than it plays. Without a predictor, that is simply assumed.
     pub(super) async fn keeps_up(&self, footage: Footage, output: Output) -> bool {
         let Self::Predicted(current, capacity) = self else { return true };
-        // A viewer who plays on needs no catching up from a key frame.
+        // During steady playback the decoder never has to catch up from a key frame.
         let footage = Footage { catch_up: 0, ..footage };
         let seconds = footage.rate.seconds(footage.frames) as f32;
         let rough = Estimate::of(&footage, &[output]).cpu_seconds();
@@ -69,7 +69,7 @@ pub enum Plan {
 }
 
 impl Plan {
-    /// For answers to name.
+    /// The name that responses report: the model's version, or `simple-rule`.
     pub fn name(&self) -> String {
         match self {
             Self::Predicted(predictor) => predictor.model.version.clone(),
@@ -92,10 +92,10 @@ impl Plan {
     }
 }
 
-/// The segments to make after `segment`, when the `trail` before it were watched in a row.
+/// Returns how many segments to read ahead after `segment`, for a viewer with this `trail`.
 ///
-/// After a seek that is one, since the viewer may seek again. It doubles as they stay, and then runs to the end of
-/// the source's GOP, because a job that started in the middle of one would decode its beginning again.
+/// After a seek it is one, since the viewer may seek again. It doubles with each segment of trail, and then extends to
+/// the end of the source's GOP, because a job that starts inside a GOP must decode its beginning again.
 pub fn window(segment: u32, trail: u32, segment_count: u32, gop_starts: Option<&[SegmentIndex]>) -> u32 {
     let mut end = segment + 1 + (1 << trail);
     if let Some(starts) = gop_starts.filter(|_| trail > 0) {

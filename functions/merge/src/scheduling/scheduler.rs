@@ -18,7 +18,7 @@ use crate::predictor::Predictor;
 
 /// A viewer's *trail* is how many of the segments just before theirs are in the cache. It is counted up to this.
 const LONGEST_TRAIL: u32 = 2;
-/// This is sooner than a player asks for its next segment.
+/// This is shorter than the time between a player's requests for segments.
 const LOOK_AHEAD_AGAIN_AFTER: Duration = Duration::from_secs(1);
 const REMEMBERED_LOOK_AHEADS: usize = 4096;
 const REMEMBERED_SCANS: usize = 1024;
@@ -34,7 +34,7 @@ pub struct Scheduler {
     jobs: Dispatcher,
     policy: Policy,
     ladder: Ladder,
-    /// When each task was last checked. A crowd on the segment before it then causes one check, not one each.
+    /// When each look-ahead task was last checked, so that a crowd of viewers on one segment causes only one check.
     looked_ahead: Cache<Signature, Instant>,
     scans_started: Cache<Signature, ()>,
 }
@@ -134,7 +134,7 @@ impl Scheduler {
         stored.is_ok_and(|stored| stored.iter().all(Option::is_some))
     }
 
-    /// Starts on the segment that a viewer will want next, unless it is in the cache. A failure is only logged.
+    /// Starts a job for the segment that a viewer will request next, unless it is cached. A failure is only logged.
     pub(crate) async fn look_ahead(&self, source: &Source, description: &Description, output: Output, segment: u32) {
         let next = JobInput::of(source, &output, segment);
         let task = next.task_signature(&output);
@@ -157,7 +157,7 @@ impl Scheduler {
         }
     }
 
-    /// The viewer's own task comes first. Any other is speculation that is worth making along with it.
+    /// Returns the viewer's own task, followed by any speculative task that is worth running with it.
     async fn tasks(
         &self,
         plan: &Plan,

@@ -90,8 +90,8 @@ fn members_of_a_dead_job_are_retried_singly() {
     assert!(!batch.claim(merged, WORKER, WallTime(99_000)));
 }
 
-/// A waiter asks every 100 ms for `seconds`, and each attempt fails at once. Returns the attempts' times in
-/// milliseconds, and what the waiter was last told.
+/// Simulates a waiter that asks every 100 ms for `seconds`, while each attempt fails at once. Returns the times of the
+/// attempts in milliseconds, and the last status that the waiter got.
 fn attempts(failure: &Failure, seconds: i64) -> (Vec<i64>, TaskStatus) {
     let mut batch = Batch::default();
     let mut times = Vec::new();

@@ -1,4 +1,4 @@
-//! SRT, WebVTT and ASS files as people save them. The content decides which it is, never the name.
+//! Reads SRT, WebVTT and ASS files, and tolerates common faults. The content decides the format, never the file name.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -12,10 +12,10 @@ pub const FILE_EXTENSIONS: [&str; 4] = ["srt", "vtt", "ass", "ssa"];
 
 const ARROW: &str = "-->";
 const WEBVTT_SETTINGS: [&str; 5] = ["line:", "position:", "size:", "align:", "vertical:"];
-/// For an ASS file that does not name its own.
+/// The fields of an ASS file that has no `Format` line.
 const ASS_FIELDS: &str = "Layer, Start, End, Style, Name, MarginL, MarginR, MarginV, Effect, Text";
 
-/// By its byte order mark, or else as a browser would guess: many subtitles are older than UTF-8's spread.
+/// Decodes by the byte order mark, or else guesses the encoding as a browser would. Many subtitles are not UTF-8.
 pub(super) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(bytes, true);
@@ -23,13 +23,13 @@ pub(super) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding.decode(bytes).0
 }
 
-/// The cues in order of time, or what is wrong with the file.
+/// Returns the cues in order of time, or what is wrong with the file.
 pub fn read_file(bytes: &[u8]) -> Result<Vec<Cue>, String> {
     let text = decode(bytes).replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
     if text.trim_end_matches('\0').contains('\0') {
         return Err("it is not text, or is UTF-16 without a byte order mark: save it as UTF-8".into());
     }
-    // Files that were joined keep their marks, and DOS ended a file with Ctrl-Z.
+    // Concatenated files have byte order marks in the middle, and DOS ended a file with Ctrl-Z.
     let blank = |letter: char| letter.is_whitespace() || letter.is_control() || letter == '\u{feff}';
     let lines: Vec<&str> = text.lines().map(|line| line.trim_matches(blank)).collect();
     let is_ass = lines.iter().any(|line| line.eq_ignore_ascii_case("[Events]"));
@@ -41,7 +41,7 @@ pub fn read_file(bytes: &[u8]) -> Result<Vec<Cue>, String> {
     Ok(cues)
 }
 
-/// `1:02:03,456` or `02:03.45`.
+/// Parses `1:02:03,456` or `02:03.45`.
 fn time(text: &str) -> Option<Duration> {
     let (clock, fraction) = text.trim().split_once([',', '.']).unwrap_or((text.trim(), "0"));
     let parts: Vec<u32> = clock.split(':').map(|part| part.parse().ok()).collect::<Option<_>>()?;
@@ -59,7 +59,7 @@ fn span(line: usize, start: &str, end: &str) -> Result<Range<Duration>, String> 
     Ok(start?..end?)
 }
 
-/// SRT and WebVTT: a line of times, with text below and perhaps a number above.
+/// Reads SRT or WebVTT. Each cue is a line of times, with text below it and perhaps a number above it.
 fn read_blocks(lines: &[&str]) -> Result<Vec<Cue>, String> {
     let is_webvtt = lines.iter().find(|line| !line.is_empty()).is_some_and(|line| line.starts_with("WEBVTT"));
     let is_times = |line: &str| {
@@ -75,7 +75,7 @@ fn read_blocks(lines: &[&str]) -> Result<Vec<Cue>, String> {
         let shown = span(at, start, words.next().unwrap_or_default())?;
         let mut text: Vec<&str> = lines[at + 1..next].to_vec();
         if is_webvtt {
-            // Notes, styles and the next cue's name follow a blank line. In SRT one may be part of the text.
+            // A blank line ends a WebVTT cue, and notes or styles may follow. In SRT it may be part of the text.
             text.truncate(text.iter().position(|line| line.is_empty()).unwrap_or(text.len()));
         } else if next < lines.len() {
             let numbered = text.iter().rposition(|line| !line.is_empty()).filter(|last| {

@@ -1,10 +1,10 @@
-//! A cue's text as WebVTT. Italics, bold and underlining are kept, other styling is dropped, and the rest is text.
+//! Converts a cue's text to WebVTT. It keeps italics, bold and underlining, drops other styling, and escapes the rest.
 
 const KEPT_TAGS: [&str; 3] = ["i", "b", "u"];
 const DROPPED_TAGS: [&str; 8] = ["font", "span", "s", "c", "v", "lang", "ruby", "rt"];
-/// ASS's alignments along the top, which SRT files borrow.
+/// The ASS overrides that align a cue at the top. SRT files use them too.
 const AT_TOP: [&str; 3] = ["an7", "an8", "an9"];
-/// No tag or entity is longer, so a text full of `<` is not searched to its end for each.
+/// The search for the end of a tag or entity stops here, so that a text full of `<` does not take quadratic time.
 const LONGEST_TAG: usize = 400;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -19,14 +19,14 @@ pub enum Markup {
 struct Writer {
     text: String,
     open: Vec<&'static str>,
-    /// Anything but white space and tags.
+    /// Whether the text holds anything but white space and tags.
     shows: bool,
     /// In ASS's drawing mode the text is the outline of a shape.
     drawing: bool,
     at_top: bool,
 }
 
-/// What stands between `open` at the start of `text` and the next `close`, and what follows.
+/// If `text` starts with `open`, returns the text up to the next `close`, and the text after that.
 fn enclosed(text: &str, open: char, close: char) -> Option<(&str, &str)> {
     let inner = text.strip_prefix(open)?;
     let (end, _) = inner.char_indices().take(LONGEST_TAG).find(|(_, letter)| *letter == close)?;
@@ -34,7 +34,7 @@ fn enclosed(text: &str, open: char, close: char) -> Option<(&str, &str)> {
 }
 
 impl Markup {
-    /// The text, empty if it shows nothing, and whether it belongs at the top of the picture.
+    /// Returns the text, which is empty if nothing is visible, and whether it belongs at the top of the frame.
     pub(super) fn to_webvtt(self, mut rest: &str) -> (String, bool) {
         let mut writer = Writer::default();
         let ass = self == Self::Ass;
@@ -42,7 +42,7 @@ impl Markup {
             ["amp", "lt", "gt", "nbsp", "lrm", "rlm", "quot", "apos"].contains(&name)
                 || name.strip_prefix('#').is_some_and(|number| number.chars().all(char::is_alphanumeric))
         };
-        // Overrides can be of any length. No brace after the last that closes is searched from.
+        // Overrides have no length limit. To avoid quadratic time, a `{` after the last `}` starts no search.
         let unclosed = rest.rsplit('}').next().map_or(0, str::len);
         while let Some(letter) = rest.chars().next() {
             let opened =
@@ -89,7 +89,7 @@ impl Writer {
                 self.open.push(tag);
                 self.text += &format!("<{tag}>");
             }
-            // WebVTT ignores an end tag unless it is that of the innermost.
+            // WebVTT honours only the innermost tag's end tag, so inner tags are closed first and then reopened.
             Some(at) if !on => {
                 let closed = self.open.split_off(at);
                 self.text.extend(closed.iter().rev().flat_map(|tag| ["</", tag, ">"]));
@@ -105,7 +105,7 @@ impl Writer {
         }
     }
 
-    /// False if it is no tag, but text in angle brackets.
+    /// Returns false if this is not a tag, but plain text in angle brackets.
     fn apply_tag(&mut self, tag: &str) -> bool {
         let name = tag.trim_matches('/').split([' ', '.']).next().unwrap_or_default().to_ascii_lowercase();
         let is_time = name.contains(':') && name.bytes().all(|byte| byte.is_ascii_digit() || byte == b':');

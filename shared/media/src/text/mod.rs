@@ -1,4 +1,4 @@
-//! Subtitles: from the forms that they are stored in, to WebVTT by time window.
+//! Converts subtitles to WebVTT, one time window at a time.
 
 mod file;
 mod markup;
@@ -12,35 +12,35 @@ pub use markup::Markup;
 
 use crate::{Grid, SegmentIndex};
 
-/// The video segments that one WebVTT segment spans: some ten seconds, which is all of the film that it has to read.
+/// One WebVTT segment spans this many video segments, so its job reads only about ten seconds of the source.
 const SEGMENTS_PER_WINDOW: usize = 5;
 
-/// Cue times are those of the pictures, which start at 0.
+/// Cue times are on the video's timeline, which starts at 0.
 const HEAD: &str = "WEBVTT\nX-TIMESTAMP-MAP=MPEGTS:0,LOCAL:00:00:00.000\n";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Cue {
     pub shown: Range<Duration>,
-    /// WebVTT's, each after a space.
+    /// The WebVTT cue settings, each preceded by a space.
     settings: String,
-    /// Safe to write into WebVTT as it is.
+    /// The text, already escaped for WebVTT.
     text: String,
 }
 
 impl Cue {
-    /// `None` if it shows nothing.
+    /// Returns `None` if the cue would show nothing.
     pub fn new(shown: Range<Duration>, text: &str, markup: Markup) -> Option<Self> {
         let (text, at_top) = markup.to_webvtt(text);
         let settings = if at_top { " line:0".into() } else { String::new() };
         (!text.is_empty() && !shown.is_empty()).then_some(Self { shown, settings, text })
     }
 
-    /// About how much memory it takes.
+    /// The cue's approximate size in memory.
     pub fn bytes(&self) -> usize {
         size_of::<Self>() + self.settings.len() + self.text.len()
     }
 
-    /// From a packet of one of [`CODECS`].
+    /// Reads a cue from a packet of one of the [`CODECS`].
     pub fn of_packet(codec: &str, packet: &[u8], shown: Range<Duration>) -> Option<Self> {
         let (text, markup) = match codec {
             // The text's length comes first, and boxes of styles follow it.
@@ -53,7 +53,7 @@ impl Cue {
     }
 }
 
-/// FFmpeg's names for the subtitles that are text. The others are pictures.
+/// FFmpeg's names for the text subtitle codecs. The other subtitle codecs hold bitmaps.
 pub const CODECS: [&str; 6] = ["subrip", "ass", "ssa", "webvtt", "mov_text", "text"];
 
 impl Grid {
@@ -69,7 +69,7 @@ impl Grid {
     }
 }
 
-/// Every cue that shows during `window`, whole: RFC 8216 has a cue that spans two segments written in both.
+/// Writes every cue that overlaps `window`, with its full times. RFC 8216 repeats a cue in each segment that it spans.
 pub fn webvtt(cues: &[Cue], window: Range<Duration>) -> String {
     let stamp = |time: Duration| {
         let seconds = time.as_secs();

@@ -1,4 +1,4 @@
-//! A playlist or a segment as an HTTP answer.
+//! Turns a playlist or a segment into an HTTP response.
 
 use std::ops::RangeInclusive;
 
@@ -12,13 +12,13 @@ use crate::playlist;
 
 const MODEL_HEADER: &str = "x-braidcast-model";
 const IMMUTABLE: &str = "public, max-age=31536000, immutable";
-/// A CDN then asks once a second for its whole crowd. A browser's own copy would only make its player late.
+/// A CDN refetches once a second for all its viewers. Browsers keep no copy, because a stale one would delay playback.
 const BRIEFLY: &str = "public, max-age=0, s-maxage=1";
 
 pub struct File {
     pub kind: &'static str,
     pub body: Bytes,
-    /// It is a live playlist. Nothing else ever changes.
+    /// Whether this is a live playlist, the only kind of file that changes.
     pub grows: bool,
     /// The version of the model that scheduled it.
     pub model: Option<String>,
@@ -43,7 +43,8 @@ impl File {
         format!("\"{:x}-{:08x}\"", self.body.len(), crc32fast::hash(&self.body))
     }
 
-    /// Answers conditions and ranges as RFC 9110 says. Safari plays a plain MP4 only from a server that takes ranges.
+    /// Handles conditional and range requests as in RFC 9110. Safari plays a plain MP4 only if the server supports
+    /// ranges.
     pub fn answer(self, request: &HeaderMap) -> Response {
         let tag = self.entity_tag();
         let Self { kind, body, grows, model } = self;

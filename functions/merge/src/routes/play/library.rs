@@ -18,7 +18,7 @@ use crate::subtitles::{self, Origin};
 
 /// A skimmed file is scanned whole once a viewer has got this far. Any sooner, the scan would slow their start.
 const SCAN_FROM_SEGMENT: u32 = 3;
-/// A URL of the store's works for longer than this, so a cache may keep the way to it.
+/// The store's signed URL stays valid for longer than this, so caches may keep the redirect.
 const KEEP_REDIRECT: &str = "public, max-age=300";
 
 pub async fn answer(

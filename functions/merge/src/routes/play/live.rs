@@ -50,7 +50,8 @@ pub async fn file(front: &Front, name: &StreamName, path: &PlayPath, deadline: I
     let (own, source) = as_source(&pieces[0]);
     let segment = check_segment(&own.grid, segment.into())?;
     let fetched = front.scheduler.segment(&source, &own, output, segment, deadline).await?;
-    // A worker reads ahead only within one piece, so the next piece is started here. On air, its arrival started it.
+    // A worker reads ahead only within one piece, so the next piece is started here. While the stream is on air, ingest
+    // starts each piece when it arrives.
     let is_last_of_its_piece = segment + 1 == own.grid.segment_count();
     if recording.ended.is_some()
         && is_last_of_its_piece

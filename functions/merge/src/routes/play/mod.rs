@@ -1,4 +1,4 @@
-//! Everything below the master playlist. A viewer can reach only the ladder's qualities from here.
+//! Serves everything below the master playlist. A viewer cannot make these routes encode anything outside the ladder.
 
 mod file;
 mod library;
@@ -20,7 +20,7 @@ use super::app::App;
 use crate::front::Front;
 use crate::limits::PLAYBACK_PATIENCE;
 
-/// Where the CDN puts the token that it takes out of the cache key.
+/// The CDN moves the token from the path into this header, to keep it out of the cache key.
 const TOKEN_HEADER: &str = "x-braidcast-token";
 const STORE_GRACE: std::time::Duration = std::time::Duration::from_secs(1);
 
@@ -34,9 +34,9 @@ pub async fn play(
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     let deadline = Instant::now() + PLAYBACK_PATIENCE;
-    // A cache that goes by the path alone must not pass this answer on to a request without the header.
+    // A cache that keys on the path alone must not give this response to a request without the header.
     let vary = (path.token == NO_TOKEN && headers.contains_key(TOKEN_HEADER)).then_some([(header::VARY, TOKEN_HEADER)]);
-    // Waiting for a job ends by itself; this is for a store that does not answer.
+    // A wait for a job ends at the deadline by itself. This timeout catches a store that does not answer.
     let answer = timeout_at(deadline + STORE_GRACE, answer(&front, path, headers, deadline)).await;
     Ok((vary, answer.map_err(|_| StoreError::unavailable("it is too slow")).explain("")??).into_response())
 }
@@ -44,7 +44,7 @@ pub async fn play(
 async fn answer(front: &Front, path: PlayPath, headers: HeaderMap, deadline: Instant) -> Result<Response, Problem> {
     let key = decode_name(&path.video).ok_or_else(|| Problem::not_found("the path does not name a video"))?;
     let token = Some(path.token.as_str()).filter(|token| *token != NO_TOKEN);
-    // With no headers to look at: an answer that any cache may keep must not depend on `Authorization`.
+    // No headers are passed, because a publicly cacheable response must not depend on `Authorization`.
     front.access.viewer(token.or_else(|| headers.get(TOKEN_HEADER)?.to_str().ok()), &HeaderMap::new(), &key)?;
     match StreamName::of_video_key(&key) {
         Some(name) => Ok(live::file(front, &name, &path, deadline).await?.answer(&headers)),

@@ -30,7 +30,8 @@ impl PlayPath {
         self.file.strip_suffix(suffix).and_then(|number| number.parse().ok()).ok_or_else(|| self.no_such_file())
     }
 
-    /// `edition` is the source's. A rendition whose settings have changed since the path was given out is gone.
+    /// Finds the path's rendition, given the source's `edition`. If the rendition's settings have changed since the
+    /// path was given out, it counts as gone.
     pub fn rendition_in<'a>(
         &self,
         presentation: &'a Presentation,
