@@ -12,8 +12,7 @@ use braidcast_models::Model;
 use super::curve::geometric;
 use super::{Curve, DEEP_RS, Trace, deeprs};
 
-/// The block size and gap are those of the DeepRS paper. With 10 ms between packets, a block and its deadline take 200
-/// ms.
+/// The block size and gap come from the DeepRS paper. At 10 ms per packet, a block and its deadline take 200 ms.
 pub const SHAPE: Shape = Shape { block: 6, gap: 1, deadline: 14 };
 /// The overheads at which methods are compared.
 pub const OVERHEADS: [f64; 2] = [0.1, 0.2];
@@ -97,8 +96,8 @@ pub(super) fn plans(model: &Model, blocks: &[Block]) -> Result<Vec<Plan>> {
     Ok(plans)
 }
 
-/// The prices that trace out a curve. A parity packet is sent if it is expected to recover at least the price, in
-/// packets.
+/// The prices that trace out a curve. A parity packet is sent if the number of packets that it is expected to recover
+/// is at least the price.
 pub(super) fn prices() -> impl Iterator<Item = f32> {
     geometric(1.0, 0.0005, 80)
 }

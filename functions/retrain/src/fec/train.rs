@@ -43,8 +43,8 @@ fn draw_examples(traces: &[Trace], count: usize, seed: u64, mut example: impl Fn
     }
 }
 
-/// Draws the end of a history that at least `after` packets follow. The draw looks only at earlier packets, so it does
-/// not bias the forecast.
+/// Draws the end of a history, leaving at least `after` packets after it. The draw looks only at earlier packets, so it
+/// does not bias the forecast.
 fn draw_history_end(trace: &[bool], after: usize, random: &mut Rng) -> Option<usize> {
     let latest = trace.len().checked_sub(after)?;
     loop {

@@ -1,5 +1,5 @@
-//! Simulated job costs, for tests and for the replay. Each is the rule of thumb, scaled by noise and by a factor for
-//! the video's content that no feature reveals.
+//! Simulated job costs, for tests and for the replay. Each is the rule-of-thumb estimate, scaled by noise and by a
+//! factor for the video's content. No feature reveals that factor.
 
 use braidcast_media::{Codec, Footage, FrameRate, Kbps, Output, Size};
 use braidcast_merge::predictor::Estimate;

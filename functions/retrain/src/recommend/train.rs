@@ -1,5 +1,5 @@
-//! Trains the recommender's two stages. The first finds candidates, by a catalogue and a factor model. The second is
-//! the ranker, which orders them.
+//! Trains the recommender's two stages. The first finds candidates with a catalogue and a factor model. The second, the
+//! ranker, orders them.
 
 use anyhow::Result;
 use braidcast_models::Files;

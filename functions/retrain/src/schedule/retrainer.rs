@@ -139,7 +139,7 @@ impl Retrainer {
         let first = to - self.settings.retrain_window.min(braidcast_storage::EVENT_RETENTION);
         while end > first && events.len() < D::MAX_EVENTS {
             let start = first.max(end - READ_AT_ONCE);
-            // If a stretch has too many events, its first ones are read. In a live event, that is when viewers join.
+            // If a stretch has too many events, only the first are read. In a broadcast, that is when viewers join.
             let limit = (D::MAX_EVENTS - events.len()).min(D::MAX_EVENTS / 2);
             let stretch = log.read_about::<D::Event>(start..end, limit).await?;
             events.extend(stretch.into_iter().rev().map(|(logged, event)| (D::time_of(logged, &event), event)));

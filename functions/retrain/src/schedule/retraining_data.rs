@@ -39,8 +39,8 @@ pub trait RetrainingData: Sized {
         Ok(None)
     }
 
-    /// Scores two baselines. The first is a simple method, and a challenger needs only a higher mean. The second must
-    /// be beaten clearly, which no challenger can do if the labels are noise.
+    /// Scores two baselines. A challenger needs only a higher mean than the first, which is a simple method. It must
+    /// clearly beat the second, which it cannot do if the labels are noise.
     fn baselines(&self) -> Result<[NamedScores; 2]>;
 }
 

@@ -40,8 +40,8 @@ impl PolicyResults {
         self.events.iter().map(share).collect()
     }
 
-    /// Scores two forecasts of the label in each viewer's report number `report`: the model's, and a repeat of the
-    /// label before.
+    /// Scores two forecasts of the label in each viewer's `report`-th report: the model's, and a repeat of the previous
+    /// label.
     pub fn forecasts(&self, report: usize) -> [ForecastScores; 2] {
         let observations = || self.events.iter().flatten().filter(|observation| observation.report == report);
         let repeated = |observation: &Observation| {

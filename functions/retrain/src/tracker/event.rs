@@ -121,7 +121,7 @@ impl<'a> Event<'a> {
         self.measure_links(present);
     }
 
-    /// A link lasts while either end wants the other.
+    /// A link lasts while either end still chooses the other.
     fn drop_unwanted_links(&mut self, present: &[usize]) {
         for &index in present {
             let mut links = std::mem::take(&mut self.viewers[index].links);

@@ -1,4 +1,4 @@
-//! Who watches what. Each viewer's choices come from a seed of their own, so every policy meets the same audience.
+//! The simulated audience. Each viewer has their own seed, so every policy meets the same audience.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use crate::merge::generated::Content;
 
 const VIDEOS: usize = 40;
 const VIDEO_SECONDS: u32 = 600;
-/// Codec, height, seconds a GOP, and kbit/s.
+/// Each kind of video is a codec, a height, a GOP length in seconds, and a bit rate in kbit/s.
 const KINDS: [(&str, u32, u32, u64); 5] = [
     ("h264", 1080, 10, 5000),
     ("h264", 720, 8, 2000),
@@ -27,12 +27,13 @@ const KINDS: [(&str, u32, u32, u64); 5] = [
     ("hevc", 1080, 10, 3000),
 ];
 const ARRIVALS_OVER: Duration = Duration::from_secs(600);
-/// Every fourth viewer comes for the first video within these seconds.
+/// Every fourth viewer joins a flash crowd on the first video, and arrives within this range of seconds.
 const FLASH_CROWD: std::ops::Range<f64> = 300.0..310.0;
-/// One client in so many is a program that asks for slow clips of the flash crowd's video, just ahead of it.
+/// One client in this many is a program that requests clips of the flash crowd's video, in codecs that are slow to
+/// encode.
 const CLIP_CLIENTS: usize = 50;
 const BUFFERED_SEGMENTS: u32 = 3;
-/// After each segment.
+/// After each segment, a viewer leaves, seeks or switches quality with these probabilities.
 const LEAVES: f64 = 0.04;
 const SEEKS: f64 = 0.04;
 const SWITCHES: f64 = 0.05;
@@ -72,7 +73,7 @@ pub fn videos(seed: u64) -> Arc<[Video]> {
 
 #[derive(Default)]
 pub struct Visits {
-    /// Blob keys.
+    /// The blob keys of the outputs that were requested.
     pub asked_for: HashSet<String>,
     pub segments: usize,
     pub late: usize,

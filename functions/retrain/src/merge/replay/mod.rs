@@ -1,5 +1,5 @@
-//! One seeded audience played against a scheduling policy. The front, the batches and the worker's protocol are the
-//! real ones, on a simulated clock; the videos and what they cost are made up.
+//! Plays a seeded audience against each scheduling policy, on a simulated clock. The front, the batches and the
+//! worker's protocol are the real ones. The videos and their costs are made up.
 
 mod audience;
 mod workers;
@@ -22,16 +22,16 @@ const TIMING: Timing =
 pub struct Replayed {
     pub policy: &'static str,
     pub cpu_seconds: f64,
-    /// Segments that viewers asked for.
+    /// The number of segments that viewers requested.
     pub segments: usize,
-    /// Those that took longer than the playback deadline.
+    /// The number of segments that missed the playback deadline.
     pub late: usize,
     pub mean_wait_seconds: f64,
-    /// Spent on outputs that nobody ever asked for.
+    /// The CPU time spent on outputs that nobody requested.
     pub wasted_cpu_seconds: f64,
 }
 
-/// Never merging, always merging, and the shipped predictor. It needs a thread without a runtime.
+/// Compares never merging, always merging and the shipped predictor. Call it on a thread that has no Tokio runtime.
 pub fn replay(viewers: usize, seed: u64) -> Vec<Replayed> {
     let predicted = || {
         let empty = Arc::new(Memory::default());

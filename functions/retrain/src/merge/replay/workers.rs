@@ -1,4 +1,5 @@
-//! Workers as on Lambda: any number, each with its own cores, and warm only along the read-ahead of one invocation.
+//! Simulates workers on Lambda. Any number can run, each on its own cores. A decoder is reused only within one
+//! invocation, as that follows its read-ahead.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -19,7 +20,7 @@ use super::audience::Video;
 pub const CORES: usize = 2;
 const BUSY_CORES: f64 = 1.7;
 const INVOCATION_DELAY: Duration = Duration::from_millis(80);
-/// Opening the source and a decoder.
+/// The CPU time to open the source and a decoder.
 const START_CPU_SECONDS: f64 = 0.03;
 
 #[derive(Clone)]
@@ -81,7 +82,7 @@ impl OutputMaker for Instance {
         let follows_on = before.as_ref().and_then(JobInput::next).as_ref() == Some(input);
         let footage = Footage { catch_up: if follows_on { 0 } else { footage.catch_up }, ..footage };
 
-        // The same noise for the same work, whatever the policy.
+        // The seed depends only on the work, so every policy sees the same noise.
         let cost = |output: Output| {
             let seed = u64::from_str_radix(&Signature::of(&(input, output)).short()[..16], 16).expect("it is hex");
             video.content.cost(&footage, &[output], &mut fastrand::Rng::with_seed(seed))
