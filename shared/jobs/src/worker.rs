@@ -116,7 +116,9 @@ impl Worker {
     /// Runs the job, and then its successors while `has_time` returns true.
     pub async fn run_on(&self, ticket: Ticket, has_time: impl Fn() -> bool) -> Result<(), Stalled> {
         let mut tickets = VecDeque::from(self.run(&ticket).await?);
-        while let Some(ticket) = tickets.pop_front().filter(|_| has_time()) {
+        while let Some(ticket) = tickets.pop_front()
+            && has_time()
+        {
             tickets.extend(self.run(&ticket).await?);
         }
         Ok(())
@@ -226,11 +228,8 @@ impl Run<'_> {
     }
 
     async fn log(&self, round: &Round, seconds: f64) {
-        let (batches, Cost { cpu_seconds, decoded_frames, footage: Some(footage), .. }) =
-            (&self.worker.batches, round.cost)
-        else {
-            return;
-        };
+        let Cost { cpu_seconds, decoded_frames, footage: Some(footage), .. } = round.cost else { return };
+        let batches = &self.worker.batches;
         let video = Signature::of(&round.input.source.video()).short();
         let outputs = round.outputs.clone();
         let forecast = self.forecast.clone();

@@ -98,7 +98,9 @@ impl Plan {
 /// the end of the source's GOP, because a job that starts inside a GOP must decode its beginning again.
 pub fn window(segment: u32, trail: u32, segment_count: u32, gop_starts: Option<&[SegmentIndex]>) -> u32 {
     let mut end = segment + 1 + (1 << trail);
-    if let Some(starts) = gop_starts.filter(|_| trail > 0) {
+    if trail > 0
+        && let Some(starts) = gop_starts
+    {
         end = starts.get(starts.partition_point(|start| start.0 < end)).map_or(segment_count, |start| start.0);
     }
     (end.min(segment_count) - segment - 1).min(MAX_READ_AHEAD)

@@ -45,8 +45,10 @@ pub fn read_file(bytes: &[u8]) -> Result<Vec<Cue>, String> {
 fn time(text: &str) -> Option<Duration> {
     let (clock, fraction) = text.trim().split_once([',', '.']).unwrap_or((text.trim(), "0"));
     let parts: Vec<u32> = clock.split(':').map(|part| part.parse().ok()).collect::<Option<_>>()?;
-    let digits = fraction.bytes().all(|byte| byte.is_ascii_digit());
-    let milliseconds = format!("{fraction:0<3.3}").parse().ok().filter(|_| digits && (2..=3).contains(&parts.len()))?;
+    if !(2..=3).contains(&parts.len()) || !fraction.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let milliseconds = format!("{fraction:0<3.3}").parse().ok()?;
     let seconds = parts.iter().fold(0, |seconds, part| seconds * 60 + u64::from(*part));
     Some(Duration::from_secs(seconds) + Duration::from_millis(milliseconds))
 }
@@ -170,7 +172,8 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(16);
         let parts = "\n|\n\n|\r|7|word|é|-->|:|,|NOTE|WEBVTT\n| line:0|\n00:01,5 --> 00:02,5\n|\n1:02:03.004 --> 4294967295:0:0|\
             \n[Events]\n|\nFormat: End, Start, Text\n|\nDialogue: 0:0:9,0:0:1,|\nDialogue: 0,0:0:1,0:0:2,,,,,,,|&|<";
-        let (parts, mut readable): (Vec<&str>, _) = (parts.split('|').collect(), 0);
+        let parts: Vec<&str> = parts.split('|').collect();
+        let mut readable = 0;
         for _ in 0..3000 {
             let text: String = (0..random.u8(..12)).map(|_| *random.choice(&parts).unwrap()).collect();
             let Ok(cues) = read_file(text.as_bytes()) else { continue };

@@ -56,7 +56,7 @@ impl Markup {
                 writer.text += &format!("&{name};");
                 writer.shows = true;
                 rest = after;
-            } else if let Some(escape @ ("\\N" | "\\n" | "\\h")) = rest.get(..2).filter(|_| ass) {
+            } else if ass && let Some(escape @ ("\\N" | "\\n" | "\\h")) = rest.get(..2) {
                 writer.write(if escape == "\\h" { '\u{a0}' } else { '\n' });
                 rest = &rest[2..];
             } else {
