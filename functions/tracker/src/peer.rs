@@ -129,8 +129,8 @@ impl Peer {
         self.contacts().find(|contact| contact.peer == peer)
     }
 
-    /// Returns how many links it can expect to hold next. Those are the links that it wants, plus its other fast links,
-    /// which the far ends will want to keep.
+    /// Returns how many links the peer can expect to hold next: those that it was told to open, plus its other fast
+    /// links, which the far ends will keep.
     pub fn commitments(&self) -> usize {
         self.wants.len() + self.links.iter().filter(|link| link.is_fast() && !self.wants.contains(&link.peer)).count()
     }

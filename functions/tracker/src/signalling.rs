@@ -1,5 +1,5 @@
-//! WebTorrent's announce protocol, by which browsers exchange WebRTC offers and answers. It needs a WebSocket that
-//! stays open, so a server offers it and Lambda does not.
+//! WebTorrent's announce protocol, by which browsers exchange WebRTC offers and answers. It needs a long-lived
+//! WebSocket, so it is not available on Lambda.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard};

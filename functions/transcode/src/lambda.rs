@@ -9,7 +9,7 @@ use tracing::Instrument;
 use crate::ffmpeg::exit_now;
 use crate::settings::WorkerSettings;
 
-/// Read-ahead is left for another invocation once less than this remains of the present one.
+/// With less than this time left in an invocation, the worker starts no further read-ahead.
 const TIME_FOR_A_JOB: Duration = Duration::from_secs(60);
 
 pub async fn serve_lambda(settings: WorkerSettings) -> Result<(), lambda_runtime::Error> {

@@ -79,7 +79,7 @@ fn write_fragment(
     Ok(Fragment { init, media })
 }
 
-/// Adds an edit list that takes the decoding delay back, so that the browser shows the first frame at 0, with the first
+/// Adds an edit list that cancels the decoding delay, so that the browser shows the first frame at 0, with the first
 /// audio. FFmpeg's muxer writes such a list only once it has packets, and an init segment is made without any.
 fn insert_edit_list(init: &mut Vec<u8>, delay: u32) -> Option<()> {
     let mut file = Cursor::new(&*init);

@@ -9,7 +9,7 @@ use crate::{Codec, FrameRate, Kbps, Size};
 pub enum RateControl {
     /// Constant quality, up to a bit rate that no segment exceeds.
     Capped(Kbps),
-    /// As `Capped`, and each segment is also held to a budget that follows from the original's size.
+    /// As `Capped`, but each segment's cap is lowered to the budget that the original sets for it.
     BelowOriginal(Kbps),
     Average(Kbps),
     /// No job makes this. It occurs in the stored timings that the merge model learns from.

@@ -9,7 +9,7 @@ use num_integer::gcd;
 use crate::ffmpeg::AudioFrame;
 use crate::index::Cadence;
 
-/// A frame that begins further than this from the end of the last one follows a gap. Less is a sloppy timestamp.
+/// A frame that begins more than this after the last one's end follows a gap. A smaller offset is only timestamp error.
 pub const GAP_SECONDS: f64 = 0.04;
 
 /// `frames` are the first of the track.
@@ -25,7 +25,7 @@ pub fn find_cadence(mut frames: Vec<AudioFrame>, time_base: TimeBase) -> Cadence
 pub struct Run {
     pub rate: u32,
     pub planes: Vec<Vec<f32>>,
-    /// For each frame, its length and the sample at which its timestamp says that the run starts.
+    /// Each frame's length, and the run's first sample as implied by that frame's timestamp.
     votes: Vec<(usize, i64)>,
 }
 

@@ -16,7 +16,7 @@ use crate::read::{IndexedSource, Packets};
 /// bwdif halves its time base to make room for fields, and `settb` restores the source's timestamps.
 const DEINTERLACE: &str = "bwdif=mode=send_frame:deint=interlaced,settb=1/90000";
 
-/// It reads forwards through a source, and can go on into the next segment.
+/// Reads a source's frames in order, and can continue into the next segment.
 pub struct FrameReader {
     packets: Packets,
     decoder: VideoDecoder,

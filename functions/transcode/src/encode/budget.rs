@@ -16,7 +16,7 @@ const LEAST_SHARE_TO_FORECAST: f64 = 0.25;
 /// The later frames of a segment get fewer bits than the early ones, by about this factor.
 const LATER_FRAMES_FACTOR: f64 = 0.75;
 
-/// How much of what `rate` allows the whole segment these packets take.
+/// Returns the size of `packets` as a share of the whole segment's budget at `rate`.
 fn share(rate: Kbps, pass: &Pass, packets: &[Packet]) -> f64 {
     let bytes: usize = packets.iter().map(|packet| packet.data().len()).sum();
     bytes as f64 * 8.0 / (rate.bits_per_second() as f64 * pass.seconds.max(SHORTEST_SECONDS))

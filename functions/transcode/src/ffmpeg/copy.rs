@@ -13,7 +13,8 @@ impl Encoded {
         Ok(Self { parameters: format.parameters()?, packets: vec![packet] })
     }
 
-    /// Adds what only a decoded `frame` tells. `rotation` is the linear part of a display matrix, in 16.16 fixed point.
+    /// Adds the properties that only a decoded `frame` shows. `rotation` is a display matrix's linear part, in 16.16
+    /// fixed point.
     pub fn describe_video(&mut self, frame: &Frame, colour: Colour, rotation: [i32; 4]) {
         let [a, b, c, d] = rotation;
         let matrix = [a, b, 0, c, d, 0, 0, 0, 1 << 30];

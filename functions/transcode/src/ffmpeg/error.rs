@@ -1,4 +1,4 @@
-//! FFmpeg's errors, sorted by whose fault they are.
+//! FFmpeg's errors, classified by whose fault they are.
 
 use ffmpeg_next::Error as Code;
 use ffmpeg_next::error::{EAGAIN, EINVAL, ENOMEM};
@@ -15,7 +15,7 @@ pub enum Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Sorts the error of a step that reads a source's own data. Such steps report damage with all sorts of codes.
+/// Classifies an error from a step that reads a source's own data. Such steps report damage with many different codes.
 pub(super) fn reading_failed(step: &str) -> impl FnOnce(Code) -> Error {
     move |code| match code {
         Code::Other { errno: ENOMEM | EAGAIN } | Code::External | Code::Bug | Code::Bug2 | Code::FilterNotFound => {
@@ -25,7 +25,7 @@ pub(super) fn reading_failed(step: &str) -> impl FnOnce(Code) -> Error {
     }
 }
 
-/// Sorts the error of an encoder or a muxer. They get only data that we made, so only an invalid setting is the
+/// Classifies an error from an encoder or a muxer. They get only our own data, so only an invalid setting is the
 /// source's fault.
 pub(super) fn writing_failed(step: &str) -> impl FnOnce(Code) -> Error {
     move |code| match code {

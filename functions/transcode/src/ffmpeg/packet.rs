@@ -12,7 +12,7 @@ pub struct Stamp {
     pub dts: Option<Ticks>,
     pub duration: Ticks,
     pub key: bool,
-    /// An edit list has cut it. It is decoded because other frames refer to it, but it is never shown.
+    /// An edit list hides this frame. It is decoded because other frames refer to it, but it is never shown.
     pub hidden: bool,
 }
 

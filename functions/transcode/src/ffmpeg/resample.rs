@@ -10,7 +10,7 @@ use super::options::dictionary;
 
 pub(super) const PLANAR_FLOAT: Sample = Sample::F32(sample::Type::Planar);
 
-/// It mixes any frame to planar floats with a fixed number of channels, and keeps the sample rate.
+/// Mixes any frame to planar floats with a fixed number of channels, and keeps the sample rate.
 pub(super) struct Mixer {
     channels: u32,
     context: Option<Context>,

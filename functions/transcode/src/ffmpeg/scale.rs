@@ -10,7 +10,7 @@ use ffmpeg_next::frame::Video;
 use super::error::{Result, check_reading};
 use super::frame::{Depth, Frame};
 
-/// It turns any frame into limited-range 4:2:0 of one size, and reuses its filters while the input's format stays the
+/// Turns any frame into limited-range 4:2:0 of one size, and reuses its filters while the input's format stays the
 /// same.
 pub struct Scaler {
     context: *mut SwsContext,

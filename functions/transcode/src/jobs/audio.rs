@@ -12,8 +12,8 @@ use crate::ffmpeg::{Encoded, Stamp};
 use crate::package::{self, Placement};
 use crate::read::IndexedSource;
 
-/// So many frames are encoded on each side of a segment and thrown away. An AAC frame overlaps its neighbours, and the
-/// encoder's choices depend on what came before. Without the margin, two jobs' frames would not fit together.
+/// This many frames are encoded on each side of a segment and thrown away. An AAC frame overlaps its neighbours, and
+/// the encoder's choices depend on what came before. Without the margin, two jobs' frames would not fit together.
 const MARGIN_FRAMES: i64 = 16;
 const FRAME_SAMPLES: i64 = AAC_FRAME as i64;
 

@@ -55,7 +55,7 @@ enum AttemptResult {
     Delivered {
         is_near_cap: bool,
     },
-    /// It took too many bits, and must be made again with this encoding.
+    /// The output took too many bits, and must be made again with this encoding.
     TooLarge(Encoding),
     /// The decoder failed before the segment's end, so nothing was delivered.
     Incomplete,

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::ffmpeg::{AudioDecoder, AudioFrame, Frame, Packet, Stamp, StreamFormat, VideoDecoder};
 use crate::index::Cadence;
 
-/// So many frames are enough for the rounding of their timestamps to average out.
+/// This many frames are enough for the rounding of their timestamps to average out.
 const SAMPLED_AUDIO_FRAMES: usize = 48;
 
 pub fn too_large(size: Size) -> Error {
@@ -52,7 +52,7 @@ pub struct AudioStart {
     pub rate: u32,
     pub channels: u32,
     pub cadence: Cadence,
-    /// Whether the frames are all one `period` of the cadence long.
+    /// Whether every frame lasts exactly one `period` of the cadence.
     pub has_even_frames: bool,
 }
 

@@ -9,7 +9,7 @@ const REGULAR_SECONDS: f64 = 0.5;
 /// If both tracks stop for longer than this, the clock has jumped. A shorter stop is a pause.
 const LONGEST_PAUSE_SECONDS: f64 = 60.0;
 
-/// It follows one file's video and audio in file order. They must share a time base.
+/// Follows one file's video and audio in file order. They must share a time base.
 pub struct JumpFinder {
     /// The video comes first.
     tracks: Vec<Track>,
@@ -20,8 +20,8 @@ struct Track {
     /// Its next packet is due at this time on the mended timeline.
     due: Option<Ticks>,
     jumps: Vec<Jump>,
-    /// If the last packet was irregular, these are `due` and the number of jumps before it. They are restored if it
-    /// turns out that the packet was only damaged.
+    /// If the last packet was irregular, this holds `due` and the number of jumps from before it. Both are restored if
+    /// the packet turns out to be merely damaged.
     before_irregular: Option<(Ticks, usize)>,
 }
 

@@ -8,7 +8,7 @@ use crate::ffmpeg::{Frame, Packet, StreamInfo};
 /// At most this many key frames are decoded for their size. They are spread evenly over the file's bytes.
 const CHECKED_KEY_FRAMES: u64 = 8;
 
-/// It sees only the packets that the survey reads anyway.
+/// Finds the largest frame among the packets that the survey reads anyway.
 pub struct Largest {
     step: u64,
     next_check: u64,

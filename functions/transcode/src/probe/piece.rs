@@ -13,7 +13,8 @@ use crate::error::{Error, Result};
 use crate::index::{AudioIndex, Index, SlotClock, VideoIndex};
 use crate::read::SourceFile;
 
-/// The first piece sets a recording's frame rate. A slower rate than this is multiplied, since an idle screen will wake.
+/// The first piece sets a recording's frame rate. A lower rate is multiplied up, because a shared screen may only be
+/// idle.
 const SLOWEST_FPS: f64 = 23.0;
 
 fn no_video() -> Error {

@@ -1,4 +1,4 @@
-//! Passes a demuxer's packets on to whatever is learning from them.
+//! Passes a demuxer's packets on to each part of the survey.
 
 use std::sync::Arc;
 
@@ -63,7 +63,7 @@ impl Reading {
         self.video.iter_mut().map(|(track, _)| track).chain(self.audio.iter_mut().map(|(track, _)| track))
     }
 
-    /// Reads until every track has been decoded a little, and the video has shown so many `frames`.
+    /// Reads until every track has been decoded a little, and `frames` video frames have been seen.
     pub fn sample(&mut self, demuxer: &mut Demuxer, frames: usize) {
         let is_enough = |this: &Self| {
             this.video.as_ref().is_none_or(|(track, sampler)| sampler.first.is_some() && track.packets >= frames)

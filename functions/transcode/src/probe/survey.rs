@@ -39,7 +39,7 @@ pub struct Survey {
 
 pub fn survey_file(file: &Arc<SourceFile>) -> Result<Survey> {
     let first = survey(file, &[])?;
-    // Without the renumberings, the tracks of a joined MPEG-TS ended early.
+    // If streams were renumbered, the first survey saw their tracks end early, so it is repeated.
     match &first.container.renumberings[..] {
         [] => Ok(first),
         renumberings => survey(file, renumberings),
@@ -98,7 +98,8 @@ fn trusts_index(reading: &Reading, demuxer: &Demuxer, file: &SourceFile) -> bool
     let size = file.source.size();
     let video = reading.video.as_ref().map(|(track, _)| track);
     match demuxer.name().as_str() {
-        // Cues do not say which frames lead a key frame of HEVC, and with those the original is cut exactly.
+        // Cues do not list HEVC's leading frames, which an exact cut of the original needs. So a small HEVC file is
+        // scanned.
         "matroska" => size > MAX_SCANNED_AT_ONCE_BYTES || video.is_none_or(|video| video.info.format.codec != "hevc"),
         // An AVI's index may cover only its first gigabyte, and it says nothing of changes to the palette.
         "avi" if size > MAX_SCANNED_AT_ONCE_BYTES => video.is_some_and(|video| {

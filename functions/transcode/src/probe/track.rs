@@ -10,11 +10,11 @@ use braidcast_remux::nal;
 use crate::ffmpeg::{Container, Demuxer, IndexEntry, Medium, Packet, Stamp, StreamFormat, StreamInfo};
 use crate::index::{Jump, SeekMethod, SeekPoint, TrackIndex};
 
-/// So many packets are kept from the start of a track, to check the readers of originals against.
+/// This many packets are kept from the start of a track. The readers of originals are checked against them.
 const SAMPLED_PACKETS: usize = 4;
 /// Audio can be decoded from any packet, so one seek point in this many seconds is plenty.
 const AUDIO_SEEK_POINT_SECONDS: f64 = 1.0;
-/// The packet that is shown last is among the last so many in the file.
+/// The packet that is shown last is at most this many packets from the end of the file.
 const REORDERED_PACKETS: usize = 17;
 
 pub struct TrackSurvey {
@@ -103,7 +103,7 @@ impl TrackSurvey {
         }
         self.note_row(packet);
 
-        // AVI has only decode times. A frame is shown as many packets later as the decoder holds back.
+        // AVI has only decode times. A frame's presentation lags by the number of frames that the decoder holds back.
         if self.container != Container::Mpeg && self.first.is_some_and(|first| first.pts.is_none()) {
             stamp.pts = stamp.dts.map(|dts| dts + self.decoding_delay(stamp.duration));
         }

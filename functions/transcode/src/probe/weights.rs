@@ -35,7 +35,7 @@ impl Weights<'_> {
         segments.into_iter().map(|(payload, samples)| fragment_bytes(payload, samples, true)).collect()
     }
 
-    /// Takes the bytes between two seek points to be spread evenly, and takes the audio's share off.
+    /// Assumes that the bytes between two seek points are spread evenly, and subtracts the audio's share.
     fn estimate_from_positions(&self, cuts: &Grid) -> Vec<u64> {
         let end = i64::from(cuts.cuts[cuts.cuts.len() - 1]);
         let first_byte = self.track.rows.first().map_or(0, |row| row.position);

@@ -14,7 +14,7 @@ use crate::limits::MAX_FETCH_BYTES;
 /// This is enough for a header, or for the first look after a seek. On S3 a smaller read would take just as long.
 const LEAST_FETCH_BYTES: u64 = 32 << 10;
 
-/// It reads ahead.
+/// A seekable reader of a source, which fetches ahead of its position.
 pub struct Cursor {
     file: Arc<SourceFile>,
     renumberings: Vec<Renumbering>,

@@ -12,13 +12,13 @@ use crate::error::Result;
 use crate::ffmpeg::{Container, Demuxer, StreamName};
 use crate::index::{ContainerIndex, Landmark};
 
-/// FLV sends its codec headers within so many packets of its start.
+/// FLV sends its codec headers within this many packets of its start.
 const FLV_HEADER_PACKETS: usize = 100;
 /// The video is taken to be missing from a place if it has no packet within this many bytes.
 const VIDEO_WITHIN_BYTES: u64 = 16 << 20;
 /// Reading through a stretch this short is quicker than searching it.
 const SHORT_STRETCH_BYTES: u64 = 1 << 20;
-/// A search first assumes an even bit rate. If so many guesses have missed, it halves the stretch instead.
+/// A search first assumes an even bit rate. After this many misses, it bisects instead.
 const GUESSES_BY_BIT_RATE: u32 = 3;
 
 pub struct Searcher<'a> {

@@ -11,7 +11,7 @@ use crate::index::Appearance;
 /// A frame whose shape differs by less than this is stretched to fit. Any other gets black bars.
 const UNNOTICED_STRETCH: f64 = 0.03;
 
-/// It makes frames of one size, even if the source's size changes on the way.
+/// Makes frames of one size, even if the source's size changes midway.
 pub struct Conformer {
     appearance: Appearance,
     size: Size,

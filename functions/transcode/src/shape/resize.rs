@@ -6,7 +6,7 @@ use braidcast_media::Size;
 use super::shrink::Shrinker;
 use crate::ffmpeg::{Depth, Frame, Result, Scaler};
 
-/// It uses our AVX2 filter where the processor and the frame allow that, and swscale otherwise.
+/// Scales with our AVX2 filter where the processor and the frame allow that, and with swscale otherwise.
 pub struct Resizer {
     #[cfg(target_arch = "x86_64")]
     shrinker: Shrinker,

@@ -17,7 +17,7 @@ const MAX_RATIO: u32 = 2;
 const SHARPNESS: f64 = 0.75;
 /// A filter's weights add up to this. With more, a pair of products would overflow 16 bits.
 const UNITY: f64 = 64.0;
-/// A row is padded with so many copies of its end pixels, so that the filter can run past its ends.
+/// A row is padded with this many copies of its end pixels, so that the filter can run past its ends.
 const MARGIN: usize = 32;
 
 pub struct Shrinker {
@@ -65,7 +65,8 @@ fn plan_steps(from: Size, to: Size) -> Vec<(Size, [Plane; 2])> {
     while size != to {
         let side = |side: u32, least: u32| side.div_ceil(MAX_RATIO).next_multiple_of(2).max(least);
         let next = Size { width: side(size.width, to.width), height: side(size.height, to.height) };
-        // A chroma sample sits level with the left one of its two luma pixels, which is a quarter of its own width in.
+        // A chroma sample is aligned with the left of its two luma pixels, a quarter of its own width from its left
+        // edge.
         steps.push((next, [Plane::new(size, next, 1, 0.5), Plane::new(size, next, 2, 0.25)]));
         size = next;
     }

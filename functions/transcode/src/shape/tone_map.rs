@@ -17,7 +17,7 @@ const PEAK_NITS: f32 = 1000.0;
 const KNEE: f32 = 0.5;
 
 const CODES: usize = 1024;
-/// The cube's samples of luma, Cb and Cr are so many codes apart. Most HDR colours are close to grey, so chroma needs
+/// The cube's samples of luma, Cb and Cr are this many codes apart. Most HDR colours are close to grey, so chroma needs
 /// finer steps.
 const STEPS: [usize; 3] = [32, 16, 16];
 const SIDE: usize = CODES / STEPS[1] + 1;

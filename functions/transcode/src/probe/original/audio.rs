@@ -29,7 +29,8 @@ const LEAST_FLAC_BITS_PER_CHANNEL: f64 = 500_000.0;
 /// The peak is then taken to be this many times the average.
 const SAMPLED_PEAK_FACTOR: f64 = 1.3;
 
-/// `origin` is the presentation's start on the source's clock, in seconds. The original is cut where `near` is.
+/// `origin` is the presentation's start on the source's clock, in seconds. The original is cut close to the cuts of
+/// `near`.
 pub fn plan_audio(
     checker: &Checker,
     track: &TrackSurvey,
@@ -93,7 +94,7 @@ fn take_adts_header<'a>(format: &mut StreamFormat, frame: &'a [u8]) -> &'a [u8] 
     payload
 }
 
-/// Only AAC-LC is copied. High-efficiency AAC may call itself that too, but it gives twice the samples for each packet.
+/// Only AAC-LC is copied. HE-AAC may declare itself as AAC-LC, but decodes to twice as many samples per packet.
 fn silence_for(format: &StreamFormat, start: &AudioStart) -> Result<Vec<u8>, Reason> {
     const LOW_COMPLEXITY: u16 = 2;
     let config =
@@ -170,7 +171,7 @@ fn bit_rate(
     cuts: &Grid,
 ) -> BitRate {
     if track.partial {
-        // The sample is of the start and the end, which are often silent.
+        // Only the start and the end were sampled. They are often silent, so the rate gets a floor.
         let least =
             if stored.codec == PlayerCodec::Flac { LEAST_FLAC_BITS_PER_CHANNEL } else { LEAST_BITS_PER_CHANNEL };
         let boxes = 8.0 * fragment_bytes(0, cuts.rate.fps() as u64, false) as f64;

@@ -1,4 +1,4 @@
-//! Checks that a player that names a video's codec would show its frames correctly.
+//! Checks that a video would show correctly in any player that claims to support its codec.
 
 use braidcast_media::PlayerCodec;
 

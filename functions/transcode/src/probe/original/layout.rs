@@ -23,7 +23,7 @@ pub fn require(condition: bool, reason: &str) -> Result<(), Reason> {
 
 const UNREADABLE: &str = "its packets are stored in an unusual way";
 
-/// A failure of the store looks like an unreadable track here. The probe asks the file about that afterwards.
+/// Runs the checks. A store error looks like an unreadable track here, so the probe checks the file for one afterwards.
 pub struct Checker<'a> {
     file: &'a SourceFile,
     container: &'a ContainerIndex,
@@ -112,7 +112,7 @@ impl<'a> Checker<'a> {
             .ok_or("its index does not lead to its key frames")?)
     }
 
-    /// Reads `count` packets, from the first that `is_first` on.
+    /// Reads `count` packets, starting at the first one that `is_first` accepts.
     fn read(
         &self,
         stored: &StoredTrack,

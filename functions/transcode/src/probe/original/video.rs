@@ -19,9 +19,10 @@ use crate::probe::weights::Weights;
 
 /// Frames that an edit list hides at the start flash past in an instant. A phone's trim hides less than this.
 const LONGEST_HIDDEN_SECONDS: f64 = 1.0;
-/// No codec shows a frame this many places away from where it decodes it.
+/// No codec's presentation order differs from its decoding order by this many frames.
 const DEEPEST_REORDERING: usize = 32;
-/// The first key frame is held from the start. That must not hide more than this of what the qualities show.
+/// An original holds its first key frame from time 0. The frames before it, which only the qualities show, may last at
+/// most this long.
 const LONGEST_SKIPPED_SECONDS: f64 = 0.5;
 
 /// The part of the plan that does not depend on the presentation's cuts, and so can shape them.
@@ -154,7 +155,7 @@ fn gops_of_rows(track: &TrackSurvey, stored: &StoredTrack, clock: SlotClock) -> 
 
 const OPEN_GOPS: &str = "its key frames are not IDR frames, so a segment could not be decoded alone";
 
-/// An index calls frames key frames that are not IDR frames, so a few from across the file are read and checked.
+/// An index may mark non-IDR frames as key frames, so a few from across the file are read and checked.
 fn check_key_frames(checker: &Checker, track: &TrackSurvey, stored: &StoredTrack, gops: &[Gop]) -> Result<(), Reason> {
     let extradata = &track.info.format.extradata;
     let length_field = match stored.codec {
