@@ -1,5 +1,5 @@
 // Uses the console as a viewer would: signs in, plays a video, seeks, and switches quality.
-// The video should last 30 s or more, and have sound and two qualities or more.
+// The video should last 30 s or more, and have AAC audio and two qualities or more.
 
 import assert from "node:assert/strict";
 import { join } from "node:path";
@@ -88,8 +88,8 @@ async function play() {
   await page.getByRole("searchbox").clear();
 
   const { height, audioBytes } = await playback();
-  assert(height > 0, "there is no picture");
-  assert(audioBytes > 0, "there is no sound");
+  assert(height > 0, "there is no video");
+  assert(audioBytes > 0, "there is no audio");
 }
 
 async function seek() {
@@ -101,7 +101,7 @@ async function seek() {
   await page.mouse.move(0, 0);
 
   const { time } = await playback();
-  assert(time > duration / 2, `a click on the picture led to ${time} s of ${duration}`);
+  assert(time > duration / 2, `a click on the timeline led to ${time} s of ${duration}`);
   assert(time > bufferedTo, `the seek to ${time} s was not cold: the player had fetched up to ${bufferedTo} s`);
   await playsPast(time + 1);
 }
@@ -115,7 +115,7 @@ async function switchQuality() {
   assert(name, `the menu offers nothing but ${before.height}p`);
 
   await menu.selectOption({ label: name });
-  await until(`the picture is ${name}`, async () => (await playback()).height === parseInt(name));
+  await until(`the video is ${name}`, async () => (await playback()).height === parseInt(name));
   await page.getByText(`Playing ${name}`).waitFor();
   await playsPast((await playback()).time + 1);
 }
@@ -127,8 +127,8 @@ async function seeSegments() {
   const made = page.locator(".alone, .merged, .copied, .audio, .earlier");
   const cells = (column) => page.locator(`[data-segment="${column}"] .cell`);
 
-  for (const name of [playing, "audio"]) {
-    assert(names.includes(name), `the picture has no row for ${name}`);
+  for (const name of [playing, "audio-original"]) {
+    assert(names.includes(name), `the timeline has no row for ${name}`);
     const cell = cells(segment).nth(names.indexOf(name));
     await until(`segment ${segment} of ${name} is filled`, () => cell.and(made).count());
   }

@@ -4,15 +4,21 @@ import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { launchChromium } from "./chromium.mjs";
 
-/** Only there to end a run that hangs: nothing here is a test of speed. */
+/** This only ends a run that hangs. Nothing here is a test of speed. */
 const PATIENCE_MS = 90_000;
 
 const problems = [];
+const tolerated = [];
 let launching;
 
-export const reportProblem = (problem) => void problems.push(problem);
+export function reportProblem(problem) {
+  if (!tolerated.some((pattern) => pattern.test(problem))) problems.push(problem);
+}
 
-/** Each has a storage of its own, as a stranger's would. */
+/** From now on, a problem that matches `pattern` is expected. */
+export const tolerate = (pattern) => void tolerated.push(pattern);
+
+/** Each page has its own storage, as if it were on another computer. */
 export async function newPage(options) {
   launching ??= launchChromium();
   const page = await (await launching).newPage({ viewport: { width: 1280, height: 860 }, ...options });

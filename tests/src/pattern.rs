@@ -56,6 +56,10 @@ impl Pattern {
 #[derive(Clone)]
 pub struct Expected {
     pub seconds: f64,
+    /// An original's video lasts this long. An encoded quality holds its last frame until the audio ends.
+    pub original_seconds: f64,
+    /// Damage and noise reach the player unchanged in an original, so it need not look like the pattern.
+    pub are_originals_clean: bool,
     /// The size of the largest encoded quality, or `None` if there is only audio.
     pub resolution: Option<&'static str>,
     pub colours: [u32; 3],
@@ -78,6 +82,8 @@ impl Expected {
         let tone = vec![0.1..seconds - 0.15; 1];
         Self {
             seconds,
+            original_seconds: seconds,
+            are_originals_clean: true,
             resolution,
             colours: [a, b, c],
             colour_error: 8,
@@ -108,7 +114,9 @@ impl Expected {
         let folder = TempDir::new().unwrap();
         for rendition in &renditions {
             std::fs::write(folder.path().join(&rendition.name), self.fetch(viewer, rendition).await).unwrap();
-            self.check_rendition(folder.path(), rendition);
+            if self.are_originals_clean || !rendition.is_original() {
+                self.check_rendition(folder.path(), rendition);
+            }
         }
     }
 
@@ -153,17 +161,22 @@ impl Expected {
             }
             let small =
                 format!("scale=64:64:flags=neighbor+full_chroma_int+accurate_rnd,format=rgb24,fps={CHECKS_PER_SECOND}");
-            self.check_video(name, &ffmpeg(folder, &format!("-xerror -i {name} -vf {small} -f rawvideo -")).unwrap());
+            self.check_video(
+                rendition,
+                &ffmpeg(folder, &format!("-xerror -i {name} -vf {small} -f rawvideo -")).unwrap(),
+            );
         }
     }
 
-    fn check_video(&self, name: &str, rgb: &[u8]) {
+    fn check_video(&self, rendition: &Rendition, rgb: &[u8]) {
+        let name = &rendition.name;
+        let seconds = if rendition.is_original() { self.original_seconds } else { self.seconds };
         let frames = rgb.as_chunks::<{ 64 * 64 * 3 }>().0;
         let corner = |frame: &[u8], at: usize| {
             <[u8; 3]>::try_from(&frame[((16 + at / 2 * 32) * 64 + 20 + at % 2 * 24) * 3..][..3]).unwrap()
         };
         assert!(
-            (frames.len() as f64 / CHECKS_PER_SECOND as f64 - self.seconds).abs() < 0.15,
+            (frames.len() as f64 / CHECKS_PER_SECOND as f64 - seconds).abs() < 0.15,
             "{name} has {} frames",
             frames.len()
         );

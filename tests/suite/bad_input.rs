@@ -37,7 +37,7 @@ async fn a_bad_file_is_refused_with_its_cause_and_others_play_on() {
     for (key, options) in
         [("cut-tail-index.mp4", ""), ("cut-head-index.mp4", "-movflags faststart"), ("cut.mkv", ""), ("cut.avi", "")]
     {
-        ffmpeg(library.path(), &format!("-i good.mp4 -c copy {options} {key}")).unwrap();
+        ffmpeg(library.path(), &format!("-i good.mp4 -c:v copy -c:a aac {options} {key}")).unwrap();
         let whole = std::fs::read(library.file(key)).unwrap();
         write(key, &whole[..whole.len() * 2 / 3]);
     }

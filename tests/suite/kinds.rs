@@ -190,6 +190,7 @@ async fn audio_that_starts_late_and_outlasts_the_video() {
     let mut kind = Kind::new();
     let beeps = Some(MARKS.map(|at| at + 1.2).into());
     kind.expected = Expected { beeps, tone: vec![1.3..7.5; 1], silence: vec![0.0..1.1; 1], ..Expected::lasting(7.7) };
+    kind.expected.original_seconds = 6.5;
     kind.encode(&format!("{X264} both.mp4"))
         .then("-i both.mp4 -itsoffset 1.2 -i both.mp4 -map 0:v -map 1:a -c copy a.mkv")
         .plays("a.mkv")
@@ -430,6 +431,7 @@ async fn a_few_damaged_packets() {
         let noise = |from: f64, to: f64| format!("noise=amount='4*between((pts-startpts)*tb\\,{from}\\,{to})'");
         kind.encode(&format!("{X264} -g 45 -sc_threshold 0 -bf 0 -c:a aac whole.{container}"));
         kind.expected.damaged = 2.9..3.0;
+        kind.expected.are_originals_clean = false;
         kind.then(&format!(
             "-i whole.{container} -c copy -bsf:v {} -bsf:a {} {key}",
             noise(2.92, 2.98),
@@ -458,6 +460,7 @@ async fn noise_stays_under_the_stated_bandwidth() {
     kind.pattern.size = "640x360";
     kind.expected.resolution = Some("640x360");
     kind.expected.colour_error = 70;
+    kind.expected.are_originals_clean = false;
     kind.encode("-vf format=yuv420p,noise=c0s=30:c0f=t -c:v libx264 -preset ultrafast -crf 18 a.mp4")
         .plays("a.mp4")
         .await;

@@ -36,6 +36,9 @@ async fn gateway_events_play_a_video_and_a_live_stream_with_just_the_permissions
     ffmpeg(library.path(), "-f lavfi -i color=s=640x360:r=30:d=2,noise=alls=100:allf=t -preset ultrafast noise.mp4")
         .unwrap();
     aws.upload("noise.mp4", &library.file("noise.mp4")).await;
+    let heavy = "-pix_fmt yuv420p -preset ultrafast -b:v 80M -maxrate 80M -bufsize 8M -x264-params filler=1";
+    ffmpeg(library.path(), &format!("-f lavfi -i testsrc2=s=320x180:r=30:d=2 {heavy} heavy.mp4")).unwrap();
+    aws.upload("heavy.mp4", &library.file("heavy.mp4")).await;
     let (cdn_url, invalidated) = cdn().await;
     let taps = [Tap::default(), Tap::default()];
     let mut instances = Vec::new();
@@ -74,6 +77,13 @@ async fn gateway_events_play_a_video_and_a_live_stream_with_just_the_permissions
     assert!(small.starts_with("/v1/play/") && large.contains("X-Amz-Signature="), "{clips}");
     assert_eq!(&stranger.get(&small).await.unwrap()[4..8], b"ftyp");
     assert!(stranger.get(&large).await.unwrap().len() > 4_000_000);
+    // An original's segment that no Lambda answer could hold is fetched from the store.
+    let original = viewer.playlist(&viewer.renditions("heavy.mp4").await.unwrap()[0]).await.unwrap();
+    for _ in 0..2 {
+        let answer = stranger.request(Method::GET, original.segments[0].0.as_str()).send().await.unwrap();
+        assert!(answer.url().path().contains(braidcast_merge::TRANSIT_PREFIX), "{answer:?}");
+        assert!(answer.bytes().await.unwrap().len() > 19_000_000);
+    }
     json(viewer.request(Method::POST, &Viewer::master_path(KEY).replace("master.m3u8", "purge"))).await;
     publish_and_watch(&viewer).await;
     let schedule = &Template::read().properties("Front")["Events"]["Tend"]["Properties"]["Input"];

@@ -117,11 +117,11 @@ async fn the_library_is_never_written_to() {
 #[tokio::test]
 async fn the_operator_chooses_the_ladder() {
     let library = Library::with("a.mp4", 1);
-    let server = library.serve(&["--ladder", "1080,288:400,144"]);
+    let server = library.serve(&["--ladder", "1080,288:200,144"]);
     let renditions = server.viewer.renditions("a.mp4").await.unwrap();
     let sizes: Vec<_> = renditions.iter().filter_map(|each| each.resolution()).collect();
     assert_eq!(sizes, ["640x360", "512x288", "256x144"]);
-    assert_eq!(json(server.viewer.request(Method::GET, "v1/videos/a.mp4/info")).await["qualities"][1]["max_kbps"], 412);
+    assert_eq!(json(server.viewer.request(Method::GET, "v1/videos/a.mp4/info")).await["qualities"][1]["max_kbps"], 212);
 }
 
 #[tokio::test]

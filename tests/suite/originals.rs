@@ -135,7 +135,7 @@ async fn info_says_why_there_is_no_original() {
         ("-c:v mpeg4 old.mp4".into(), "its codec (mpeg4)"),
     ];
     for (options, reason) in reasons {
-        let key = add(&library, "160x90", &options);
+        let key = add(&library, "160x96", &options);
         assert_ne!(names(&server.viewer, &key, EVERY_CODEC).await[0], "original", "{key}");
         let said = info(&server.viewer, &key).await["not_offered"]["original"].to_string();
         assert!(said.contains(reason), "{key}: {said}");

@@ -82,13 +82,11 @@ fn its_secrets_are_references_and_its_waits_fit_its_timeouts() {
         template.properties("Worker")["EventInvokeConfig"],
         serde_json::json!({ "MaximumRetryAttempts": 0, "MaximumEventAgeInSeconds": 60 })
     );
+    let rules = template.properties("StateBucket")["LifecycleConfiguration"]["Rules"].as_array().unwrap();
+    let expiring: Vec<_> = rules.iter().filter_map(|rule| rule["Prefix"].as_str()).collect();
     assert_eq!(
-        template.properties("StateBucket")["LifecycleConfiguration"]["Rules"][0]["Prefix"],
-        braidcast_storage::CACHE_PREFIX
-    );
-    assert_eq!(
-        template.properties("StateBucket")["LifecycleConfiguration"]["Rules"][1]["Prefix"],
-        braidcast_aws::TRAINING_PREFIX
+        expiring,
+        [braidcast_storage::CACHE_PREFIX, braidcast_merge::TRANSIT_PREFIX, braidcast_aws::TRAINING_PREFIX]
     );
 }
 

@@ -222,7 +222,10 @@ class Tally {
   /** @param {typeof HlsPlayer} Hls @param {HlsPlayer} hls @param {Engine} engine */
   constructor({ Events, ErrorDetails }, hls, engine) {
     hls.on(Events.FRAG_CHANGED, (_, { frag }) => {
-      const share = hls.levels[frag.level]?.bitrate / Math.max(...hls.levels.map(({ bitrate }) => bitrate));
+      // An original in a newer codec is the best quality, though it may not take the most bits.
+      const isOriginal = frag.baseurl.includes("/original/");
+      const most = Math.max(...hls.levels.map(({ bitrate }) => bitrate));
+      const share = isOriginal ? 1 : hls.levels[frag.level]?.bitrate / most;
       if (this.#counts.qualities.length < MAX_QUALITIES) this.#counts.qualities.push(share || 1);
     });
     hls.on(Events.ERROR, (_, { details }) => {

@@ -120,6 +120,7 @@ fn columns_of(served: &Served) -> impl Iterator<Item = SegmentIndex> {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
 pub struct ActivityQuery {
     video: String,
 }

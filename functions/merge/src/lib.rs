@@ -28,6 +28,7 @@ mod tokens;
 pub use front::{Front, FrontSettings, FrontSetup, Served};
 pub use lambda::LambdaSettings;
 pub use library::{Library, Video};
+pub use originals::TRANSIT_PREFIX;
 pub use paths::master_path;
 pub use prepare::{Extent, Preparation, prepare, purge_cache};
 pub use routes::{api, routes};

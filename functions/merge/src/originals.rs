@@ -18,7 +18,7 @@ use tokio::time::Instant;
 use crate::limits::MAX_REPACKAGING_BYTES;
 
 /// The template deletes what lies under this prefix after a day.
-const TRANSIT_PREFIX: &str = "transit/";
+pub const TRANSIT_PREFIX: &str = "transit/";
 const MILLISECONDS_PER_DAY: i64 = 86_400_000;
 /// Beside its segment, a reader holds up to this much of the file.
 const READ_BYTES: u64 = 8 << 20;

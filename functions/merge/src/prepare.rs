@@ -53,7 +53,8 @@ pub async fn prepare(front: &Front, key: &str, extent: Extent, start: bool) -> R
     let is_stored =
         |output: &Output, segment| stored.contains(&JobInput::of(&source, output, segment).blob_key(output));
 
-    // The default player names no codecs, so its encoded renditions include those of every other player.
+    // A player that names codecs is offered no more encoded renditions than the default one. Those that an original
+    // replaces are needed only after damage, so they are left to be made on demand.
     let offered = Presentation::of(&description, &front.ladder).offered_to(&Player::default());
     let outputs: Vec<Output> = offered.outputs().collect();
     let missing_inits: Vec<Output> =

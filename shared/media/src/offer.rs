@@ -29,7 +29,9 @@ impl Presentation {
                 }
                 let is_largest = self.video().find(|each| each.output().is_some()) == Some(encoded);
                 let is_h264 = original.original().is_some_and(|each| each.track.codec == PlayerCodec::H264);
-                let is_far_heavier = original.bit_rate.average as f64 > FAR_HEAVIER * encoded.bit_rate.average as f64;
+                // Players rank variants by their peaks, and must not rank this quality above the original.
+                let is_far_heavier = original.bit_rate.average as f64 > FAR_HEAVIER * encoded.bit_rate.average as f64
+                    && original.bit_rate.peak > encoded.bit_rate.peak;
                 // hls.js ranks variants by height. Without the largest quality, it would rank a smaller portrait one
                 // above an original that is stored in landscape and rotated.
                 let is_on_its_side = (stored.width > stored.height) != (size.width > size.height);

@@ -142,7 +142,7 @@ async fn ready(front: &Front, found: &Video) -> Result<InfoState, Problem> {
     let description = &*found.description;
     let Description { grid, video, audio, is_provisional, .. } = description;
     let presentation = Presentation::of(description, &front.ladder);
-    let too_slow = too_slow_to_offer(front, found, &presentation).await.join(", ");
+    let too_slow = too_slow_to_offer(front, found, &presentation.offered_to(&Player::default())).await.join(", ");
     let not_offered = NotOffered {
         original: video.as_ref().and_then(|video| why_not_copied(&video.original, &front.ladder)),
         fast: (!too_slow.is_empty())

@@ -34,7 +34,7 @@ pub fn samples(source: &Arc<IndexedSource>, encoding: AudioEncoding, range: Rang
     // An MPEG audio decoder that starts inside a frame can lock on to bytes that only look like a header, and a
     // steady tone repeats those bytes for ever. An earlier seek point starts at a different place in the frame.
     let mut frames = Vec::new();
-    for back_seconds in [0.0, 1.0, 2.0, 3.0, 5.0, 8.0] {
+    for back_seconds in [0.0, 1.0, 2.0, 3.0, 5.0, 8.0, 11.0, 14.0, 17.0, 20.0] {
         let packets =
             Packets::open(source, TrackId::Audio(encoding.track), from - time_base.nearest_tick(back_seconds), until)?;
         let is_at_the_start = packets.start.is_none();

@@ -94,6 +94,9 @@ impl Reading {
             let stamp = packet.stamp();
             let offset = jumps.offset(number, time_base, packet.position(), stamp.dts.or(stamp.pts), stamp.duration);
             packet.set_stamp(stamp.shifted(offset));
+            if offset != Ticks::ZERO {
+                self.tracks().filter(|track| track.info.name == name).for_each(|track| track.is_retimed = true);
+            }
         }
         if let Some((track, sampler)) = self.video.as_mut().filter(|(track, _)| track.info.name == name) {
             track.see(&packet);

@@ -36,6 +36,8 @@ pub struct TrackSurvey {
     seen_up_to: Option<u64>,
     pub seek_points: Vec<SeekPoint>,
     pub jumps: Vec<Jump>,
+    /// Whether the timestamp of any packet had to be mended. A single damaged one leaves no jump.
+    pub is_retimed: bool,
     /// There is one for each packet that was seen or listed, unless it had no presentation time.
     pub rows: Vec<PacketRow>,
     /// The rows of an MP4 make a table, unless its packets need side data from the demuxer.
@@ -64,6 +66,7 @@ impl TrackSurvey {
             seen_up_to: None,
             seek_points: Vec::new(),
             jumps: Vec::new(),
+            is_retimed: false,
             rows: Vec::new(),
             can_have_table: container == Container::Mp4,
             table: None,
@@ -184,7 +187,19 @@ impl TrackSurvey {
     }
 
     pub fn end(&self) -> Ticks {
-        self.stated_end.or(self.latest.iter().map(|(pts, duration)| *pts + *duration).max()).unwrap_or(Ticks::MIN)
+        let end = self.latest.iter().map(|(pts, duration)| *pts + *duration).max();
+        self.stated_end.or(end.map(|end| end + self.unstamped_audio())).unwrap_or(Ticks::MIN)
+    }
+
+    /// A demuxer that was opened near the end of an MPEG file knows no sample rate. So it gives a timestamp only to the
+    /// first audio frame of each PES packet, and a duration to none.
+    fn unstamped_audio(&self) -> Ticks {
+        match self.first {
+            Some(first) if self.info.name.medium == Medium::Audio && self.unstamped > 0 => {
+                first.duration * (self.unstamped + 1)
+            }
+            _ => Ticks::ZERO,
+        }
     }
 
     fn add_seek_point(&mut self, pts: Ticks, method: SeekMethod) {

@@ -25,6 +25,7 @@ pub struct LiveStreams {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
 pub struct CreateQuery {
     /// Replace the stream key. The old one stops working at once.
     #[serde(default)]
@@ -33,6 +34,7 @@ pub struct CreateQuery {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
 pub struct StreamsQuery {
     /// The `next` value from the previous page.
     after: Option<String>,

@@ -66,6 +66,7 @@ impl<'a> Checker<'a> {
             track.jumps.is_empty() && self.container.renumberings.is_empty(),
             "the file's clock or streams restart",
         )?;
+        require(!track.is_retimed, "its timestamps are damaged")?;
         require(track.partial || track.rows.len() == track.packets, "some of its packets have no timestamp")?;
         require(is_only_trimmed(track), "its edit list cuts out parts of it")?;
         let stored = |layout| StoredTrack { codec, layout, time_base: track.info.format.time_base };

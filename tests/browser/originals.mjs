@@ -1,0 +1,54 @@
+// Checks how our player leaves an original: for a slow link, from which it comes back, and for damage.
+// The video should be VP9 at about 4 Mbit/s, with a quality under 1 Mbit/s. `damaged.mp4` should lie beside it.
+
+import assert from "node:assert/strict";
+import { key, openConsole } from "./harness.mjs";
+import { run, tolerate, until } from "./steps.mjs";
+
+const SLOW_BYTES_PER_SECOND = 1_200_000 / 8;
+
+let page;
+let devTools;
+
+await run(startsOnTheOriginal, dropsToTheLadderOnASlowLink, comesBackWhenTheLinkRecovers, playsThroughDamage);
+
+async function startsOnTheOriginal() {
+  page = await openConsole(key);
+  devTools = await page.context().newCDPSession(page);
+  await playsOnIn(/^Playing original$/);
+}
+
+async function dropsToTheLadderOnASlowLink() {
+  await limitLink(SLOW_BYTES_PER_SECOND);
+  // This skips what was fetched over the fast link.
+  await page.locator("video").evaluate((video) => (video.currentTime += 70));
+  await playsOnIn(/^Playing \d+p$/);
+}
+
+async function comesBackWhenTheLinkRecovers() {
+  await limitLink(-1);
+  await page.locator("video").evaluate((video) => (video.playbackRate = 3));
+  await playsOnIn(/^Playing original$/);
+}
+
+async function playsThroughDamage() {
+  tolerate(/PIPELINE_ERROR_DECODE|CHUNK_DEMUXER_ERROR/);
+  const requested = [];
+  page.on("request", (request) => requested.push(request.url()));
+  await page.evaluate(() => (location.hash = "damaged.mp4"));
+  await until("it has played to its end", () => page.locator("video").evaluate(({ ended }) => ended));
+  assert(requested.some((url) => url.includes("original=false")), "the damage was too slight to test anything");
+}
+
+async function playsOnIn(quality) {
+  const time = () => page.locator("video").evaluate(({ currentTime }) => currentTime);
+  await page.getByText(quality).waitFor();
+  const from = await time();
+  await until(`it plays on in ${quality}`, async () => (await time()) > from + 1);
+}
+
+async function limitLink(downloadThroughput) {
+  const conditions = { offline: false, latency: 0, downloadThroughput, uploadThroughput: -1 };
+  await devTools.send("Network.enable");
+  await devTools.send("Network.emulateNetworkConditions", conditions);
+}
