@@ -1,11 +1,11 @@
 // Checks how our player leaves an original: for a slow link, from which it comes back, and for damage.
 // The video should be VP9 at about 4 Mbit/s, with a quality under 1 Mbit/s. `damaged.mp4` should lie beside it.
 
-import assert from "node:assert/strict";
 import { key, openConsole } from "./harness.mjs";
 import { run, tolerate, until } from "./steps.mjs";
 
 const SLOW_BYTES_PER_SECOND = 1_200_000 / 8;
+const DAMAGED_SECONDS = 6;
 
 let page;
 let devTools;
@@ -33,11 +33,11 @@ async function comesBackWhenTheLinkRecovers() {
 
 async function playsThroughDamage() {
   tolerate(/PIPELINE_ERROR_DECODE|CHUNK_DEMUXER_ERROR/);
-  const requested = [];
-  page.on("request", (request) => requested.push(request.url()));
+  const fallback = page.waitForRequest(/original=false/);
   await page.evaluate(() => (location.hash = "damaged.mp4"));
-  await until("it has played to its end", () => page.locator("video").evaluate(({ ended }) => ended));
-  assert(requested.some((url) => url.includes("original=false")), "the damage was too slight to test anything");
+  await fallback;
+  const hasEnded = ({ ended, currentTime }, seconds) => ended && Math.abs(currentTime - seconds) < 0.1;
+  await until("it has played to its end", () => page.locator("video").evaluate(hasEnded, DAMAGED_SECONDS));
 }
 
 async function playsOnIn(quality) {

@@ -191,16 +191,23 @@ async function abandonSlowSegments({ Events }, hls, engine, signal) {
   hls.on(Events.FRAG_LOADING, (_, loading) => {
     if (loading.frag.type === "main") frag = loading.frag;
   });
-  while (!signal.aborted) {
+  function progress() {
     const download = awaitedDownload(engine);
-    const loadedBefore = download?.loadedBytes;
-    await sleep(PACE_CHECK_MS);
-    // Until the first byte, the origin may still be encoding.
-    if (signal.aborted || !frag || !loadedBefore || download !== awaitedDownload(engine)) continue;
-    if (!hls.autoLevelEnabled || !download.totalBytes) continue;
+    if (download) return { frag, loaded: download.loadedBytes, total: download.totalBytes };
+    // Outside a swarm hls.js fetches by itself, but it gives up on no segment until it has begun to play.
+    return frag && { frag, loaded: frag.stats.loaded, total: frag.stats.total };
+  }
 
-    const bitsPerSecond = (8000 * (download.loadedBytes - loadedBefore)) / PACE_CHECK_MS;
-    const bitsLeft = 8 * (download.totalBytes - download.loadedBytes);
+  while (!signal.aborted) {
+    const before = progress();
+    await sleep(PACE_CHECK_MS);
+    if (signal.aborted || !hls.autoLevelEnabled) continue;
+    const now = progress();
+    // Until the first byte, the origin may still be encoding.
+    if (!frag || before?.frag !== frag || !before.loaded || !now?.total || now.loaded < before.loaded) continue;
+
+    const bitsPerSecond = (8000 * (now.loaded - before.loaded)) / PACE_CHECK_MS;
+    const bitsLeft = 8 * (now.total - now.loaded);
     const buffered = hls.mainForwardBufferInfo?.len ?? 0;
     if (bitsLeft <= bitsPerSecond * (buffered + BEARABLE_WAIT_SECONDS)) continue;
     const lower = hls.levels.slice(0, frag.level);
