@@ -10,7 +10,7 @@ import { run, until } from "./steps.mjs";
 register("./webrtc-stand-in.mjs", import.meta.url);
 const { default: Client } = await import("bittorrent-tracker/client");
 
-/** Like the peers' ids it is any bytes, not only text. */
+/** Like a peer's id, an info hash may hold any bytes, and not only text. */
 const infoHash = randomBytes(20);
 let first, second;
 

@@ -14,10 +14,10 @@ export const base = new URL(positionals[0].replace(/\/?$/, "/")).href;
 export const key = positionals[1];
 export const encodedKey = key.split("/").map(encodeURIComponent).join("/");
 
-/** By page, as the browser saw them and not the code under test. An answer that is cut short counts whole. */
+/** Each page's bytes from the origin, as the browser reports them. An answer that is cut short counts in full. */
 export const originBytesOf = new Map();
 
-/** As the operator; with a body, a POST. */
+/** Calls the API as the operator. The request is a POST if it has a body. */
 export async function api(path, body) {
   const response = await fetch(new URL(path, base), {
     headers: { Authorization: `Bearer ${values.secret}`, "Content-Type": "application/json" },
@@ -29,9 +29,9 @@ export async function api(path, body) {
 
 export const swarm = () => api(`v1/swarm?name=${encodeURIComponent(key)}`);
 
-/** It is a problem if the page turns to any host but the server and `site`. */
+/** Opens a page, and reports a problem if it contacts any host but the server and `site`. */
 export async function newWatchedPage(site = base) {
-  // Only to a page that may use the microphone does WebRTC show every address, loopback too, and not by multicast DNS.
+  // WebRTC hides loopback, and masks other addresses with multicast DNS, unless the page may use the microphone.
   const page = await newPage({ permissions: ["microphone"] });
   await page.addInitScript({ path: join(import.meta.dirname, "peer-witness.js") });
   page.on("response", (response) => {

@@ -1,4 +1,4 @@
-// Checks how our player leaves an original: for a slow link, from which it comes back, and for damage.
+// Checks that our player leaves an original on a slow link and comes back later, and that it leaves a damaged one.
 // The video should be VP9 at about 4 Mbit/s, with a quality under 1 Mbit/s. `damaged.mp4` should lie beside it.
 
 import { key, openConsole } from "./harness.mjs";

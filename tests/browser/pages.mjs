@@ -1,4 +1,4 @@
-// The console's shelves, its record of viewings, and its swarm and models pages. Any short video will do.
+// Tests the console's shelves, its record of viewings, and its swarm and models pages. Any short video will do.
 
 import assert from "node:assert/strict";
 import { api, encodedKey, key, openConsole } from "./harness.mjs";
@@ -59,7 +59,7 @@ async function drawSwarm() {
   await report({ peer: MARKUP, qualities: [0.1], ...bytes });
   await go(`/swarm/${name}`);
   await page.getByText("1 in the swarm").waitFor();
-  // A lone peer is in the middle.
+  // A lone peer is drawn in the middle of the map, which is where `hover` points.
   await page.getByRole("img", { name: "1 peer" }).hover();
   await page.getByText(`${MARKUP} · bad · 0 links`).waitFor();
 

@@ -31,7 +31,7 @@ function follow(engine) {
   });
 }
 
-// hls.js assigns its class to this global; the page is handed one that is watched.
+// hls.js assigns its class to this global; the page gets a subclass that records its events.
 let WatchedHls;
 Object.defineProperty(globalThis, "Hls", {
   get: () => WatchedHls,

@@ -8,7 +8,7 @@ import { parseArgs } from "node:util";
 import { launchChromium } from "./chromium.mjs";
 
 const USAGE = "usage: node play.mjs BASE_URL VIDEO_KEY [--secret TEXT] [--screenshot FILE]";
-/** Only there to end a run that hangs: nothing here is a test of speed. */
+/** This only ends a run that hangs. Nothing here is a test of speed. */
 const PATIENCE_MS = 60_000;
 
 const { values: options, positionals } = parseArgs({
@@ -96,7 +96,7 @@ async function seek() {
   const { duration, bufferedTo } = await playback();
   const slider = page.getByRole("slider", { name: "Segment" });
   const { width, height } = await slider.boundingBox();
-  // Beyond what the player has fetched, with time left for the steps that follow.
+  // This position is beyond what the player has fetched, and leaves time for the steps that follow.
   await slider.click({ position: { x: width * 0.63, y: height / 2 } });
   await page.mouse.move(0, 0);
 
@@ -153,7 +153,7 @@ function playsPast(seconds) {
   });
 }
 
-/** Waits for an outcome, but no longer than to the first problem. */
+/** Waits for an outcome, and stops waiting at the first problem. */
 async function until(outcome, holds) {
   const deadline = Date.now() + PATIENCE_MS;
   while (!(await holds())) {

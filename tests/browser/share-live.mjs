@@ -1,5 +1,5 @@
 // Three viewers watch one stream from FFmpeg, with no settings: two on the viewer's page, one on an operator's own.
-// It prints the share of bytes from peers, which is two thirds at best, and each viewer's delay. The video is not used.
+// It prints the share of bytes from peers, which is two thirds at best, and each viewer's delay. VIDEO_KEY is ignored.
 
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
@@ -8,9 +8,9 @@ import { openExample, playback, playsPast, seen } from "./site.mjs";
 import { run, until } from "./steps.mjs";
 
 const NAME = "all hands #1";
-/** Of the stream. A slow machine may take several turns to get through one with enough shared. */
+/** Sharing is measured over turns of this much video. A slow machine may need several turns to reach `ENOUGH`. */
 const TURN_SECONDS = Number(process.env.TURN_SECONDS ?? 8);
-/** Sharing the picture but not the sound gives about 0.47. */
+/** Peers must carry this share of the bytes. Sharing the video but not the audio gives about 0.47. */
 const ENOUGH = 0.55;
 
 const viewers = [];

@@ -1,5 +1,5 @@
-// Four viewers play one video from start to end, and at least half of all their bytes must come from each other: the
-// console, two pages with peers.js and a stock player. The video should last 120 s, and have sound and one quality.
+// Four viewers play one video from start to end: the console, two pages with peers.js and a stock player. At least half
+// of all their bytes must come from each other. The video should last 120 s, and have audio and one quality.
 
 import assert from "node:assert/strict";
 import { encodedKey, openConsole, originBytesOf, swarm } from "./harness.mjs";
@@ -25,7 +25,7 @@ async function othersPlayFromPeers() {
   await Promise.all(Object.entries(others).map(([name, example]) => playThrough(name, example)));
 }
 
-/** What a player must have at once grows with its speed, so a viewer hurries only through what has come already. */
+/** A faster player fetches more from the origin, so a viewer speeds up only through what it has already fetched. */
 async function playThrough(name, example) {
   const page = await openViewer(example);
   viewers.set(name, page);

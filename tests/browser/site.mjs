@@ -52,7 +52,10 @@ export const playback = (page) =>
 export const playAt = (page, rate) =>
   page.locator("video").evaluate((video, rate) => (video.playbackRate = rate), rate);
 
-/** So that a slow machine plays no further before it is linked. The loader joins a room on first fetching for it. */
+/**
+ * Pauses a viewer once it is in the tracker's rooms for video and audio, so that a slow machine plays no further before
+ * it is linked. The loader joins each room when it first fetches a segment of that kind.
+ */
 export async function pauseOnceInRooms(page) {
   await playsPast(page, 0);
   await until("it has picture and sound", async () => Object.keys((await seen(page)).reached).length === 2);

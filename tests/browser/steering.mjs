@@ -1,20 +1,20 @@
 // Stands between peers.js and the tracker, to take the tracker away and to change its advice.
-// The video should last 120 s, and have sound and one quality.
+// The video should last 120 s, and have audio and one quality.
 
 import assert from "node:assert/strict";
 import { swarm } from "./harness.mjs";
 import { openViewer, pauseOnceInRooms, playback, playsPast, seen } from "./site.mjs";
 import { run, until } from "./steps.mjs";
 
-/** Further than a player fetches ahead, so that after a seek the origin must be asked. */
+/** This is further than a player fetches ahead, so after a seek this long it must ask the origin. */
 const BEYOND_BUFFER_SECONDS = 30;
 
 class Middleman {
-  /** "up", "silent" or "down". */
+  /** The tracker seems to be "up", "silent" or "down". */
   state = "up";
   report = {};
   advice = {};
-  /** Those that reached the tracker. */
+  /** The reports that reached the tracker. */
   reports = [];
   announced = [];
   #sockets = [];
@@ -100,7 +100,7 @@ async function sharesWithAnother() {
   await pauseOnceInRooms(other);
   await until("the two are linked", () => tracker.reports.at(-1).links.length > 0);
   assert.equal(tracker.reports.at(-1).links[0].mbps, null, "nothing has come to it over the link");
-  // The first viewer has what lies just past what a seek to here needs at once.
+  // After this seek the next 10 s are urgent, and come from the origin. The first viewer can upload what follows.
   await other.locator("video").evaluate((video, time) => (video.currentTime = time), (await playback(page)).time - 20);
   await until("it uploads", async () => (await seen(page)).uploadedBytes > 0);
 }

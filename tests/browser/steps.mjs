@@ -42,7 +42,7 @@ export async function signIn(page, secret) {
   await page.getByRole("navigation").waitFor();
 }
 
-/** Waits for an outcome, but no longer than to the first problem. */
+/** Waits for an outcome, and stops waiting at the first problem. */
 export async function until(outcome, holds) {
   const deadline = Date.now() + PATIENCE_MS;
   for (;;) {

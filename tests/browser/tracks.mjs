@@ -44,7 +44,7 @@ async function readSubtitles() {
   for (const [label, greeting] of Object.entries({ French: "Hello", Spanish: "Hola" })) {
     await page.getByLabel("Subtitles").selectOption({ label });
     const first = `${greeting} there & 1 < 2`;
-    // A frame to each side of the first cue's start and end, and a cue that is in two windows.
+    // These times test a cue that is in two windows, and one frame to each side of the first cue's start and end.
     for (const [time, text] of [[10.5, "Across two windows"], [3.04, first], [2.96, ""], [5.04, ""], [4.96, first]]) {
       await video.evaluate((video, time) => (video.currentTime = time), time);
       await until(`it is at ${time} s`, () => video.evaluate(({ seeking }) => !seeking));

@@ -1,11 +1,11 @@
-// Runs in the page before its own scripts, and reports all that a viewer should never meet.
+// Runs in the page before its own scripts, and reports every stall and error that a viewer would meet.
 // The console needs no hooks for it. `reportProblem` comes from play.mjs.
 /* global reportProblem */
 
 /** Whether playback has moved on since it began or last sought; only then is waiting a stall. */
 let steady = false;
 let startedFrom = 0;
-/** From a choice in the quality menu until the picture changes size; a wait then is the switch's doing. */
+/** This is true from a choice in the quality menu until the video changes size. A wait during that time is no stall. */
 let switching = false;
 
 /** Media events do not bubble, but they can be captured. */
@@ -31,7 +31,7 @@ addEventListener("securitypolicyviolation", ({ effectiveDirective, blockedURI })
   reportProblem(`the CSP's ${effectiveDirective} blocked ${blockedURI}`);
 });
 
-// hls.js assigns its class to this global; the page is handed one that also reports every error.
+// hls.js assigns its class to this global; the page gets a subclass that also reports every error.
 let ReportingHls;
 Object.defineProperty(globalThis, "Hls", {
   get: () => ReportingHls,

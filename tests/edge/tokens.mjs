@@ -36,7 +36,7 @@ async function front(/** @type {string} */ path, headers = {}) {
   return { status: response.status, headers: response.headers, body: await response.text() };
 }
 
-/** What follows the video in the path of a real media playlist. */
+/** Returns the part of a real media playlist's path that follows the video's key. */
 async function learnTail() {
   const key = video.split('/').map(encodeURIComponent).join('/');
   const master = await front(`/v1/videos/${key}/master.m3u8`, { authorization: `Bearer ${secret}` });
@@ -71,7 +71,7 @@ for (const { name, status, token, missing } of cases) {
     }
   });
 
-  // The second request is the one that the edge was just shown to make, and that anyone can send past it.
+  // The second request has the token in a header, as the edge sends it. Anyone can send that to the front directly.
   test(`front: ${name}`, { skip: !hasFront }, async () => {
     for (const answer of [await front(inPath), await front(shared, { [TOKEN_HEADER]: token })]) {
       const expected = missing && status === 200 ? [404, 410] : [status];

@@ -53,7 +53,7 @@ async fn main() {
     print!("{figures}");
 }
 
-/// The event already waits when the process starts. Answering it takes one call to a store.
+/// Times a cold start. The event is already waiting when the process starts, and needs one call to a store.
 async fn cold_start(aws: &LocalAws, function: &str) -> f64 {
     let mut event = gateway::sample_event("list-videos");
     event["headers"]["authorization"] = json!(format!("Bearer {SECRET}"));
@@ -108,7 +108,7 @@ impl Deployment {
     }
 }
 
-/// The wait for a segment whose worker is killed two thirds of the way through, less the usual wait.
+/// Returns how much longer a segment takes if its worker is killed two thirds of the way through.
 async fn killed_worker(aws: &LocalAws) -> f64 {
     let deployment = Deployment::without_workers(&aws.variables()).await;
     let worker = deployment.worker(&aws.variables());
@@ -142,7 +142,7 @@ async fn a_minute_watched(aws: &LocalAws) -> Vec<(&'static str, f64)> {
     let invocations = Arc::new(Mutex::new(Vec::new()));
     let mut workers = Vec::new();
     for _ in 0..2 {
-        // An invocation lasts from the answer to one poll of the runtime API until the next call.
+        // An invocation starts when a poll of the runtime API is answered, and ends with the worker's next call.
         let invocations = invocations.clone();
         let began = Arc::new(Mutex::new(None::<Instant>));
         let runtime = serve(forward_to(&deployment.emulator.url, move |request, _| {

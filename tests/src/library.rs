@@ -65,7 +65,7 @@ impl Library {
         eventually("the script to be free", attempt).await
     }
 
-    /// Its viewer holds the API key.
+    /// Starts a server with a secret. The server's viewer holds the API key.
     pub fn serve_with_secret(&self, flags: &[&str]) -> Server {
         let mut server = self.serve(&[&["--secret", SECRET], flags].concat());
         server.viewer.api_key = Some(SECRET.into());

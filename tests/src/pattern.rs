@@ -1,5 +1,5 @@
-//! A source that says what is right: coloured corners show orientation and colour, flashes and beeps at the same
-//! moments show sync, and a steady tone under the beeps shows any sample that is lost or repeated at a seam.
+//! A test pattern that makes faults measurable. Coloured corners show orientation and colour. Flashes and beeps at the
+//! same moments show sync. A steady tone under the beeps shows any sample that is lost or repeated at a seam.
 
 use std::f64::consts::TAU;
 use std::ops::Range;
@@ -24,7 +24,7 @@ pub struct Pattern {
     pub seconds: f64,
     pub sample_rate: u32,
     pub audio_seconds: Option<f64>,
-    /// Top left, top right, bottom left, and the flash at the bottom right.
+    /// The colours of the top left, top right and bottom left corners, and of the flash at the bottom right.
     pub colours: [u32; 4],
 }
 
@@ -67,9 +67,9 @@ pub struct Expected {
     pub flashes: Vec<f64>,
     /// The source's video is damaged during this time, so any frame will do.
     pub damaged: Range<f64>,
-    /// It is `None` if there is no audio.
+    /// The times of the beeps, or `None` if there is no audio.
     pub beeps: Option<Vec<f64>>,
-    /// Where the tone must sound, each stretch in one unbroken phase.
+    /// The stretches in which the tone must play. Its phase must not jump within a stretch.
     pub tone: Vec<Range<f64>>,
     pub silence: Vec<Range<f64>>,
 }
@@ -237,7 +237,7 @@ impl Expected {
                     tones[*at]
                 );
             }
-            // The codec's noise averages out, and a slip does not: one sample at 48 kHz is 0.065 of a radian.
+            // The codec's noise averages out, but a lost sample does not. At 48 kHz it shifts the phase by 0.065 rad.
             for stretch in steady.chunks_exact(15) {
                 let slipped = mean_slip(stretch) - mean_slip(&steady[..15]);
                 assert!(slipped.abs() < 0.03, "{name}: by {}0 ms the tone has slipped {slipped:.3}", stretch[0]);

@@ -118,7 +118,7 @@ async fn the_commands_warm_and_purge_a_servers_state() {
     Expected::at_360p(8).check(&server.viewer, "a.mp4").await;
     assert_eq!(server.viewer.metric("outputs_total").await.unwrap(), 0.0);
 
-    // Neither command evicts, whatever limit it believes in.
+    // `prepare` evicts nothing, even if the cache is over the limit that it is given.
     let cached = bytes_under(&server.state().join("blobs"));
     assert!(!command("prepare", &library, server.state(), &["--cache-size", "10", "a.mp4"]).status.success());
     assert_eq!(bytes_under(&server.state().join("blobs")), cached);
@@ -135,7 +135,7 @@ async fn only_what_is_watched_is_encoded_and_a_long_gop_is_decoded_once() {
     let server = library.serve(&PATIENT_FLAGS);
     let viewer = &server.viewer;
     let quality = server.viewer.renditions("a.mp4").await.unwrap().remove(0);
-    // With the probe.
+    // The probe counts as one more output.
     let made = async |segments: usize| assert_counted(&[&server], "outputs_total", segments + 1).await;
     viewer.get(quality.url.join("0.m4s").unwrap()).await.unwrap();
     made(2).await;

@@ -1,4 +1,4 @@
-//! Three servers that share nothing but one S3 server and one DynamoDB server.
+//! Tests three servers that share nothing but one S3 server and one DynamoDB server.
 
 use braidcast_bench::drive::{Server, Viewer};
 use braidcast_tests::aws::{LIBRARY, LocalAws};

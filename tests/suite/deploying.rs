@@ -1,4 +1,4 @@
-//! `infra/deploy.sh`, against stand-ins for `aws` and `sam` that note how they are called.
+//! Tests `infra/deploy.sh` against stand-ins for `aws` and `sam` that note how they are called.
 
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;

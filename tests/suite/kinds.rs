@@ -1,4 +1,4 @@
-//! One generated file of each kind that libraries hold.
+//! Plays one generated file of each kind that libraries hold.
 
 use braidcast_bench::drive::ffmpeg;
 use braidcast_tests::library::Library;
@@ -318,7 +318,7 @@ async fn cover_art_is_no_video() {
 async fn video_that_grows_midway_is_offered_at_its_larger_size() {
     for key in ["a.ts", "a.mkv", "a.flv", "a.mp4"] {
         let mut kind = Kind::new();
-        // An MP4 has one set of headers here, so the probe reads only its start.
+        // This MP4 has only one set of headers, so the probe reads only its start and misses the larger size.
         kind.expected.resolution = Some(if key == "a.mp4" { "320x180" } else { "426x240" });
         kind.encode(&format!("{X264} -g 45 -bf 0 -an -t 3 first.ts")).encode("-vn audio.m4a");
         kind.encode(&format!("{X264} -g 45 -bf 0 -an -ss 3 -s 480x240 second.ts"));

@@ -1,4 +1,4 @@
-//! The Lambda binaries under the emulator, on S3 and DynamoDB stand-ins.
+//! Tests the Lambda binaries under the emulator, on S3 and DynamoDB stand-ins.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -97,7 +97,7 @@ async fn gateway_events_play_a_video_and_a_live_stream_with_just_the_permissions
     for (role, tap) in ["FrontRole", "WorkerRole"].into_iter().zip(&taps) {
         let mut used: BTreeSet<_> =
             tap.take().into_iter().map(|call| (call.resource.to_owned(), call.action)).collect();
-        // Without it a missing key is 403, not 404.
+        // Both roles need s3:ListBucket, because without it a missing key is 403, not 404.
         used.extend(["Library", "State"].map(|bucket| (bucket.into(), "s3:ListBucket".into())));
         let mut granted = Template::read().permissions(role);
         granted.retain(|(resource, _)| resource != "Logs");
@@ -175,7 +175,7 @@ async fn publish_and_watch(viewer: &Viewer) {
     assert_eq!(viewer.request(Method::DELETE, "v1/live/100%25%20live").send().await.unwrap().status(), 204);
 }
 
-/// As `make watch` runs them.
+/// This runs the functions as `make watch` does.
 #[tokio::test]
 async fn the_sample_events_work_on_the_embedded_stores() {
     let emulator = Emulator::start().await;

@@ -79,7 +79,7 @@ async fn a_replaced_source_never_serves_its_old_segments() {
     let red = server.viewer.watch(&old).await.unwrap();
     let old_segment = old.url.join("0.m4s").unwrap();
 
-    // In place, at the same size and with the same modification time, as `cp -p` can.
+    // The file is overwritten in place, and keeps its size and modification time, as it can with `cp -p`.
     let before = library.file("a.avi").metadata().unwrap();
     assert_eq!(std::fs::copy(library.file("new.avi"), library.file("a.avi")).unwrap(), before.len());
     std::fs::File::open(library.file("a.avi")).unwrap().set_modified(before.modified().unwrap()).unwrap();

@@ -1,4 +1,4 @@
-//! Which players are offered a source's own packets, and that they get them unchanged.
+//! Tests which players are offered a source's own packets, and that they get them unchanged.
 
 use braidcast_bench::drive::{EVERY_CODEC, ONLY_ENCODED, Viewer, ffmpeg};
 use braidcast_tests::library::Library;

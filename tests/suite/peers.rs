@@ -1,4 +1,4 @@
-//! Real browsers and the stock tracker client. Each script says what it checks.
+//! Tests sharing with real browsers and the stock tracker client. Each script says what it checks.
 
 use braidcast_bench::drive::ffmpeg;
 use braidcast_tests::SECRET;

@@ -1,4 +1,4 @@
-//! Caches keep a segment for ever under its URL, so other bytes must come with another `RECIPE`.
+//! Caches keep a segment for ever under its URL, so any change to its bytes needs a new `RECIPE`.
 
 use braidcast_bench::drive::ffmpeg;
 use braidcast_jobs::Signature;

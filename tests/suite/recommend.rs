@@ -71,7 +71,7 @@ async fn a_trained_list_is_full_and_never_holds_what_is_offline_excluded_or_ther
     assert_eq!(channels(&server.viewer, json!({ "limit": 30 })).await.len(), 30, "from the whole catalogue");
 
     for _ in 0..150 {
-        // Most of these are not in the log.
+        // Most of these channels are not in the log.
         let mut names = |most: usize| (0..random.usize(..most)).map(|_| random.usize(..400)).collect::<Vec<_>>();
         let live = names(500);
         let watched = names(300);

@@ -1,4 +1,5 @@
-//! The sibling functions and retraining as Lambda binaries under the emulator, on S3 and DynamoDB stand-ins.
+//! Tests the FEC planner, the recommender, the tracker and retraining as Lambda binaries under the emulator.
+//! Stand-ins replace S3 and DynamoDB.
 
 use std::collections::BTreeSet;
 use std::path::Path;

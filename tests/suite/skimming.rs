@@ -14,7 +14,7 @@ const MPEG2: &str = "-c:v mpeg2video -bf 2 -b:v 14M -minrate 14M -maxrate 14M -b
 
 #[derive(PartialEq)]
 enum Later {
-    /// The whole scan finds an original.
+    /// Once the file has been scanned whole, it has an original.
     Original,
     OnlyEncoded,
 }

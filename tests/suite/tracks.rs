@@ -1,4 +1,4 @@
-//! Several tracks of sound, subtitles inside a file and beside it, and posters.
+//! Tests several audio tracks, subtitles inside a file and beside it, and posters.
 
 use braidcast_bench::drive::{Rendition, Viewer, ffmpeg, ffprobe};
 use braidcast_tests::library::Library;
@@ -16,7 +16,7 @@ const CUES: [&str; 3] = [
     "00:00:21.500 --> 00:00:22.250\nÇa va très bien",
 ];
 
-/// English at 440 Hz, and German at 1,000.
+/// Adds a film whose English track is a tone of 440 Hz, and whose German track is one of 1,000 Hz.
 fn add_film(library: &Library, key: &str, seconds: u32, subtitle_codec: Option<&str>) {
     std::fs::write(library.file(".srt"), SRT).unwrap();
     let sources = ["testsrc2=s=320x180:r=25", "sine=440:r=48000", "sine=1000"];
@@ -34,7 +34,7 @@ async fn of_type(viewer: &Viewer, key: &str, kind: &str) -> Vec<Rendition> {
     viewer.renditions(key).await.unwrap().into_iter().filter(|each| each.name.starts_with(kind)).collect()
 }
 
-/// Its name and language in a player's menu, and whether it is the default.
+/// Returns a rendition's name and language in a player's menu, and whether it is the default.
 fn menu_entry(rendition: &Rendition) -> (&str, &str, bool) {
     let track = rendition.alternative.as_ref().unwrap();
     (&track.name, track.language.as_ref().unwrap(), track.default)

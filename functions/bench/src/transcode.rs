@@ -88,7 +88,7 @@ async fn match_rivals(folder: &Path) -> Result<Vec<Rival>> {
             ffmpeg(folder, &format!("-i {CLIP} {}", rival.output(0)))?;
             anyhow::Ok((crf, ssim_db(folder, &format!("rival{rendition}.mp4"), &full_size, fps)?))
         };
-        // In decibels SSIM is nearly a straight line in CRF, so two secants find it.
+        // SSIM in decibels is nearly linear in CRF, so two steps of the secant method find the matching CRF.
         let secant = |(a, at_a): (f64, f64), (b, at_b): (f64, f64)| {
             (b + (goal - at_b) * (b - a) / (at_b - at_a)).clamp(10.0, 45.0)
         };

@@ -32,7 +32,7 @@ pub struct Soak {
     pub footprints: Vec<(u64, usize)>,
 }
 
-/// The cold segments that it asks for are never adjacent, so no two requests share any work.
+/// The cold segments that are requested are never adjacent, so no two requests share any work.
 pub async fn soak(program: &Path, wave: Duration) -> Result<Soak> {
     let library = tempfile::tempdir()?;
     ffmpeg(library.path(), "-f lavfi -i testsrc2=s=1280x720:r=30:d=2 -c:v mpeg4 -q:v 4 -g 60 .gop.mp4")?;

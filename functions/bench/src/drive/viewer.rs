@@ -21,7 +21,7 @@ pub struct Viewer {
     http: Client,
     pub base: Url,
     pub api_key: Option<String>,
-    /// It is added to the URL of every master playlist, as [`ONLY_ENCODED`] is.
+    /// This query, such as [`ONLY_ENCODED`], is added to the URL of every master playlist.
     pub master_query: &'static str,
 }
 
@@ -35,11 +35,11 @@ pub struct Rendition {
 
 pub struct Playlist {
     pub init: Url,
-    /// Each comes with its duration in seconds.
+    /// Each segment's URL, and its duration in seconds.
     pub segments: Vec<(Url, f64)>,
 }
 
-/// It loads no certificates, and so is quick to make.
+/// This client loads no certificates, and so is quick to make.
 pub fn loopback_client() -> Client {
     braidcast_aws::https_client().tls_certs_only([]).no_proxy().build().expect("it has nothing to load")
 }
