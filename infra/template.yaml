@@ -178,7 +178,7 @@ Resources:
       Architectures: [x86_64]
       Role: !GetAtt FrontRole.Arn
       MemorySize: !Ref FrontMemory
-      # Longer than the front's longest wait, 25 s, and shorter than the API's 30 s.
+      # This is longer than the front's longest wait, 25 s, and shorter than the API's 30 s.
       Timeout: 29
       ReservedConcurrentExecutions: !If [CapsFront, !Ref FrontConcurrency, !Ref AWS::NoValue]
       LoggingConfig: { LogGroup: !Ref FrontLogs, LogFormat: Text }
@@ -200,7 +200,7 @@ Resources:
           BRAIDCAST_DISTRIBUTION_PARAMETER: !Sub /braidcast/${AWS::StackName}/distribution
       # SAM lets the API call a function on any path only if the route's wildcard is named `proxy`.
       Events:
-        # Finishes what requests left undone in live streams. It looks like the API's events, which have no such route.
+        # This finishes work that is due in live streams. It mimics an API event, on a route that the API lacks.
         Tend:
           Type: Schedule
           Properties:
@@ -291,7 +291,8 @@ Resources:
                 Action: ['logs:CreateLogStream', 'logs:PutLogEvents']
                 Resource: !GetAtt FrontLogs.Arn
 
-  # The distribution depends on the front, so the front learns its id, and its right to purge it, from these two.
+  # The distribution depends on the front, so the front cannot refer to it. The next two resources give the front
+  # the distribution's id, and the right to purge it.
   DistributionParameter:
     Type: AWS::SSM::Parameter
     Properties:
@@ -387,7 +388,7 @@ Resources:
                 Action: ['logs:CreateLogStream', 'logs:PutLogEvents']
                 Resource: !GetAtt WorkerLogs.Arn
 
-  # The siblings. Those that compute for a whole request get one full vCPU.
+  # The FEC planner, the recommender and the tracker. A function whose requests are CPU-bound gets one full vCPU.
 
   Fec:
     Type: AWS::Serverless::Function
@@ -513,7 +514,7 @@ Resources:
       Runtime: provided.al2023
       Architectures: [x86_64]
       Role: !GetAtt RetrainRole.Arn
-      # The most that a new account is allowed.
+      # This is the most memory that a new account is allowed.
       MemorySize: 3008
       Timeout: 900
       EventInvokeConfig: { MaximumRetryAttempts: 1, MaximumEventAgeInSeconds: 3600 }
@@ -688,7 +689,7 @@ Resources:
         Enabled: true
         HttpVersion: http2and3
         IPV6Enabled: true
-        # One API twice: Origin Shield is charged by the request, and does nothing for those that are never cached.
+        # Both origins are the same API. Origin Shield is charged by the request, so uncached requests bypass it.
         Origins:
           - Id: direct
             DomainName: !Sub ${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}

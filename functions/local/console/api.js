@@ -95,7 +95,10 @@ export const listChannels = (signal) => call("v1/channels", { signal });
  */
 export const recommend = (question, signal) => post("v1/recommend", question, { signal });
 
-/** @param {Viewing} viewing The request is sent even if the tab is closing. */
+/**
+ * Records a viewing, even if the tab is closing.
+ * @param {Viewing} viewing
+ */
 export const recordViewing = (viewing) => post("v1/watches", { events: [viewing] }, { keepalive: true });
 
 /** @type {(signal: AbortSignal) => Promise<{models: Model[]}>} */

@@ -31,7 +31,10 @@ export function withCodecs(url, Hls) {
   return master.href;
 }
 
-/** @param {{uri: string}} level Its rendition's name is returned, such as `720p` or `original`. */
+/**
+ * Returns the name of a level's rendition, such as `720p` or `original`.
+ * @param {{uri: string}} level
+ */
 export const nameOf = ({ uri }) => new URL(uri).pathname.split("/").at(-2) ?? "";
 
 /**
@@ -52,12 +55,18 @@ export function preferOriginal(hls) {
   });
 }
 
-/** @param {Level} level hls.js switches only between variants that agree in these, though browsers can switch anyway. */
+/**
+ * Hides a level's codec and video range. hls.js will not switch between levels that differ in them, but browsers can.
+ * @param {Level} level
+ */
 function hideCodec(level) {
   Object.defineProperties(level, { codecSet: { value: "any" }, videoRange: { value: "SDR" } });
 }
 
-/** @param {HlsPlayer} hls Each quality is listed once with stereo, and once with any surround. */
+/**
+ * Keeps either the stereo levels or the surround ones. A video with surround audio lists each quality with both.
+ * @param {HlsPlayer} hls
+ */
 function keepOneAudioGroup(hls) {
   const isSurround = (/** @type {Level} */ level) => level.hasAudioGroup("surround");
   const wantsSurround = hls.levels.some(isSurround) && speakerCount() > 2;

@@ -17,7 +17,7 @@
  * @typedef {{connect: string[], keep: string[], upload: boolean, next_report_s: number}} Advice
  */
 
-/** A segment that starts within this is fetched at once, from the origin if it has not come from a peer by then. */
+/** A segment that plays within this many seconds is urgent. Unless a peer has delivered it, the origin is asked. */
 const URGENT_SECONDS = 10;
 /** A live stream plays this many target durations behind: one to learn of a segment, and one to encode and fetch it. */
 export const LIVE_BEHIND = 2;
@@ -28,7 +28,7 @@ const TRACKER_PATIENCE_MS = 10_000;
 const FIRST_RETRY_SECONDS = 2;
 const LAST_RETRY_SECONDS = 30;
 const ORIGIN_RETRY_MS = 1000;
-/** A report may hold no more than this. */
+/** A report may list the qualities of at most this many segments. */
 const MAX_QUALITIES = 1000;
 /** A download's speed is measured over this long. */
 const PACE_CHECK_MS = 500;
@@ -67,7 +67,7 @@ export function createPlayer({ Hls, HlsJsP2PEngine, url, swarm, tracker, slots =
       ...LOADER,
       // Sharing waits for the first report, or the tracker would mistake this peer for a stock player.
       isP2PDisabled: true,
-      // Both have public servers as their defaults.
+      // These two settings would otherwise default to public servers.
       announceTrackers: [socket.href],
       rtcConfig: { iceServers: [] },
       swarmId,
@@ -298,7 +298,10 @@ class Links {
   #meters = new Map();
   /** @type {string[]} These peers were in the latest report. */
   #reported = [];
-  /** @type {string[]} These were in the last two. A newer link is kept, as its other end may not have reported it. */
+  /**
+   * These peers were in the last two reports. A newer link is kept, as its other end may not have reported it.
+   * @type {string[]}
+   */
   #settled = [];
 
   /** @param {Engine} engine @param {number} limit */
@@ -346,18 +349,18 @@ class Links {
   }
 }
 
-// p2p-media-loader 2.3.1 offers no way to do what follows. Nothing else reaches inside it.
+// Only the functions below use the internals of p2p-media-loader 2.3.1. Its API offers no way to do what they do.
 
-/** @type {(engine: any) => any[]} There is one for video and one for audio. */
+/** @type {(engine: any) => any[]} The engine has one loader for video and one for audio. */
 const loadersOf = ({ core }) => [core.mainStreamLoader, core.secondaryStreamLoader].filter(Boolean);
 
-/** @type {(engine: Engine) => any[]} There is one for each quality and audio track in use. */
+/** @type {(engine: Engine) => any[]} The engine has one tracker client for each quality and audio track in use. */
 const trackerClientsOf = (engine) =>
   loadersOf(engine)
     .flatMap(({ p2pLoaders }) => [...p2pLoaders.loaders.values()])
     .map(({ loader }) => loader.trackerClient);
 
-/** @type {(engine: any) => any} It is the download of the video segment that hls.js is waiting for, if there is one. */
+/** @type {(engine: any) => any} Returns the download of the video segment that hls.js is waiting for, if any. */
 function awaitedDownload({ core: { mainStreamLoader: loader } }) {
   return loader?.engineRequest?.status === "pending" ? loader.requests.get(loader.engineRequest.segment) : undefined;
 }
@@ -365,7 +368,10 @@ function awaitedDownload({ core: { mainStreamLoader: loader } }) {
 /** @type {(engine: Engine) => {id: string, destroy: () => void}[]} */
 const connectionsOf = (engine) => trackerClientsOf(engine).flatMap((client) => [...client.peers()]);
 
-/** @param {Engine} engine By itself, it would wait up to an hour before it reconnects. */
+/**
+ * Reconnects to the tracker now. By itself, the engine would wait up to an hour.
+ * @param {Engine} engine
+ */
 function reopenSockets(engine) {
   for (const { client } of trackerClientsOf(engine)) {
     const [socket] = client._trackers;
@@ -378,7 +384,10 @@ function reopenSockets(engine) {
   }
 }
 
-/** @param {Engine} engine By itself, it would take seconds to fetch a segment that no peer has. */
+/**
+ * Asks the origin now for the segments that no peer has. By itself, the engine would wait for seconds.
+ * @param {Engine} engine
+ */
 function fetchUnclaimed(engine) {
   for (const loader of loadersOf(engine)) {
     const { requests, config } = loader;

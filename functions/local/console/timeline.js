@@ -13,7 +13,7 @@ export class Timeline {
     this.#cuts = Array.from({ length: segments + 1 }, (_, segment) => (duration * segment) / segments);
   }
 
-  /** @param {number[]} starts A media playlist's start times. They are ignored if it is cut unlike the chart. */
+  /** @param {number[]} starts A media playlist's start times. They are ignored unless there is one for each segment. */
   cutAt(starts) {
     if (starts.length === this.segments) this.#cuts = [...starts, this.startOf(this.segments)];
   }
@@ -23,7 +23,10 @@ export class Timeline {
     return this.#cuts[segment];
   }
 
-  /** @param {number} position The nearest segment that exists is returned. */
+  /**
+   * Returns the segment at a position, or the nearest one that exists.
+   * @param {number} position
+   */
   segmentAt(position) {
     return Math.max(0, Math.min(Math.floor(position), this.segments - 1));
   }

@@ -33,8 +33,8 @@ pub struct Window {
     /// The sequence number of the first packet that has been neither released nor given up.
     pub next: i64,
     pub max_delay: Duration,
-    /// The pieces by sequence number, each with the time when it arrived or would have arrived. Released pieces stay
-    /// for the length of a block, because recovery needs the whole block.
+    /// The pieces by sequence number, each with its arrival time, which is estimated for a recovered piece. Released
+    /// pieces stay for the length of a block, because recovery needs the whole block.
     pieces: BTreeMap<i64, (Instant, Piece)>,
     /// The parity shards of each block that still has gaps, each with its index.
     parity: BTreeMap<Block, Vec<(u8, Vec<u8>)>>,
@@ -132,7 +132,7 @@ impl Window {
         }
     }
 
-    /// Returns when a packet would have arrived if it had taken as long as the latest one.
+    /// Estimates when a lost packet would have arrived. It assumes the same time in transit as the latest packet.
     fn arrival_of(&self, sent_at: u32) -> Instant {
         let later = sent_at.wrapping_sub(self.latest_sent_at) as i32;
         let apart = Duration::from_micros(later.unsigned_abs().into()).min(*MAX_DELAY.end());

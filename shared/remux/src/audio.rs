@@ -75,7 +75,7 @@ pub fn silent_aac(channel_configuration: u8) -> Option<Vec<u8>> {
     const PAIR: u8 = 1;
     const LOW_FREQUENCY: u8 = 3;
     const END: u8 = 7;
-    /// With every field zero, a channel has no scale factor bands, and so no sound.
+    /// With every field zero, a channel has no scale factor bands, and so is silent.
     const EMPTY_CHANNEL_BITS: usize = 22;
     let elements: &[u8] = match channel_configuration {
         1 => &[SINGLE],

@@ -30,7 +30,7 @@ pub struct VideoSample {
     pub composition_offset: i32,
 }
 
-/// The size of a fragment that holds so many samples, with `payload` bytes among them.
+/// The size of a fragment that holds `samples` samples, which take `payload` bytes in all.
 pub fn fragment_bytes(payload: u64, samples: u64, is_video: bool) -> u64 {
     EMPTY_BYTES + payload + samples * if is_video { 16 } else { 8 }
 }

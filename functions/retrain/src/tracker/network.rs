@@ -1,4 +1,4 @@
-//! The network of a simulated company. Every event draws its own from wide ranges, so that a model cannot memorise one.
+//! The network of a simulated company. Each event gets a new random network, so that a model cannot memorise one.
 
 use fastrand::Rng;
 
@@ -8,7 +8,7 @@ use crate::distributions::{log_normal, log_uniform};
 
 const BETWEEN_FLOORS_MBPS: f64 = 3.0;
 
-/// How a viewer's links add to what it gets from the origin. Real players differ in this, and so do simulators.
+/// How a viewer's links and the origin combine into its download rate. Real players and simulators differ in this.
 #[derive(Debug, Clone, Copy)]
 pub enum Sharing {
     /// Peers on one network fetch different pieces over its uplink, and pass on what they have.

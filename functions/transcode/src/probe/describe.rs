@@ -21,7 +21,7 @@ use crate::ffmpeg::{Frame, StreamInfo};
 use crate::index::{Appearance, AudioIndex, Index, Orientation, Skim, SlotClock, TextIndex, VideoIndex};
 use crate::read::SourceFile;
 
-/// Where the video has no original, an audio original's segment spans this many of the presentation's.
+/// If the video has no original, each segment of an audio original spans this many encoded segments.
 const SEGMENTS_PER_AUDIO_ORIGINAL: usize = 3;
 
 /// Returns the index, and the blob of its packet tables.

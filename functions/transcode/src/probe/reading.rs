@@ -21,9 +21,9 @@ pub struct Reading {
     pub audio: Vec<(TrackSurvey, AudioSampler)>,
     /// Only MPEG's and FLV's clocks can jump.
     pub jumps: Option<JumpFinder>,
-    /// Only an MPEG-TS needs these.
+    /// The packets' positions show where MPEG-TS parts were joined. Other containers do not need them.
     pub positions: Option<Positions>,
-    /// A live stream has none, because its later frames have not come yet.
+    /// This is `None` for a live stream, because its later frames have not come yet.
     pub largest: Option<Largest>,
     /// Whether the demuxer has reached the end of the file.
     pub has_ended: bool,

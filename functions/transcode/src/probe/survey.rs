@@ -21,13 +21,13 @@ use crate::ffmpeg::{self, Container, Demuxer, Frame, Medium, StreamInfo};
 use crate::index::{ContainerIndex, Renumbering, Skim};
 use crate::read::{Cursor, SourceFile};
 
-/// If not all of a file's frames are listed, its frame rate is judged by this many.
+/// The frame rate is judged from this many frames, unless the survey sees the timestamps of them all.
 const FRAMES_FOR_RATE: usize = 120;
 
 pub struct Survey {
     pub container: ContainerIndex,
     pub skim: Option<Skim>,
-    /// The frame is the one that the track's appearance is taken from.
+    /// The video track, and the decoded frame from which its appearance is taken.
     pub video: Option<(TrackSurvey, Frame)>,
     /// The default track comes first.
     pub audio: Vec<(TrackSurvey, AudioStart)>,
@@ -39,7 +39,7 @@ pub struct Survey {
 
 pub fn survey_file(file: &Arc<SourceFile>) -> Result<Survey> {
     let first = survey(file, &[])?;
-    // If streams were renumbered, the first survey saw their tracks end early, so it is repeated.
+    // A track whose stream changes its number seems to end there. A second survey follows it to the new number.
     match &first.container.renumberings[..] {
         [] => Ok(first),
         renumberings => survey(file, renumberings),

@@ -2,14 +2,14 @@
 
 use braidcast_media::PlayerCodec;
 
-/// Every header fits in this.
+/// This many bytes are enough to parse the header of any of these codecs.
 pub const HEADER_BYTES: usize = 7;
 
 pub struct FrameHeader {
-    /// MP4 stores a frame without its first so many bytes.
+    /// MP4 leaves out this many bytes at the start of the frame.
     pub skipped: usize,
     pub length: usize,
-    /// It only adds channels to the frame before, and MP4 stores the two as one packet.
+    /// A dependent frame only adds channels to the frame before. MP4 stores the two as one packet.
     pub is_dependent: bool,
 }
 

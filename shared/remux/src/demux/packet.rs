@@ -1,4 +1,4 @@
-//! What the readers take and give.
+//! The types that the readers share: their source, their packets, and how far they read.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use bytes::Bytes;
 /// No single read of a file is larger, unless one packet is.
 pub(super) const MAX_READ_BYTES: u64 = 8 << 20;
 
-/// Its reads block. One that reaches past the end returns what there is.
+/// Reads a source's bytes, and blocks while it does. A read that reaches past the end returns what there is.
 pub trait ReadSource {
     fn read_file(&self, range: Range<u64>) -> Result<Bytes>;
 

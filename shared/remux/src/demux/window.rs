@@ -22,7 +22,7 @@ impl<'a> Window<'a> {
         Self { source, reach, position, buffer: Bytes::new(), has_fetched_the_end: false }
     }
 
-    /// How far it is to the limit.
+    /// Returns the number of bytes that are left before the limit.
     pub fn room(&self) -> u64 {
         self.reach.limit.saturating_sub(self.position)
     }
