@@ -44,7 +44,7 @@ async function othersJoin() {
   await join(await openViewersPage());
   await join(await openExample("scripted", stream.playback_url));
   for (const page of viewers) {
-    await until("each has links for picture and sound", async () => {
+    await until("each has links for video and audio", async () => {
       return new Set((await seen(page)).linked.map(({ streamType }) => streamType)).size === 2;
     });
   }

@@ -30,7 +30,7 @@ async function playThrough(name, example) {
   const page = await openViewer(example);
   viewers.set(name, page);
   await pauseOnceInRooms(page);
-  await until(`${name} has links for picture and sound`, async () => {
+  await until(`${name} has links for video and audio`, async () => {
     return new Set((await seen(page)).linked.map(({ streamType }) => streamType)).size === 2;
   });
   await page.locator("video").evaluate((video) => video.play());

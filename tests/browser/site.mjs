@@ -58,7 +58,7 @@ export const playAt = (page, rate) =>
  */
 export async function pauseOnceInRooms(page) {
   await playsPast(page, 0);
-  await until("it has picture and sound", async () => Object.keys((await seen(page)).reached).length === 2);
+  await until("it has video and audio", async () => Object.keys((await seen(page)).reached).length === 2);
   await page.locator("video").evaluate((video) => video.pause());
 }
 

@@ -74,7 +74,7 @@ async function playsWhileTheTrackerIsSilent() {
 
 async function joinsWhenItAnswers() {
   await tracker.become("up");
-  await announcesPictureAndSound();
+  await announcesVideoAndAudio();
   const [{ peer, origin_bytes }] = tracker.reports;
   assert(tracker.announced.every(({ peer_id }) => peer_id === peer), "a viewer has one id");
   assert(tracker.announced[0].reportsBefore > 0, "it announced before it reported");
@@ -92,7 +92,7 @@ async function rejoinsWhenItIsBack() {
   await page.locator("video").evaluate((video) => video.pause());
   tracker.announced = [];
   await tracker.become("up");
-  await announcesPictureAndSound();
+  await announcesVideoAndAudio();
 }
 
 async function sharesWithAnother() {
@@ -140,7 +140,7 @@ async function playsOn() {
   await playsPast(page, goal + 1);
 }
 
-function announcesPictureAndSound() {
+function announcesVideoAndAudio() {
   const rooms = () => new Set(tracker.announced.map(({ info_hash }) => info_hash));
-  return until("it announces picture and sound", () => rooms().size === 2);
+  return until("it announces video and audio", () => rooms().size === 2);
 }

@@ -38,7 +38,7 @@ async fn chromium_leaves_an_original_for_a_slow_link_or_damage_and_comes_back_to
     run(&format!("-f lavfi -i testsrc2=s=640x360:r=30:d=2,noise=alls=12:allf=t {vp9} .gop.webm"));
     run("-stream_loop 149 -i .gop.webm -c copy heavy.webm");
     run("-f lavfi -i testsrc2=s=320x180:r=30:d=6 -f lavfi -i sine=d=6 -preset ultrafast -g 30 .whole.mp4");
-    run("-i .whole.mp4 -c copy -bsf:v noise=amount='4*between(pts*tb\\,2.4\\,2.8)' damaged.mp4");
+    run("-i .whole.mp4 -c copy -bsf noise=amount='4*between(pts*tb\\,2.4\\,2.8)' damaged.mp4");
     let server = library.serve_with_secret(&[]);
     node("tests/browser/originals.mjs", &[server.viewer.base.as_str(), "heavy.webm", "--secret", SECRET]).await;
 }

@@ -207,3 +207,21 @@ async fn the_first_variant_is_the_one_nearest_to_two_megabits() {
         variants.iter().map(|variant| (variant.average_bandwidth.unwrap() as f64 / 2e6).ln().abs()).collect();
     assert!(distances.len() > 3 && distances.iter().all(|distance| distances[0] <= *distance), "{variants:?}");
 }
+
+#[tokio::test]
+async fn a_key_frame_that_is_not_an_idr_frame_starts_no_segment() {
+    let library = Library::empty();
+    let encode = "-preset ultrafast -g 999 -force_key_frames 13,17";
+    ffmpeg(library.path(), &format!("-f lavfi -i testsrc2=s=160x90:r=30:d=18 {encode} a.mp4")).unwrap();
+    // The index is made to list key frames at 0, 6 and 13 s. It counts frames from 1.
+    let mut bytes = std::fs::read(library.file("a.mp4")).unwrap();
+    let entries = bytes.windows(4).rposition(|name| name == b"stss").unwrap() + 12;
+    bytes[entries..entries + 12].copy_from_slice(&[1, 181, 391].map(u32::to_be_bytes).concat());
+    std::fs::write(library.file("a.mp4"), bytes).unwrap();
+
+    let server = library.serve(&[]);
+    let original = server.viewer.renditions("a.mp4").await.unwrap().remove(0);
+    let segments = server.viewer.playlist(&original).await.unwrap().segments;
+    assert!(original.is_original());
+    assert_eq!(segments.iter().map(|(_, seconds)| *seconds).collect::<Vec<_>>(), [13.0, 5.0]);
+}

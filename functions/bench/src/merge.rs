@@ -97,7 +97,7 @@ impl Clip {
                 Ok(Self { transcoder, source, description })
             }
             Some(Probed::Unplayable(reason)) => bail!(reason),
-            _ => bail!("it has no picture"),
+            _ => bail!("it has no video"),
         }
     }
 

@@ -4,7 +4,7 @@ import { getActivity, getInfo, getPlaybackUrl, purge } from "./api.js";
 import { showLegend } from "./cells.js";
 import { byId, setText } from "./dom.js";
 import { cpuTime, facts, plural } from "./format.js";
-import { Picture } from "./picture.js";
+import { Chart } from "./chart.js";
 import { play } from "./player.js";
 import { poll, sleep } from "./poll.js";
 import { showSwarm } from "./swarm.js";
@@ -42,8 +42,8 @@ export async function watch(key, signal) {
 
     const timeline = new Timeline(source);
     byId("segments").hidden = false;
-    const picture = new Picture(video, timeline, signal);
-    followActivity(key, source, picture, signal);
+    const chart = new Chart(video, timeline, signal);
+    followActivity(key, source, chart, signal);
     showSwarm(key, signal);
     recordViewings(video, key, signal);
     play(video, { key, url, timeline, signal, failed });
@@ -71,8 +71,8 @@ function showNotice(text, { retry = false } = {}) {
   setText(byId("notice-text"), text);
 }
 
-/** @type {(key: string, source: Video, picture: Picture, signal: AbortSignal) => void} */
-function followActivity(key, source, picture, signal) {
+/** @type {(key: string, source: Video, chart: Chart, signal: AbortSignal) => void} */
+function followActivity(key, source, chart, signal) {
   const hint = `${plural(source.segments, "segment")}. Point at one for details, click to go there.`;
   let answer = "";
 
@@ -80,7 +80,7 @@ function followActivity(key, source, picture, signal) {
   function show({ cpu_seconds, rows }) {
     setText(note, answer || hint);
     setText(byId("cpu"), cpuTime(cpu_seconds));
-    picture.show(rows);
+    chart.show(rows);
     showLegend(rows);
   }
 

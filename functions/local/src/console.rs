@@ -35,7 +35,7 @@ const FILES: &[(&str, &str)] = &[
     asset!("models.js"),
     asset!("originals.js"),
     asset!("peers.js"),
-    asset!("picture.js"),
+    asset!("chart.js"),
     asset!("places.js"),
     asset!("player.js"),
     asset!("poll.js"),

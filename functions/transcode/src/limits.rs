@@ -24,3 +24,7 @@ pub fn threads() -> usize {
         LazyLock::new(|| std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8)));
     *THREADS
 }
+
+/// If an index lists key frames that are not IDR frames, the probe reads up to this many to find the true ones. Each
+/// is a request to the store, for which the first viewer waits.
+pub const MAX_CHECKED_KEY_FRAMES: usize = 200;

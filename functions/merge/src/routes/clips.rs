@@ -117,8 +117,7 @@ pub async fn transcode(
     let found = explain_probe(front.library.final_of(front.library.source(key).await?, deadline).await, key)?;
     let edition = Edition::of_file(&found);
     let Video { source, description } = found;
-    let video =
-        description.video.as_ref().ok_or_else(|| Problem::bad_request(format_args!("{key:?} has no picture")))?;
+    let video = description.video.as_ref().ok_or_else(|| Problem::bad_request(format_args!("{key:?} has no video")))?;
     let input =
         JobInput { source, part: Part::Video(SegmentIndex(check_segment(&description.grid, request.segment)?)) };
     let output = |(at, change): (usize, &Change)| match change.apply(video, description.grid.rate) {

@@ -24,7 +24,7 @@ pub async fn poster(front: &Front, _: ViewerPass, key: &str) -> Result<Response,
     let deadline = Instant::now() + API_PATIENCE;
     let Video { source, description } = front.library.describe(front.library.source(key).await?, deadline).await?;
     if description.video.is_none() {
-        return Err(Problem::not_found(format_args!("{key:?} has no picture")));
+        return Err(Problem::not_found(format_args!("{key:?} has no video")));
     }
     let jpeg = front.scheduler.single(&source, Output::Poster, 0, deadline).await?;
     Ok(([(header::CONTENT_TYPE, "image/jpeg"), (header::CACHE_CONTROL, KEEP_POSTER)], jpeg).into_response())

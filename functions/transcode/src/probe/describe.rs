@@ -46,7 +46,7 @@ pub fn probe(file: &Arc<SourceFile>) -> Result<(Index, Vec<u8>)> {
     let (timeline, video) = match (video, audio.first()) {
         (Some((track, frame)), _) => describer.video(track, &frame).map(|(timeline, video)| (timeline, Some(video)))?,
         (None, Some((track, start))) => (Timeline::of_audio(track, start)?, None),
-        (None, None) => return Err(Error::unplayable("it holds no picture or sound that can be decoded")),
+        (None, None) => return Err(Error::unplayable("it holds no video or audio that can be decoded")),
     };
     let (video, video_index) = video.unzip();
     let (audio, audio_index) =

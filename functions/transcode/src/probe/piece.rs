@@ -18,7 +18,7 @@ use crate::read::SourceFile;
 const SLOWEST_FPS: f64 = 23.0;
 
 fn no_video() -> Error {
-    Error::unplayable("it holds no picture, and a live stream needs one")
+    Error::unplayable("it holds no video, and a live stream needs one")
 }
 
 fn encoder_time(track: &TrackSurvey, time: Ticks) -> EncoderTime {

@@ -124,7 +124,7 @@ fn why_unreadable(file: &SourceFile, error: ffmpeg::Error) -> Error {
     } else if start.get(4..8) == Some(b"ftyp") {
         "its MP4 index is missing or damaged: the file is truncated, or still being written"
     } else {
-        "it is not a video or sound file of a known format, or its header is damaged or truncated"
+        "it is not a video or audio file of a known format, or its header is damaged or truncated"
     })
 }
 
@@ -163,7 +163,7 @@ fn finish(
         }
         Some((track, _)) => {
             return Err(Error::unplayable(format_args!(
-                "none of its first {} pictures can be decoded: it is damaged or encrypted",
+                "none of its first {} frames can be decoded: it is damaged or encrypted",
                 track.info.format.codec
             )));
         }

@@ -13,6 +13,7 @@ use super::format::{check_frames, check_profile};
 use super::layout::{Checker, Reason, require};
 use crate::ffmpeg::{Encoded, Frame, Packet};
 use crate::index::{Appearance, Orientation, SlotClock};
+use crate::limits::MAX_CHECKED_KEY_FRAMES;
 use crate::package;
 use crate::probe::track::TrackSurvey;
 use crate::probe::weights::Weights;
@@ -57,7 +58,7 @@ impl VideoPlan {
         let lead = track.seconds(clock.first_pts - first_key);
         require(lead <= LONGEST_HIDDEN_SECONDS, "its edit list hides more than a second at its start")?;
         require(-lead <= LONGEST_SKIPPED_SECONDS, "it does not start with a key frame that a player could start at")?;
-        check_key_frames(checker, track, &stored, &gops)?;
+        let gops = join_at_false_key_frames(checker, track, &stored, gops)?;
 
         let delay_slots = delay_slots(track, codec)?;
         let (first, _) = &track.sampled[0];
@@ -155,25 +156,44 @@ fn gops_of_rows(track: &TrackSurvey, stored: &StoredTrack, clock: SlotClock) -> 
 
 const OPEN_GOPS: &str = "its key frames are not IDR frames, so a segment could not be decoded alone";
 
-/// An index may mark non-IDR frames as key frames, so a few from across the file are read and checked.
-fn check_key_frames(checker: &Checker, track: &TrackSurvey, stored: &StoredTrack, gops: &[Gop]) -> Result<(), Reason> {
+/// An index may list key frames that are not IDR frames, so a few from across the file are read. If one of those is
+/// false, all are read, and each false one's GOP is joined to the one before.
+fn join_at_false_key_frames(
+    checker: &Checker,
+    track: &TrackSurvey,
+    stored: &StoredTrack,
+    gops: Vec<Gop>,
+) -> Result<Vec<Gop>, Reason> {
     let extradata = &track.info.format.extradata;
     let length_field = match stored.codec {
         // Every key frame of an MPEG-TS has been checked while it was scanned.
-        _ if matches!(stored.layout, Layout::MpegTs { .. }) => return Ok(()),
+        _ if matches!(stored.layout, Layout::MpegTs { .. }) => return Ok(gops),
         PlayerCodec::H264 => extradata.get(4),
         PlayerCodec::Hevc => extradata.get(21),
         _ => None,
     };
-    let mut checked = vec![1, gops.len() / 2, gops.len() - 1];
-    checked.dedup();
-    for gop in checked.into_iter().filter_map(|at| gops.get(at)) {
-        let key_frame = checker.key_frame_at(stored, gop.entry)?;
-        let is_entry_point =
-            |field: &u8| nal::is_entry_point(stored.codec, &key_frame.data, usize::from(field & 3) + 1);
-        require(length_field.is_none_or(is_entry_point), OPEN_GOPS)?;
+    let is_entry_point = |gop: &Gop| -> Result<bool, Reason> {
+        let data = checker.key_frame_at(stored, gop.entry)?.data;
+        Ok(length_field.is_none_or(|field| nal::is_entry_point(stored.codec, &data, usize::from(field & 3) + 1)))
+    };
+    let mut sampled = vec![1, gops.len() / 2, gops.len() - 1];
+    sampled.dedup();
+    let verdicts = sampled.into_iter().filter_map(|at| gops.get(at)).map(is_entry_point);
+    if !verdicts.collect::<Result<Vec<_>, _>>()?.contains(&false) {
+        return Ok(gops);
     }
-    Ok(())
+
+    require(gops.len() <= MAX_CHECKED_KEY_FRAMES, OPEN_GOPS)?;
+    let mut joined: Vec<Gop> = Vec::new();
+    for gop in gops {
+        let seconds = joined.last().map_or(0.0, |last| track.seconds(gop.entry.pts - last.entry.pts));
+        require(seconds <= MAX_ORIGINAL_SEGMENT_SECONDS.into(), OPEN_GOPS)?;
+        if is_entry_point(&gop)? {
+            joined.push(gop);
+        }
+        require(!joined.is_empty(), OPEN_GOPS)?;
+    }
+    Ok(joined)
 }
 
 /// The delay must cover the frames' reordering, and the half slot by which a cut is rounded.

@@ -21,7 +21,7 @@ const track = byId("track");
 const tooltip = byId("tooltip");
 const overview = byId("overview");
 
-export class Picture {
+export class Chart {
   #video;
   #timeline;
   /** @type {{name: string, cells: Map<number, Cell>}[]} */
