@@ -49,6 +49,9 @@ const CONFIG = {
   preserveManualLevelOnError: true,
 };
 
+/** A quality that nobody has watched yet takes a few seconds to start, so a switch up needs this much buffered. */
+const SECONDS_TO_SWITCH_UP = 6;
+
 const AUTO = "-1";
 const menu = byId("quality", HTMLSelectElement);
 const playing = byId("playing");
@@ -98,6 +101,7 @@ function attachHls(video, { key, url, timeline, startAt, tracks, signal, failed,
   const hls = createPlayer({ Hls, HlsJsP2PEngine, url, swarm: key, config: { ...CONFIG, startPosition: startAt } });
   signal.addEventListener("abort", () => hls.destroy());
   preferOriginal(hls);
+  switchUpOnlyWithBuffer(hls);
   offerQualities(hls, video, signal);
   offerTracks(hls, tracks, signal);
 
@@ -112,6 +116,19 @@ function attachHls(video, { key, url, timeline, startAt, tracks, signal, failed,
   video.addEventListener("error", () => damaged(whyUndecodable(video)), { signal });
   hls.attachMedia(video);
   hls.loadSource(url);
+}
+
+/**
+ * hls.js goes by the link's speed alone, and knows nothing of the time that encoding takes.
+ * @param {HlsPlayer} hls
+ */
+function switchUpOnlyWithBuffer(hls) {
+  hls.on(Hls.Events.FRAG_LOADED, (_, { frag }) => {
+    // A live stream never has that much buffered.
+    if (frag.type !== "main" || hls.latestLevelDetails?.live) return;
+    const buffered = hls.mainForwardBufferInfo?.len ?? 0;
+    hls.autoLevelCapping = buffered < SECONDS_TO_SWITCH_UP ? frag.level : -1;
+  });
 }
 
 /** @type {(hls: HlsPlayer, video: HTMLVideoElement, signal: AbortSignal) => void} */

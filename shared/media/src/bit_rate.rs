@@ -37,6 +37,8 @@ pub struct SourceRate {
 const FAST_ENCODER_FACTOR: f64 = 1.2;
 /// A quality's bits go by this power of its share of the source's pixels.
 const PIXEL_EXPONENT: f64 = 0.8;
+/// Sharp edges shrink by less than that, so a cap goes by this power.
+const CAP_PIXEL_EXPONENT: f64 = 0.55;
 /// However many bits its source has, usual footage takes about this share of a rung's cap.
 const USUAL_SHARE_OF_CAP: f64 = 0.4;
 /// The cap is this far above the expected peak, because a segment that exceeds it is encoded twice.
@@ -64,13 +66,15 @@ impl SourceRate {
         let rungs_cap = cap.bits_per_second() as f64;
         let usual = USUAL_SHARE_OF_CAP * rungs_cap;
         let Some((source, codec_factor)) = source.zip(h264_bits_per_bit(codec)) else { return (usual as u64, cap) };
-        let scale =
-            FAST_ENCODER_FACTOR * codec_factor * (to.pixels() as f64 / from.pixels() as f64).powf(PIXEL_EXPONENT);
+        let share = to.pixels() as f64 / from.pixels() as f64;
         // A still scene costs us mostly key frames, of which the source may have far fewer.
         let key_frames = source.key_frame_bits as f64 / SECONDS_PER_KEY_FRAME;
-        let expected = |rate: u64| scale * (rate as f64).max(rate as f64 / 2.0 + key_frames);
-        let lowered = (HEADROOM * expected(source.bit_rate.peak)).clamp(LEAST_SHARE_OF_CAP * rungs_cap, rungs_cap);
-        (expected(source.bit_rate.average).min(usual) as u64, Kbps((lowered / 1000.0).ceil() as u32))
+        let at_full_size =
+            |rate: u64| FAST_ENCODER_FACTOR * codec_factor * (rate as f64).max(rate as f64 / 2.0 + key_frames);
+        let average = at_full_size(source.bit_rate.average) * share.powf(PIXEL_EXPONENT);
+        let peak = at_full_size(source.bit_rate.peak) * share.powf(CAP_PIXEL_EXPONENT);
+        let lowered = (HEADROOM * peak).clamp(LEAST_SHARE_OF_CAP * rungs_cap, rungs_cap);
+        (average.min(usual) as u64, Kbps((lowered / 1000.0).ceil() as u32))
     }
 }
 
