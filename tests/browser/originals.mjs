@@ -34,7 +34,7 @@ async function comesBackWhenTheLinkRecovers() {
 async function playsThroughDamage() {
   tolerate(/PIPELINE_ERROR_DECODE|CHUNK_DEMUXER_ERROR/);
   const fallback = page.waitForRequest(/original=false/);
-  await page.evaluate(() => (location.hash = "damaged.mp4"));
+  await page.evaluate(() => (globalThis.location.hash = "damaged.mp4"));
   await fallback;
   const hasEnded = ({ ended, currentTime }, seconds) => ended && Math.abs(currentTime - seconds) < 0.1;
   await until("it has played to its end", () => page.locator("video").evaluate(hasEnded, DAMAGED_SECONDS));
