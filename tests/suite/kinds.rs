@@ -146,6 +146,12 @@ async fn ntsc_rate_with_audio_at_44_khz() {
 }
 
 #[tokio::test]
+async fn fragmented_mp4_that_keeps_sync_by_stretching_its_first_audio_packet() {
+    let kind = Kind { pattern: Pattern { fps: "24", ..Pattern::default() }, ..Kind::new() };
+    kind.encode(&format!("{X264} -g 48 -movflags frag_keyframe+empty_moov a.mp4")).plays("a.mp4").await;
+}
+
+#[tokio::test]
 async fn audio_at_other_rates() {
     for sample_rate in [8000, 22050, 32000, 96000] {
         Kind { pattern: Pattern { sample_rate, ..Pattern::default() }, ..Kind::new() }

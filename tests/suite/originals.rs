@@ -1,6 +1,6 @@
 //! Tests which players are offered a source's own packets, and that they get them unchanged.
 
-use braidcast_bench::drive::{EVERY_CODEC, ONLY_ENCODED, Viewer, ffmpeg};
+use braidcast_bench::drive::{EVERY_CODEC, ONLY_ENCODED, Viewer, ffmpeg, ffprobe};
 use braidcast_tests::library::Library;
 use braidcast_tests::pattern::Pattern;
 use braidcast_tests::{bytes_under, info, problem};
@@ -224,4 +224,33 @@ async fn a_key_frame_that_is_not_an_idr_frame_starts_no_segment() {
     let segments = server.viewer.playlist(&original).await.unwrap().segments;
     assert!(original.is_original());
     assert_eq!(segments.iter().map(|(_, seconds)| *seconds).collect::<Vec<_>>(), [13.0, 5.0]);
+}
+
+#[tokio::test]
+async fn one_damaged_timestamp_in_matroska_costs_at_most_its_own_packet() {
+    let library = Library::empty();
+    let inputs = "-f lavfi -i testsrc2=s=160x90:r=30:d=24 -f lavfi -i anoisesrc=r=48000:d=24";
+    ffmpeg(library.path(), &format!("{inputs} {X264} -g 45 -sc_threshold 0 -c:a aac a.mkv")).unwrap();
+    let packets = |key: &str, stream: &str| {
+        let entries = format!("-select_streams {stream} -show_entries packet=pos,size,flags {key}");
+        ffprobe(library.path(), &entries).unwrap()["packets"].as_array().unwrap().clone()
+    };
+    let video = packets("a.mkv", "v");
+    let audio = packets("a.mkv", "a");
+    let mut bytes = std::fs::read(library.file("a.mkv")).unwrap();
+    // A block's timestamp follows its one byte of track number. This video packet is a key frame.
+    for packet in [&video[225], &audio[330]] {
+        bytes[packet["pos"].as_str().unwrap().parse::<usize>().unwrap() + 1] ^= 0x40;
+    }
+    std::fs::write(library.file("a.mkv"), bytes).unwrap();
+
+    let server = library.serve(&[]);
+    let renditions = server.viewer.renditions("a.mkv").await.unwrap();
+    for (name, stream, expected) in [("original", "v", video.len()), ("audio-original", "a", audio.len() - 3)] {
+        let rendition = renditions.iter().find(|each| each.name == name).unwrap();
+        std::fs::write(library.file(name), server.viewer.watch(rendition).await.unwrap()).unwrap();
+        // A packet of made-up silence has a size of one digit.
+        let real = packets(name, stream).iter().filter(|packet| packet["size"].as_str().unwrap().len() > 1).count();
+        assert!(real >= expected, "{name} has {real} of {expected} packets");
+    }
 }

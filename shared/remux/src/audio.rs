@@ -57,16 +57,32 @@ fn read_slots(
     let reach = Reach { until: timing.start_of(time_base, slots.end), expected_end, limit };
     let mut reader = Packets::open(source, &original.track, entry, reach)?;
     let mut slot = i64::MIN;
-    while slot + 1 < wanted.end
+    // One timestamp past the end may only be damaged, so it takes two in a row to stop.
+    let mut past_the_end = 0;
+    while slot + 1 != wanted.end
+        && past_the_end < 2
         && let Some(packet) = reader.next_packet()?
     {
-        slot = packet.pts.map_or(slot + 1, slot_of);
+        slot = next_slot(slot, packet.pts.map(|pts| timing.exact_slot(time_base, pts)));
+        if packet.pts.is_some() {
+            past_the_end = if slot >= wanted.end { past_the_end + 1 } else { 0 };
+        }
         if wanted.contains(&slot) {
             // A slice would keep all the video around it in memory.
             found[(slot - wanted.start) as usize] = Some(Bytes::copy_from_slice(&packet.data));
         }
     }
     Ok(found)
+}
+
+/// After a join, packets may lie half a slot off. Rounding each alone would then put two in one slot and none in the
+/// next, so a packet follows the one before unless its timestamp is clearly elsewhere.
+fn next_slot(previous: i64, exact: Option<f64>) -> i64 {
+    const LARGEST_SLIP: f64 = 0.75;
+    match exact {
+        Some(exact) if (exact - (previous + 1) as f64).abs() > LARGEST_SLIP => exact.round() as i64,
+        _ => previous + 1,
+    }
 }
 
 /// A raw AAC-LC frame of silence (ISO/IEC 14496-3), for one of the standard channel configurations.
@@ -97,4 +113,19 @@ pub fn silent_aac(channel_configuration: u8) -> Option<Vec<u8>> {
     bits += &format!("{END:03b}");
     let byte = |bits: &[u8]| (0..8).fold(0, |byte, at| byte << 1 | u8::from(bits.get(at) == Some(&b'1')));
     Some(bits.as_bytes().chunks(8).map(byte).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn packets_that_lie_half_a_slot_off_fill_every_slot_and_a_gap_stays() {
+        let mut slot = i64::MIN;
+        let slots = [Some(4.48), Some(5.52), Some(6.49), None, Some(8.51), Some(12.1)].map(|exact| {
+            slot = next_slot(slot, exact);
+            slot
+        });
+        assert_eq!(slots, [4, 5, 6, 7, 8, 12]);
+    }
 }

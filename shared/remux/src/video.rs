@@ -61,14 +61,21 @@ fn read_gops(source: &dyn ReadSource, original: &Original, segment: SegmentIndex
     };
     let mut reader = Packets::open(source, &original.track, entry, reach)?;
     let mut packets: Vec<Packet> = Vec::new();
-    while let Some(packet) = reader.next_packet()? {
-        let starts_gop_at = |pts: Ticks| packet.key && packet.pts >= Some(pts);
-        if starts_gop_at(until) {
-            break;
+    let mut ahead = None;
+    while let Some(mut packet) = if ahead.is_some() { ahead.take() } else { reader.next_packet()? } {
+        if packet.key && packet.pts >= Some(until) {
+            // If the frames after it still belong to this segment, only its timestamp is damaged.
+            ahead = if packet.pts == Some(until) { None } else { reader.next_packet()? };
+            if ahead.as_ref().is_none_or(|next| next.pts >= Some(until)) {
+                break;
+            }
+            let latest = packets.iter().filter_map(|each| each.pts).max();
+            packet.pts = Some(latest.map_or(entry.pts, |latest| latest + Ticks(1)));
         }
+        let is_first = packet.key && packet.pts >= Some(entry.pts);
         // Frames that are shown before the file's first key frame refer to frames that the file does not have.
         let is_undecodable = segment.0 == 0 && packet.pts < Some(entry.pts);
-        if !is_undecodable && (!packets.is_empty() || starts_gop_at(entry.pts)) {
+        if !is_undecodable && (!packets.is_empty() || is_first) {
             packets.push(packet);
         }
     }
