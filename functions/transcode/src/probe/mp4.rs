@@ -82,8 +82,7 @@ pub fn steady_audio(rows: &mut [PacketRow], format: &StreamFormat, samples_each:
     }
     let tolerance = time_base.nearest_tick(DRIFT_SECONDS);
     let mut due = None;
-    // Without an edit list, a muxer keeps the tracks in sync by stretching the first packet. So counting starts after it.
-    for row in rows.iter_mut().filter(|row| !row.hidden).skip(1) {
+    for row in rows.iter_mut().filter(|row| !row.hidden) {
         row.pts = due.filter(|due: &Ticks| due.distance_to(row.pts) <= tolerance).unwrap_or(row.pts);
         row.dts = row.pts;
         due = Some(row.pts + each);

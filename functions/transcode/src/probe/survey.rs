@@ -131,7 +131,7 @@ fn why_unreadable(file: &SourceFile, error: ffmpeg::Error) -> Error {
 fn finish(
     reading: Reading,
     demuxer: &Demuxer,
-    file: &SourceFile,
+    file: &Arc<SourceFile>,
     mut container: ContainerIndex,
     skim: Option<Skim>,
 ) -> Result<Survey> {
@@ -173,7 +173,9 @@ fn finish(
         if track.can_have_table
             && let Some(samples) = start.cadence.fixed_frame(&track.info.format.codec)
         {
-            mp4::steady_audio(&mut track.rows, &track.info.format, samples, start.rate);
+            // A fragmented file often keeps its tracks in sync by stretching the first packet, so that one is left alone.
+            let first = usize::from(mp4::fragments_start(file).is_some()).min(track.rows.len());
+            mp4::steady_audio(&mut track.rows[first..], &track.info.format, samples, start.rate);
         }
         (track.finish(demuxer, video.as_ref().map(|(track, _)| track), &mut table), start)
     });
