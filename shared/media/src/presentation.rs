@@ -11,8 +11,11 @@ use crate::{
 pub const BOX_BITS_PER_SECOND: u64 = 12_000;
 const AAC_LC: &str = "mp4a.40.2";
 const SURROUND_CHANNELS: u32 = 6;
-/// A smaller quality is worth offering beside the original if it is expected to take at most this share of its bits.
-const LIGHTER_SHARE: f64 = 0.9;
+/// A smaller quality is offered beside the original if it is expected to take at most this share of its bits. A heavier
+/// one would help few viewers, and would often have to be encoded twice to stay below the original.
+const LIGHTER_SHARE: f64 = 0.6;
+/// A quality that is held below the original averages at most this share of its bits.
+const HELD_SHARE: f64 = 0.9;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Presentation {
@@ -127,11 +130,11 @@ fn video_renditions(video: &VideoTrack, grid: &Grid, ladder: &Ladder) -> Vec<Ren
         if let Some(original) = original
             && encoding.size != video.size.scaled(1.0)
         {
-            let lighter = (LIGHTER_SHARE * original.bit_rate.average as f64) as u64;
+            let share_of_original = |share: f64| (share * original.bit_rate.average as f64) as u64;
             // The lowest quality is always offered, so it is held below the original even if that starves it.
-            if average + BOX_BITS_PER_SECOND <= lighter || position == lowest {
+            if average + BOX_BITS_PER_SECOND <= share_of_original(LIGHTER_SHARE) || position == lowest {
                 rate_control = RateControl::BelowOriginal(cap.min(Kbps::within(original.bit_rate.peak)));
-                average = average.min(Kbps::within(lighter).bits_per_second());
+                average = average.min(Kbps::within(share_of_original(HELD_SHARE)).bits_per_second());
             }
         }
         let encoding = Encoding { rate_control, ..encoding };
