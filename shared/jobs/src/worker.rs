@@ -75,7 +75,7 @@ struct Run<'a> {
 }
 
 impl Worker {
-    /// Runs the job, unless another worker has it. Returns the jobs that its read-ahead listed on the next segment.
+    /// Runs the job, unless another worker has it. Returns any read-ahead jobs that were added for the next segment.
     /// They are cheapest to run on this worker, whose decoder is already at their first frame.
     pub async fn run(&self, ticket: &Ticket) -> Result<Vec<Ticket>, Stalled> {
         let id = WorkerId(fastrand::u64(..));
@@ -143,7 +143,7 @@ impl Worker {
             } else if advanced.elapsed() >= timing.stall {
                 return;
             }
-            // A lost lease does not stop the round, because this worker will store the outputs sooner than the next.
+            // If the renewal fails, the round goes on, because this worker will finish sooner than a replacement could.
             self.claim(ticket, id).await.ok();
         }
     }
