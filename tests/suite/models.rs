@@ -59,7 +59,7 @@ fn the_trees_beat_the_table_on_unseen_videos_and_cannot_know_them_by_heart() {
     for video in measurements.chunk_by_mut(|a, b| a.video == b.video) {
         let shift = if random.bool() { 0.3 } else { -0.3 };
         for job in video {
-            job.saving += shift;
+            job.saving = job.saving.map(|saving| saving + shift);
         }
     }
     assert!(overall(&measurements).iter().all(|score| score.rmse > 0.2));
@@ -208,7 +208,7 @@ fn measurements_are_read_as_spreadsheets_save_them_or_refused_by_line() {
     };
     assert_eq!(
         read("\u{feff}Saving, OPS,video,segment,merged_cpu_s\r\n\r\n0.25, b768+hevc ,a,1,2\r\n,,,,\r\n"),
-        Ok(vec![(2, 0.25)])
+        Ok(vec![(2, Some(0.25))])
     );
     let head = "video,segment,ops,merged_cpu_s,saving\na,1,r20,1,0\n";
     for (row, cause) in [

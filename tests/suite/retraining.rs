@@ -206,14 +206,15 @@ impl Records for Dying {
         self.store.get_many(keys).await
     }
 
-    async fn swap(
+    async fn swap_to(
         &self,
         key: &RecordKey,
         expected: Option<Revision>,
+        revision: Revision,
         value: Vec<u8>,
         expires: Option<WallTime>,
     ) -> Result<Swapped> {
-        self.around(self.store.swap(key, expected, value, expires)).await
+        self.around(self.store.swap_to(key, expected, revision, value, expires)).await
     }
 
     async fn delete(&self, key: &RecordKey, expected: Revision) -> Result<Swapped> {

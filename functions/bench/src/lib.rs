@@ -114,9 +114,10 @@ impl Bench {
             Benchmark::Seek => long_sources::seek(self.runs).await?,
             Benchmark::Cached => cached::run(self.runs).await?,
             Benchmark::Live(bench) => bench.run(self.runs).await?,
-            Benchmark::Merge(bench) => {
-                Figures { columns: &["jobs"], rows: vec![("measured".into(), vec![bench.run().await? as f64])] }
-            }
+            Benchmark::Merge(bench) => Figures {
+                columns: &["jobs"],
+                rows: vec![("measured".into(), vec![bench.run(self.runs).await? as f64])],
+            },
             Benchmark::Replay => scheduling::replay(self.runs).await?,
             Benchmark::Decision => scheduling::decision().await?,
             Benchmark::Fec => fec::plans().await?,

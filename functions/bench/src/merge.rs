@@ -1,20 +1,24 @@
 //! Times jobs alone and merged on our worker: the tasks in Wu, Denninnart and Amini Salehi's paper, and our ladder's.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use braidcast_jobs::{JobInput, OutputMaker, Part, Source, Task};
-use braidcast_media::{Codec, Description, Ladder, Output, Probed, SegmentIndex};
+use braidcast_media::{BEST_CODECS, Codec, Description, Encoding, Footage, Ladder, Output, Probed, SegmentIndex};
 use braidcast_retrain::merge::{PAPER_TASKS, Row, clip_of, name_of_quality, sample_merge};
 use braidcast_storage::{BlobReader, Folder, Memory};
 use braidcast_transcode::Transcoder;
 use indicatif::{ProgressBar, ProgressStyle};
 
-/// How many random subsets of the ladder's qualities are merged. The whole ladder is merged too.
+use crate::median;
+
+/// At most this many random subsets of the ladder's qualities are merged. The whole ladder is merged too.
 const LADDER_MERGES: usize = 4;
+/// A job is not timed again once it has taken this long in all, because noise averages out over that.
+const ENOUGH_CPU_SECONDS: f64 = 1.5;
 const PROGRESS_STEPS_PER_CLIP: u64 = 1000;
 
 #[derive(clap::Args)]
@@ -31,9 +35,14 @@ pub struct MergeBench {
     /// How many random merges of the paper's tasks to measure on each segment
     #[arg(long, env = "BRAIDCAST_MERGES", default_value = "16")]
     merges: usize,
+    /// Also time the best renditions, which takes up to a minute for each segment
+    #[arg(long, env = "BRAIDCAST_TIME_BEST")]
+    best: bool,
 }
 
 struct Clip {
+    name: String,
+    runs: u8,
     transcoder: Transcoder,
     source: Source,
     description: Arc<Description>,
@@ -41,7 +50,7 @@ struct Clip {
 
 impl MergeBench {
     /// Returns how many jobs the file then holds.
-    pub async fn run(self) -> Result<usize> {
+    pub async fn run(self, runs: u8) -> Result<usize> {
         ensure!(self.out.extension().is_none_or(|extension| extension != "gz"), "--out is written as plain CSV");
         let earlier = if self.out.exists() {
             Row::read_all(&self.out).with_context(|| format!("cannot resume {}", self.out.display()))?
@@ -59,7 +68,7 @@ impl MergeBench {
             let name = path.display().to_string();
             let share = PROGRESS_STEPS_PER_CLIP / self.segments.get() as u64;
             bar.set_message(name.clone());
-            let clip = match Clip::open(path).await {
+            let clip = match Clip::open(path, runs).await {
                 Ok(clip) => clip,
                 Err(error) => {
                     bar.suspend(|| eprintln!("skipping {name}: {error:#}"));
@@ -71,7 +80,10 @@ impl MergeBench {
             for segment in random.choose_multiple(clip.description.grid.segments(), self.segments.get()) {
                 let mut random = random.fork();
                 if !done.contains(&(name.clone(), segment.0)) {
-                    rows.extend(clip.measure(&name, segment, self.merges, &mut random, || bar.tick()).await?);
+                    rows.extend(clip.measure(segment, self.merges, &mut random, || bar.tick()).await?);
+                    if self.best {
+                        rows.extend(clip.measure_best(segment).await?);
+                    }
                     Row::write_all(&rows, &self.out).with_context(|| format!("cannot write {}", self.out.display()))?;
                 }
                 bar.inc(share);
@@ -83,7 +95,7 @@ impl MergeBench {
 }
 
 impl Clip {
-    async fn open(path: &Path) -> Result<Self> {
+    async fn open(path: &Path, runs: u8) -> Result<Self> {
         let folder = path.parent().context("it is not a file")?;
         let key = path.file_name().and_then(|name| name.to_str()).context("it is not a file")?;
         let library = Arc::new(Folder::open(folder)?);
@@ -94,63 +106,96 @@ impl Clip {
             run(&transcoder, &JobInput { source: source.clone(), part: Part::Index }, &[Output::Description]).await?;
         match Probed::from_bytes(&probed) {
             Some(Probed::Playable(description)) if description.video.is_some() => {
-                Ok(Self { transcoder, source, description })
+                Ok(Self { name: path.display().to_string(), runs, transcoder, source, description })
             }
             Some(Probed::Unplayable(reason)) => bail!(reason),
             _ => bail!("it has no video"),
         }
     }
 
-    /// Times every task alone and then the merged jobs, each with a cold decoder.
+    /// Times some merged jobs, and each of their outputs alone.
     async fn measure(
         &self,
-        name: &str,
         segment: SegmentIndex,
         merges: usize,
         random: &mut fastrand::Rng,
         tick: impl Fn(),
     ) -> Result<Vec<Row>> {
-        let input = JobInput { source: self.source.clone(), part: Part::Video(segment) };
-        let footage = self.description.footage(self.source.size(), segment);
-        let footage = footage.expect("it has pictures");
-        let mut tasks: Vec<(String, Output)> =
-            PAPER_TASKS.iter().filter_map(|task| Some((task.to_string(), clip_of(task, &footage)?))).collect();
-        let default_ladder: Ladder = Ladder::DEFAULT.parse().map_err(anyhow::Error::msg)?;
-        let qualities = default_ladder.fit(footage.size, footage.rate, Codec::H264);
-        let ladder = tasks.len()..tasks.len() + qualities.len();
-        tasks.extend(qualities.iter().map(|(_, each)| (name_of_quality(each, &footage), Output::Quality(*each))));
-
-        let mut jobs: Vec<Vec<usize>> = (0..tasks.len()).map(|task| vec![task]).collect();
-        jobs.extend((0..merges).map(|_| sample_merge(random)));
-        let degrees: Vec<usize> =
-            (0..LADDER_MERGES).map(|_| random.usize(2..=ladder.len().max(2))).chain([ladder.len()]).collect();
-        jobs.extend(degrees.into_iter().map(|degree| random.choose_multiple(ladder.clone(), degree)));
-        for job in &mut jobs {
-            job.sort_unstable();
+        let part = Part::Video(segment);
+        let footage = self.footage(part);
+        let clips: Vec<_> = PAPER_TASKS.iter().map(|task| Some((task.to_string(), clip_of(task, &footage)?))).collect();
+        let named = |output: Output| (name_of_quality(&output, &footage), output);
+        let ladder: Vec<_> = self.ladder(Codec::H264).map(Output::Quality).map(named).collect();
+        let mut merged: Vec<Vec<(String, Output)>> = vec![ladder.clone()];
+        for _ in 0..merges {
+            merged.push(sample_merge(random).into_iter().filter_map(|task| clips[task].clone()).collect());
         }
+        for _ in 0..LADDER_MERGES.min(merges) {
+            let degree = random.usize(2..=ladder.len().max(2));
+            merged.push(random.choose_multiple(ladder.iter().cloned(), degree));
+        }
+        let in_av1 = random.choice(self.ladder(Codec::Av1).collect::<Vec<_>>()).map(Output::Quality).map(named);
+        let alone = merged.iter().flatten().cloned().chain(in_av1).map(|task| vec![task]);
 
-        // This is a warm-up, because the first job on a source pays for memory that later jobs reuse.
-        run(&self.transcoder, &input, &[tasks[ladder.start].1]).await?;
-        let mut rows = Vec::new();
-        let mut alone = Vec::new();
-        let mut seen = HashSet::new();
-        for job in &jobs {
-            let outputs: Vec<Output> = job.iter().map(|task| tasks[*task].1).collect();
+        let mut jobs: BTreeMap<String, Vec<Output>> = BTreeMap::new();
+        for mut job in alone.collect::<Vec<_>>().into_iter().chain(merged) {
+            job.sort_by(|a, b| a.0.cmp(&b.0));
+            let (names, outputs): (Vec<String>, Vec<Output>) = job.into_iter().unzip();
             // Two tasks may give the same output for this source. For most sources, `r30` equals another task.
-            if !seen.insert(job) || outputs.iter().collect::<HashSet<_>>().len() < outputs.len() {
-                continue;
+            if outputs.iter().collect::<HashSet<_>>().len() == outputs.len() {
+                jobs.insert(names.join("+"), outputs);
             }
-            self.transcoder.forget_frames();
-            let (cpu_seconds, _) = run(&self.transcoder, &input, &outputs).await?;
-            if job.len() == 1 {
-                alone.push(cpu_seconds);
+        }
+        // This is a warm-up, because the first job on a source pays for memory that later jobs reuse.
+        self.time(part, &[ladder[0].1]).await?;
+        // The jobs take turns, so that a noisy spell cannot fall on all the timings of one.
+        let mut timings: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
+        for (names, outputs) in (0..self.runs).flat_map(|_| &jobs) {
+            let own = timings.entry(names).or_default();
+            if own.iter().sum::<f64>() < ENOUGH_CPU_SECONDS {
+                own.push(self.time(part, outputs).await?);
             }
-            let names = job.iter().map(|task| tasks[*task].0.as_str()).collect::<Vec<_>>().join("+");
-            let cpu_seconds_alone = job.iter().map(|task| alone[*task]).sum();
-            rows.push(Row::new(name, segment.0, &footage, names, cpu_seconds, cpu_seconds_alone));
             tick();
         }
+        let cpu_seconds = |names: &str| median(timings[names].clone());
+        let row = |names: &String| {
+            let apart = names.split('+').map(cpu_seconds).sum();
+            Row::new(&self.name, segment.0, &footage, names.clone(), cpu_seconds(names), Some(apart))
+        };
+        Ok(jobs.keys().map(row).collect())
+    }
+
+    /// Times the whole ladder in the best way, in each codec, on the long segment that holds `segment`.
+    async fn measure_best(&self, segment: SegmentIndex) -> Result<Vec<Row>> {
+        let Description { grid, long_cuts, .. } = &*self.description;
+        let long = SegmentIndex(long_cuts.segments_from(0..grid.slots(segment).end).end - 1);
+        let mut rows = Vec::new();
+        for codec in BEST_CODECS {
+            let outputs: Vec<Output> = self.ladder(codec).map(Output::Best).collect();
+            let part = Part::Best(long, codec);
+            let footage = self.footage(part);
+            let names: Vec<String> = outputs.iter().map(|output| name_of_quality(output, &footage)).collect();
+            let cpu_seconds = self.time(part, &outputs).await?;
+            rows.push(Row::new(&self.name, segment.0, &footage, names.join("+"), cpu_seconds, None));
+        }
         Ok(rows)
+    }
+
+    fn footage(&self, part: Part) -> Footage {
+        let slots = part.video_slots(&self.description).expect("the part is video");
+        self.description.footage_of(self.source.size(), slots).expect("it has video")
+    }
+
+    fn ladder(&self, codec: Codec) -> impl Iterator<Item = Encoding> {
+        let ladder: Ladder = Ladder::DEFAULT.parse().expect("it is valid");
+        let footage = self.footage(Part::Video(SegmentIndex(0)));
+        ladder.fit(footage.size, footage.rate, codec).into_iter().map(|(_, encoding)| encoding)
+    }
+
+    /// Returns the CPU seconds of one job with a cold decoder.
+    async fn time(&self, part: Part, outputs: &[Output]) -> Result<f64> {
+        self.transcoder.forget_frames();
+        Ok(run(&self.transcoder, &JobInput { source: self.source.clone(), part }, outputs).await?.0)
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use braidcast_jobs::{Planner, Task};
+use braidcast_merge::Habits;
 use braidcast_merge::predictor::{Capacity, Predictor, SCHEMA};
 use braidcast_models::Model;
 use braidcast_retrain::merge;
@@ -42,9 +43,15 @@ pub async fn replay(runs: u8) -> Result<Figures> {
 /// Times the decision on whether a new task joins a job: the features, three forecasts and the rule.
 pub async fn decision() -> Result<Figures> {
     let model = Arc::new(Model::load(&SCHEMA, SCHEMA.shipped)?);
+    let habits = Arc::new(Habits::default());
     let mut latencies = Latencies::default();
     for job in merge::generate(300, 1).iter().filter(|job| job.outputs.len() > 1) {
-        let predictor = Predictor { model: model.clone(), footage: job.footage, capacity: Capacity::elastic(2) };
+        let predictor = Predictor {
+            model: model.clone(),
+            footage: job.footage,
+            capacity: Capacity::elastic(2),
+            habits: habits.clone(),
+        };
         let tasks: Vec<Task> =
             job.outputs.iter().map(|&output| Task { output, due: Some(WallTime(2500)), read_ahead: 0 }).collect();
         latencies.time(async { std::hint::black_box(predictor.merges(&tasks[1..], &tasks[0], WallTime(0))) }).await;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::{Extension, Json};
 use braidcast_http::{Operator, Params, Problem};
 use braidcast_jobs::{CacheStatus, Round, Signature};
-use braidcast_media::{Output, Player, Presentation, Rendition, SegmentIndex};
+use braidcast_media::{Codec, Grid, Output, Player, Presentation, Rendition, SegmentIndex};
 use braidcast_merge::limits::INFO_PATIENCE;
 use braidcast_merge::{Front, Served};
 use quick_cache::sync::Cache;
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
 const REMEMBERED_VIDEOS: usize = 64;
-/// An audio original is cut up to this much later than the video.
+/// Audio is cut up to this much later than the video.
 const CUT_TOLERANCE_SECONDS: f64 = 0.5;
 
 pub struct Activity(Cache<Signature, Arc<Mutex<Video>>>);
@@ -34,8 +34,9 @@ enum RowKey {
 }
 
 impl RowKey {
-    fn of(rendition: &Rendition) -> Self {
-        rendition.output().map_or_else(|| Self::Original(rendition.name.clone()), Self::Encoded)
+    fn of(rendition: &Rendition, is_best: bool) -> Self {
+        let output = if is_best { rendition.encoding().map(Output::Best) } else { rendition.output() };
+        output.map_or_else(|| Self::Original(rendition.name.clone()), Self::Encoded)
     }
 }
 
@@ -48,7 +49,7 @@ impl Video {
 #[derive(Clone, Default, Serialize, ToSchema)]
 struct Cell {
     segment: u32,
-    /// `alone`, `merged`, `copied` or `audio`; null if this server did not make it.
+    /// `alone`, `merged`, `best`, `copied` or `audio`; null if this server did not make it.
     made: Option<&'static str>,
     /// This output's share of the job's CPU time, in proportion to its pixels.
     cpu_seconds: f64,
@@ -80,7 +81,9 @@ impl Activity {
         self.with(round.input.source.signature(), |video| {
             video.cpu_seconds += round.cost.cpu_seconds;
             for output in &round.outputs {
-                if let (Some(segment), Output::Quality(_) | Output::Audio(_)) = (round.input.part.segment(), output) {
+                if let (Some(segment), Output::Quality(_) | Output::Best(_) | Output::Audio(_)) =
+                    (round.input.part.segment(), output)
+                {
                     let cell = video.cell(RowKey::Encoded(*output), segment);
                     cell.made = Some(round.how(output));
                     cell.cpu_seconds += round.cost.cpu_seconds * weight(output) / total;
@@ -90,14 +93,14 @@ impl Activity {
     }
 
     pub fn served(&self, served: &Served) {
-        let row = || RowKey::of(served.rendition);
-        self.with(served.video.source.signature(), |video| match served.cache_status {
-            Some(CacheStatus::Started) => video.cell(row(), served.segment).started += 1,
-            Some(CacheStatus::Joined) => video.cell(row(), served.segment).joined += 1,
-            Some(CacheStatus::Cached) => video.cell(row(), served.segment).cached += 1,
-            None => {
-                for column in columns_of(served) {
-                    let cell = video.cell(row(), column);
+        let row = RowKey::of(served.rendition, served.is_best);
+        self.with(served.video.source.signature(), |video| {
+            let cell = video.cell(row, served.segment);
+            match served.cache_status {
+                Some(CacheStatus::Started) => cell.started += 1,
+                Some(CacheStatus::Joined) => cell.joined += 1,
+                Some(CacheStatus::Cached) => cell.cached += 1,
+                None => {
                     cell.made = Some("copied");
                     cell.started += 1;
                 }
@@ -106,16 +109,17 @@ impl Activity {
     }
 }
 
-/// The chart has a column for each encoded segment, and an original's segment spans several.
-fn columns_of(served: &Served) -> impl Iterator<Item = SegmentIndex> {
-    let grid = &served.video.description.grid;
-    let span = served.rendition.cuts.span(served.segment);
+/// The chart has a column for each segment of the `grid`. A longer segment of `cuts` fills several.
+fn in_columns(cell: &Cell, cuts: &Grid, grid: &Grid) -> Vec<Cell> {
+    let span = cuts.span(SegmentIndex(cell.segment));
     let column_at = |time: Duration| {
         let is_mostly_before = |cut: &u32| grid.rate.seconds(*cut) < time.as_secs_f64() - CUT_TOLERANCE_SECONDS;
         grid.cuts.partition_point(is_mostly_before).min(grid.segment_count() as usize) as u32
     };
     let first = column_at(span.start);
-    (first..column_at(span.end).max(first + 1).min(grid.segment_count())).map(SegmentIndex)
+    let columns = first..column_at(span.end).max(first + 1).min(grid.segment_count());
+    let cpu_seconds = cell.cpu_seconds / columns.len() as f64;
+    columns.map(|segment| Cell { segment, cpu_seconds, ..*cell }).collect()
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -148,15 +152,21 @@ pub async fn report(
     let found = front.library.open(&query.video, &player, tokio::time::Instant::now() + INFO_PATIENCE).await?;
     let presentation = Presentation::of(&found.description, &front.ladder);
     let usual = presentation.offered_to(&player);
+    let description = &found.description;
     Ok(Json(activity.with(found.source.signature(), |video| {
+        let row = |name: String, key: RowKey, cuts: &Grid| {
+            let own = video.rows.get(&key).into_iter().flat_map(BTreeMap::values);
+            Row { name, cells: own.flat_map(|cell| in_columns(cell, cuts, &description.grid)).collect() }
+        };
         let mut rows = Vec::new();
-        for rendition in &presentation.renditions {
-            let cells: Vec<Cell> =
-                video.rows.get(&RowKey::of(rendition)).into_iter().flat_map(BTreeMap::values).cloned().collect();
-            if !cells.is_empty() || usual.named(&rendition.name).is_some() {
-                rows.push(Row { name: rendition.name.clone(), cells });
+        for rendition in presentation.video().chain(&presentation.qualities_in(Codec::Av1)).chain(presentation.audio())
+        {
+            rows.push(row(rendition.name.clone(), RowKey::of(rendition, false), &rendition.cuts));
+            if rendition.encoding().is_some() {
+                rows.push(row(format!("{} best", rendition.name), RowKey::of(rendition, true), &description.long_cuts));
             }
         }
+        rows.retain(|row| !row.cells.is_empty() || usual.named(&row.name).is_some());
         Report { cpu_seconds: video.cpu_seconds, rows }
     })))
 }

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use braidcast_http::Access;
@@ -20,6 +21,8 @@ use crate::cache::Caretaker;
 
 /// The spare workers keep short jobs, such as probes and audio, from queueing behind video.
 const SPARE_WORKERS: usize = 2;
+/// A best job gets only the CPU that nothing else wants, so on a busy machine it may rightly stand still for long.
+const BEST_JOB_STALL: Duration = Duration::from_secs(600);
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "State")]
@@ -70,7 +73,7 @@ pub struct NodeSettings {
     #[command(flatten)]
     pub state: StateSettings,
 
-    /// The cache's size limit. Past it, the least recently used segments are dropped. For a bucket, use lifecycle rules
+    /// The cache's size limit. Past it, idle segments are dropped, the cheap ones first. For a bucket, use lifecycle rules
     /// instead
     #[arg(long, env = "BRAIDCAST_CACHE_SIZE", default_value = "10GB", value_name = "SIZE")]
     cache_size: ByteSize,
@@ -126,6 +129,7 @@ impl NodeSettings {
             stores.embedded.map(|(folder, records)| Caretaker::new(folder, records, self.cache_size.as_u64()));
 
         let round_caretaker = caretaker.clone();
+        let on_round = Arc::new(on_round);
         let on_round = move |round: Round| {
             round.record();
             if let Some(caretaker) = &round_caretaker {
@@ -136,8 +140,14 @@ impl NodeSettings {
         let cores = std::thread::available_parallelism()?.get();
         let size = self.workers.map_or(cores + SPARE_WORKERS, usize::from);
         let batches = BatchStore::new(stores.records, self.timing);
-        let pool = Pool::start(size, batches.clone(), move || worker(&settings, &self.timing, log_format), on_round)
-            .context("cannot start a worker")?;
+        let workers_with = |timing: Timing| {
+            let settings = settings.clone();
+            move || worker(&settings, &timing, log_format)
+        };
+        let patient = Timing { stall: self.timing.stall.max(BEST_JOB_STALL), ..self.timing };
+        let background = Pool::for_best_jobs(batches.clone(), workers_with(patient), on_round.clone());
+        let pool =
+            Pool::start(size, batches.clone(), workers_with(self.timing), on_round).context("cannot start a worker")?;
         let model = Current::new(Registry {
             schema: &predictor::SCHEMA,
             blobs: stores.blobs.clone(),
@@ -152,6 +162,8 @@ impl NodeSettings {
         let jobs = Dispatcher { batches, blobs: stores.blobs, launcher: Arc::new(pool) };
         let front = FrontSetup {
             reconnect_window: *self.front.reconnect_window,
+            background: Arc::new(background),
+            best: self.front.best,
             policy: Policy::Predicted(Arc::new(model), Capacity::shared(cores)),
             ..FrontSetup::new(stores.library.clone(), jobs, access, self.front.ladder())
         };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use braidcast_http::{Access, AccessSettings};
-use braidcast_merge::{Extent, Front, prepare, purge_cache};
+use braidcast_merge::{Effort, Extent, Front, prepare, purge_cache};
 use braidcast_stores::Location;
 use braidcast_telemetry::LogFormat;
 use bytesize::ByteSize;
@@ -23,6 +23,10 @@ pub struct Prepare {
     /// Encode every segment, not just the opening
     #[arg(long, env = "BRAIDCAST_ALL")]
     all: bool,
+
+    /// Which renditions to encode
+    #[arg(long, env = "BRAIDCAST_EFFORT", default_value = "fast")]
+    effort: Effort,
 
     /// The videos: a folder, or s3://BUCKET/PREFIX
     #[arg(long, env = "BRAIDCAST_LIBRARY", default_value = ".")]
@@ -55,7 +59,7 @@ impl Prepare {
                         ByteSize(full.room()).display().si()
                     );
                 }
-                match prepare(&front, key, extent, true).await {
+                match prepare(&front, key, extent, self.effort, true).await {
                     Ok(preparation) if preparation.complete => break Ok(preparation.done),
                     Ok(preparation) => {
                         preparation.total.inspect(|total| bar.set_length(*total));
@@ -94,7 +98,7 @@ impl Purge {
     pub async fn run(self) -> anyhow::Result<()> {
         let state = self.state.open().await?;
         for key in self.keys {
-            println!("{key}: removed {} blobs", purge_cache(&*state.blobs, &key).await?);
+            println!("{key}: removed {} blobs", purge_cache(&*state.blobs, &*state.records, &key).await?);
         }
         Ok(())
     }

@@ -28,6 +28,9 @@ use crate::{console, listener, models};
 const TEND_OWN_STREAMS_EVERY: Duration = Duration::from_secs(2);
 /// How often it checks every stream, which also finds what other servers left pending.
 const TEND_ALL_STREAMS_EVERY: Duration = Duration::from_secs(600);
+/// How often it looks after the best renditions, while it has viewers or unfinished work. Without those it does so only
+/// as often as it checks every stream.
+const TEND_BEST_EVERY: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -82,7 +85,8 @@ impl Serve {
         }
         let on_served = Box::new(move |segment: Served| segment_activity.served(&segment));
         let front = Arc::new(Front::new(FrontSetup { on_served, ..node.front }));
-        tokio::spawn(tend_for_ever(front.streams.clone()));
+        tokio::spawn(tend_streams_for_ever(front.streams.clone()));
+        tokio::spawn(tend_best_for_ever(front.clone()));
         let blobs = node.blobs;
         let records = node.records;
         let server_routes = Router::new()
@@ -117,7 +121,20 @@ impl Serve {
     }
 }
 
-async fn tend_for_ever(streams: Arc<Streams>) {
+async fn tend_best_for_ever(front: Arc<Front>) {
+    loop {
+        if let Err(error) = front.best.tend().await {
+            tracing::warn!(%error, "could not tend the best renditions");
+        }
+        let began = Instant::now();
+        tokio::time::sleep(TEND_BEST_EVERY).await;
+        while !front.best.has_news() && began.elapsed() < TEND_ALL_STREAMS_EVERY {
+            tokio::time::sleep(TEND_BEST_EVERY).await;
+        }
+    }
+}
+
+async fn tend_streams_for_ever(streams: Arc<Streams>) {
     loop {
         if let Err(error) = braidcast_live::tend_all(&streams).await {
             tracing::warn!(%error, "could not list the live streams");

@@ -4,16 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use braidcast_http::Access;
-use braidcast_jobs::{CacheStatus, Descriptions, Dispatcher};
+use braidcast_jobs::{CacheStatus, Descriptions, Dispatcher, Launcher};
 use braidcast_live::limits::DEFAULT_RECONNECT_WINDOW;
 use braidcast_live::{Streams, StreamsSetup};
 use braidcast_media::{Kbps, Ladder, Rendition, SegmentIndex};
 use braidcast_storage::{BlobReader, Cdn, NoCdn};
 
+use crate::best::{Best, BestSettings};
 use crate::library::{Library, Video};
 use crate::originals::Originals;
-use crate::scheduling::{Policy, Scheduler};
+use crate::scheduling::{Forecaster, Policy, Scheduler};
 use crate::subtitles::SubtitleFiles;
+use crate::transit::Transit;
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Video")]
@@ -29,6 +31,9 @@ pub struct FrontSettings {
     /// How long a live stream waits for a silent encoder, and how long an ended stream can still be resumed
     #[arg(long, env = "BRAIDCAST_RECONNECT_WINDOW", value_name = "TIME", default_value_t = DEFAULT_RECONNECT_WINDOW.into())]
     pub reconnect_window: humantime::Duration,
+
+    #[command(flatten)]
+    pub best: BestSettings,
 }
 
 impl FrontSettings {
@@ -43,6 +48,8 @@ impl FrontSettings {
 pub struct Served<'a> {
     pub video: &'a Video,
     pub rendition: &'a Rendition,
+    /// Whether `segment` is one of the long, best segments of that rendition.
+    pub is_best: bool,
     pub segment: SegmentIndex,
     /// It is `None` for an original, which is never cached.
     pub cache_status: Option<CacheStatus>,
@@ -51,6 +58,9 @@ pub struct Served<'a> {
 pub struct FrontSetup {
     pub library: Arc<dyn BlobReader>,
     pub jobs: Dispatcher,
+    /// This starts the jobs that make best renditions.
+    pub background: Arc<dyn Launcher>,
+    pub best: BestSettings,
     pub access: Access,
     pub ladder: Ladder,
     pub reconnect_window: Duration,
@@ -64,6 +74,8 @@ impl FrontSetup {
     pub fn new(library: Arc<dyn BlobReader>, jobs: Dispatcher, access: Access, ladder: Ladder) -> Self {
         Self {
             library,
+            background: jobs.launcher.clone(),
+            best: BestSettings::default(),
             jobs,
             access,
             ladder,
@@ -79,10 +91,12 @@ impl FrontSetup {
 pub struct Front {
     pub library: Library,
     pub scheduler: Scheduler,
+    pub best: Best,
     pub streams: Arc<Streams>,
     pub ladder: Ladder,
     pub(crate) subtitle_files: SubtitleFiles,
     pub(crate) originals: Originals,
+    pub(crate) transit: Transit,
     pub(crate) on_served: Box<dyn Fn(Served) + Send + Sync>,
     pub(crate) jobs: Dispatcher,
     pub(crate) access: Access,
@@ -91,7 +105,8 @@ pub struct Front {
 
 impl Front {
     pub fn new(setup: FrontSetup) -> Self {
-        let FrontSetup { library, jobs, access, ladder, reconnect_window, policy, cdn, on_served } = setup;
+        let FrontSetup { library, jobs, background, best, access, ladder, reconnect_window, policy, cdn, on_served } =
+            setup;
         let descriptions = Arc::new(Descriptions::new(jobs.clone()));
         let streams = Streams::new(StreamsSetup {
             jobs: jobs.clone(),
@@ -100,12 +115,18 @@ impl Front {
             ladder: ladder.clone(),
             reconnect_window,
         });
+        let library = Library { files: library, descriptions };
+        let forecaster = Arc::new(Forecaster::new(policy, jobs.batches.clone()));
+        let background = Dispatcher { launcher: background, ..jobs.clone() };
+        let transit = Transit { jobs: jobs.clone(), max_answer_bytes: ladder.max_segment_bytes };
         Self {
-            subtitle_files: SubtitleFiles::new(library.clone()),
-            originals: Originals::new(library.clone(), jobs.clone(), ladder.max_segment_bytes),
-            library: Library { files: library, descriptions },
+            subtitle_files: SubtitleFiles::new(library.files.clone()),
+            originals: Originals::new(library.files.clone(), jobs.clone(), transit.clone()),
+            transit,
+            best: Best::new(best, ladder.clone(), library.clone(), background, forecaster.clone()),
+            library,
             on_served,
-            scheduler: Scheduler::new(jobs.clone(), policy, ladder.clone()),
+            scheduler: Scheduler::new(jobs.clone(), forecaster, ladder.clone()),
             streams: Arc::new(streams),
             ladder,
             jobs,

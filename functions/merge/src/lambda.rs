@@ -49,13 +49,18 @@ impl LambdaSettings {
         ladder.max_segment_bytes = Some(MAX_LAMBDA_ANSWER_BYTES);
         let front = Arc::new(Front::new(FrontSetup {
             reconnect_window: *self.front.reconnect_window,
+            best: self.front.best,
             policy: Policy::Predicted(Arc::new(Current::new(registry)), Capacity::elastic(cores)),
             cdn: self.cdn.open(braidcast_aws::config().await),
             ..FrontSetup::new(stores.library, jobs, access.clone(), ladder)
         }));
         // Only the scheduled event in the deployment template reaches this route. API Gateway does not expose it.
-        let streams = front.streams.clone();
-        let tend = post(async move || braidcast_live::tend_all(&streams).await);
+        let tended = front.clone();
+        let tend = post(async move || {
+            let (streams, best) = tokio::join!(braidcast_live::tend_all(&tended.streams), tended.best.tend());
+            best?;
+            streams
+        });
         Ok(service(routes(front).route("/tend", tend), &access, api()))
     }
 }

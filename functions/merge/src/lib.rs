@@ -8,9 +8,13 @@
 //! | `playlist` | Writes playlists from a presentation |
 //! | `predictor` | Predicts what a job costs |
 //! | `scheduling` | Decides what to make, with what, and how far ahead |
+//! | `audience` | Counts viewers, and learns their habits |
+//! | `best` | Decides which best renditions pay, and has them made |
 //! | `front` | Holds one of each of these |
 //! | `routes` | Answers HTTP requests |
 
+mod audience;
+mod best;
 mod front;
 mod lambda;
 mod library;
@@ -24,13 +28,16 @@ mod routes;
 mod scheduling;
 mod subtitles;
 mod tokens;
+mod transit;
 
+pub use audience::Habits;
+pub use best::{Best, BestSettings, Offer, settled_on};
 pub use front::{Front, FrontSettings, FrontSetup, Served};
 pub use lambda::LambdaSettings;
 pub use library::{Library, Video};
-pub use originals::TRANSIT_PREFIX;
 pub use paths::master_path;
-pub use prepare::{Extent, Preparation, prepare, purge_cache};
+pub use prepare::{Effort, Extent, Preparation, prepare, purge_cache};
 pub use routes::{api, routes};
 pub use scheduling::{Policy, Scheduler};
 pub use tokens::Signed;
+pub use transit::TRANSIT_PREFIX;

@@ -46,6 +46,7 @@ pub struct Video {
     pub description: Arc<Description>,
 }
 
+#[derive(Clone)]
 pub struct Library {
     pub(crate) files: Arc<dyn BlobReader>,
     pub(crate) descriptions: Arc<Descriptions>,
@@ -131,7 +132,7 @@ fn is_scan_worth_waiting_for(source: &Source, description: &Description, player:
         let is_decoded = PlayerCodec::named(&video.codec).is_some_and(|codec| player.codecs.contains(&codec));
         is_decoded && video.original.as_ref().is_err_and(|reason| reason == NOT_SCANNED_YET)
     });
-    player.takes_originals && may_have_original && source.size() <= MAX_AWAITED_SCAN_BYTES
+    player.takes_originals() && may_have_original && source.size() <= MAX_AWAITED_SCAN_BYTES
 }
 
 pub fn explain_probe<T>(probed: Result<T, WaitError>, key: &str) -> Result<T, Problem> {

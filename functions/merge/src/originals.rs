@@ -16,35 +16,22 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use crate::limits::MAX_REPACKAGING_BYTES;
+use crate::transit::{Delivery, Transit};
 
-/// The template deletes what lies under this prefix after a day.
-pub const TRANSIT_PREFIX: &str = "transit/";
-const MILLISECONDS_PER_DAY: i64 = 86_400_000;
 /// Beside its segment, a reader holds up to this much of the file.
 const READ_BYTES: u64 = 8 << 20;
-
-pub enum OriginalSegment {
-    Bytes(Bytes),
-    /// It is too large for us to answer with, and can be fetched from the store at this URL.
-    At(String),
-}
 
 pub struct Originals {
     library: Arc<dyn BlobReader>,
     jobs: Dispatcher,
-    max_answer_bytes: Option<u64>,
+    transit: Transit,
     /// One permit stands for one byte.
     memory: Arc<Semaphore>,
 }
 
-/// The folder for a video's segments on their way to viewers.
-pub fn transit_folder(video: &str) -> String {
-    format!("{TRANSIT_PREFIX}{}/", Signature::of(&video).short())
-}
-
 impl Originals {
-    pub fn new(library: Arc<dyn BlobReader>, jobs: Dispatcher, max_answer_bytes: Option<u64>) -> Self {
-        Self { library, jobs, max_answer_bytes, memory: Arc::new(Semaphore::new(MAX_REPACKAGING_BYTES as usize)) }
+    pub fn new(library: Arc<dyn BlobReader>, jobs: Dispatcher, transit: Transit) -> Self {
+        Self { library, jobs, transit, memory: Arc::new(Semaphore::new(MAX_REPACKAGING_BYTES as usize)) }
     }
 
     pub async fn segment(
@@ -53,31 +40,17 @@ impl Originals {
         original: &Arc<Original>,
         segment: SegmentIndex,
         deadline: Instant,
-    ) -> Result<OriginalSegment, Problem> {
+    ) -> Result<Delivery, Problem> {
         Metric::Segments.record("original", 1.0);
-        let is_too_large = |bytes: u64| self.max_answer_bytes.is_some_and(|most| bytes > most);
         let expected_bytes = original.video().map_or(0, |video| video.segment_bytes[segment.0 as usize]);
-        let blobs = &self.jobs.blobs;
-        // Each day has keys of its own, so a blob that is found is not about to expire.
-        let day = self.jobs.batches.now().0 / MILLISECONDS_PER_DAY;
-        let key = || {
-            let name = Signature::of(&(source.signature(), &original.track, segment, day));
-            format!("{}{}", transit_folder(source.video()), name.short())
-        };
-        if is_too_large(expected_bytes)
-            && blobs.head(&key()).await?.is_some()
-            && let Some(url) = blobs.download_url(&key()).await?
+        let name = Signature::of(&(&original.track, segment));
+        if self.transit.is_too_large(expected_bytes)
+            && let Some(delivery) = self.transit.find(source, name).await?
         {
-            return Ok(OriginalSegment::At(url));
+            return Ok(delivery);
         }
         let bytes = self.repackage(source, original, segment, expected_bytes, deadline).await?;
-        if is_too_large(bytes.len() as u64)
-            && let Some(url) = blobs.download_url(&key()).await?
-        {
-            blobs.create(&key(), bytes).await?;
-            return Ok(OriginalSegment::At(url));
-        }
-        Ok(OriginalSegment::Bytes(bytes))
+        Ok(self.transit.deliver(source, name, bytes).await?)
     }
 
     async fn repackage(

@@ -4,20 +4,21 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use braidcast_http::{Explain, Problem};
-use braidcast_jobs::{JobInput, MergeAll, Source, TaskStatus, WaitError, video_cache_folder};
-use braidcast_media::{Output, Player, Presentation};
-use braidcast_storage::Blobs;
+use braidcast_jobs::{JobInput, MergeAll, Source, TaskStatus, WaitError, best_folder, video_cache_folder};
+use braidcast_media::{BEST_CODECS, Grid, Output, Player, Presentation};
+use braidcast_storage::{Blobs, Records};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
+use crate::best::forget_video;
 use crate::front::Front;
 use crate::library::{Video, check_key};
 use crate::limits::API_PATIENCE;
-use crate::originals::transit_folder;
+use crate::transit::transit_folder;
 
-/// A player buffers this many segments before read-ahead has caught up.
-const OPENING_SEGMENTS: u32 = 3;
+/// A player buffers this much before read-ahead has caught up. The opening is the segments that begin within it.
+const OPENING_SECONDS: f64 = 5.0;
 
 #[derive(Debug, Clone, Copy, Default, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -25,6 +26,25 @@ pub enum Extent {
     #[default]
     Opening,
     All,
+}
+
+impl Extent {
+    fn segments_of(self, cuts: &Grid) -> u32 {
+        match self {
+            Self::Opening => cuts.segments_from(0..(OPENING_SECONDS * cuts.rate.fps()).ceil() as u32).end,
+            Self::All => cuts.segment_count(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, ToSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Effort {
+    /// The qualities that would otherwise be encoded on demand
+    #[default]
+    Fast,
+    /// The best renditions, in H.264 and AV1
+    Best,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -39,41 +59,55 @@ pub struct Preparation {
 /// Says how much of the extent is in the cache.
 ///
 /// With `start`, it also starts jobs from the first missing segment on, or joins the jobs that are already running.
-pub async fn prepare(front: &Front, key: &str, extent: Extent, start: bool) -> Result<Preparation, Problem> {
+pub async fn prepare(
+    front: &Front,
+    key: &str,
+    extent: Extent,
+    effort: Effort,
+    start: bool,
+) -> Result<Preparation, Problem> {
     let found = front.library.final_of(front.library.source(key).await?, Instant::now() + API_PATIENCE / 2).await;
-    let Video { source, description } = match found {
+    let video = match found {
         Err(WaitError::NotYet) => return Ok(Preparation { complete: false, done: 0, total: None }),
         outcome => outcome.explain(key)?,
     };
-    let count = match extent {
-        Extent::Opening => description.grid.segment_count().min(OPENING_SEGMENTS),
-        Extent::All => description.grid.segment_count(),
-    };
+    let Video { source, description } = &video;
     let stored = HashSet::<String>::from_iter(front.jobs.blobs.list_all(&source.cache_folder()).await.explain(key)?);
-    let is_stored =
-        |output: &Output, segment| stored.contains(&JobInput::of(&source, output, segment).blob_key(output));
+    let is_stored = |output: &Output, segment| stored.contains(&JobInput::of(source, output, segment).blob_key(output));
+    let count_of = |output: &Output| extent.segments_of(description.cuts_of(output));
 
-    // A player that names codecs is offered no more encoded renditions than the default one. Those that an original
+    // A player that names codecs is offered no more fast renditions than the default one. Those that an original
     // replaces are needed only after damage, so they are left to be made on demand.
-    let offered = Presentation::of(&description, &front.ladder).offered_to(&Player::default());
-    let outputs: Vec<Output> = offered.outputs().collect();
-    let missing_inits: Vec<Output> =
-        outputs.iter().filter_map(Output::init).filter(|init| !is_stored(init, 0)).collect();
+    let presentation = Presentation::of(description, &front.ladder);
+    let mut outputs: Vec<Output> = presentation.offered_to(&Player::default()).outputs().collect();
+    let mut inits: Vec<Output> = Vec::new();
+    let [mut done, mut total] = [0, 0];
+    if effort == Effort::Best {
+        outputs.retain(|output| output.encoding().is_none());
+        let qualities = BEST_CODECS.into_iter().flat_map(|codec| presentation.qualities_in(codec));
+        inits.extend(qualities.filter_map(|quality| quality.encoding()).map(Output::BestInit));
+        [done, total] =
+            front.best.prepare(&video, extent.segments_of(&description.long_cuts), start).await.explain(key)?;
+    }
+    inits.extend(outputs.iter().filter_map(Output::init));
+    inits.retain(|init| !is_stored(init, 0));
     if start {
         // The qualities start together, so that they share every decode.
         for together in outputs.chunk_by(Output::shares_decode_with) {
+            let count = count_of(&together[0]);
             if let Some(first) = (0..count).find(|&segment| !together.iter().all(|output| is_stored(output, segment))) {
-                start_jobs(front, &source, together, first..count).await.explain(key)?;
+                start_jobs(front, source, together, first..count).await.explain(key)?;
             }
         }
-        if !missing_inits.is_empty() {
-            start_jobs(front, &source, &missing_inits, 0..1).await.explain(key)?;
+        if !inits.is_empty() {
+            start_jobs(front, source, &inits, 0..1).await.explain(key)?;
         }
     }
-    let done_of = |output| (0..count).filter(|&segment| is_stored(output, segment)).count() as u64;
-    let done = outputs.iter().map(done_of).sum();
-    let total = u64::from(count) * outputs.len() as u64;
-    Ok(Preparation { complete: done == total && missing_inits.is_empty(), done, total: Some(total) })
+    for output in &outputs {
+        done += (0..count_of(output)).filter(|&segment| is_stored(output, segment)).count() as u64;
+        total += u64::from(count_of(output));
+    }
+    Ok(Preparation { complete: done == total && inits.is_empty(), done, total: Some(total) })
 }
 
 /// The outputs must all be made from the same part of a segment.
@@ -88,9 +122,13 @@ async fn start_jobs(front: &Front, source: &Source, outputs: &[Output], segments
     Ok(())
 }
 
-/// Removes all that was made from any version of a file, which need not exist any more.
-pub async fn purge_cache(blobs: &dyn Blobs, key: &str) -> Result<usize, Problem> {
+/// Removes all that was made from any version of a file, which need not exist any more. Its audience is forgotten.
+pub async fn purge_cache(blobs: &dyn Blobs, records: &dyn Records, key: &str) -> Result<usize, Problem> {
     check_key(key)?;
-    let cached = blobs.delete_under(&video_cache_folder(key)).await.explain(key)?;
-    Ok(cached + blobs.delete_under(&transit_folder(key)).await.explain(key)?)
+    forget_video(records, key).await?;
+    let mut removed = 0;
+    for folder in [video_cache_folder(key), best_folder(&video_cache_folder(key)), transit_folder(key)] {
+        removed += blobs.delete_under(&folder).await.explain(key)?;
+    }
+    Ok(removed)
 }

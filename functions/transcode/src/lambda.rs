@@ -9,7 +9,7 @@ use tracing::Instrument;
 use crate::ffmpeg::exit_now;
 use crate::settings::WorkerSettings;
 
-/// With less than this time left in an invocation, the worker starts no further read-ahead.
+/// The worker starts no further read-ahead with less time left than this, or than twice its longest job.
 const TIME_FOR_A_JOB: Duration = Duration::from_secs(60);
 
 pub async fn serve_lambda(settings: WorkerSettings) -> Result<(), lambda_runtime::Error> {
@@ -30,7 +30,9 @@ pub async fn serve_lambda(settings: WorkerSettings) -> Result<(), lambda_runtime
 async fn invocation(worker: &Worker, event: LambdaEvent<Ticket>) -> Result<(), lambda_runtime::Error> {
     // The Lambda emulator gives a deadline in 1970.
     let deadline = Some(event.context.deadline()).filter(|deadline| *deadline > SystemTime::now());
-    let has_time = || deadline.is_none_or(|deadline| SystemTime::now() + TIME_FOR_A_JOB < deadline);
+    let has_time = |longest_job: Duration| {
+        deadline.is_none_or(|deadline| SystemTime::now() + TIME_FOR_A_JOB.max(2 * longest_job) < deadline)
+    };
     worker.run_on(event.payload.clone(), has_time).await.unwrap_or_else(|Stalled| exit_now(1));
     Ok(())
 }

@@ -27,8 +27,8 @@ pub struct Placement {
 
 impl Placement {
     /// An init segment is made from no frames at all.
-    pub fn of_init_segment(grid_rate: FrameRate, step: u32, delay: u32) -> Self {
-        Self { segment: SegmentIndex(0), grid_rate, slots: 0..0, step, delay }
+    pub fn of_init_segment(grid_rate: FrameRate, delay_slots: u32) -> Self {
+        Self { segment: SegmentIndex(0), grid_rate, slots: 0..0, step: 1, delay: delay_slots }
     }
 }
 

@@ -85,16 +85,17 @@ impl Records for DynamoDb {
         Ok(found.into_iter().flatten().collect())
     }
 
-    async fn swap(
+    async fn swap_to(
         &self,
         key: &RecordKey,
         expected: Option<Revision>,
+        revision: Revision,
         value: Vec<u8>,
         expires: Option<WallTime>,
     ) -> Result<Swapped> {
         let mut item = item_key(key);
         item.insert("value".into(), B(Blob::new(value)));
-        item.insert("revision".into(), number(Revision::random().0));
+        item.insert("revision".into(), number(revision.0));
         item.insert("expires_ms".into(), number(expires.map_or(i64::MAX, |at| at.0)));
         if let Some(at) = expires {
             item.insert("expires".into(), number(at.0 / 1000 + 1));

@@ -139,7 +139,9 @@ impl Batch {
     /// Puts the member into a job that the planner lets it join, or else into a new one. It prefers a job that already
     /// scales frames to the same size and rate.
     fn place(&mut self, member: Member, context: &mut ListingContext, listed: &mut Listed) -> JobId {
-        let alone = member.failed_attempts > 0;
+        // Every restart interrupts a best job. Apart, its members would never share a decode again.
+        let forgiven = u8::from(matches!(member.task.output, Output::Best(_)));
+        let alone = member.failed_attempts > forgiven;
         let operation = |member: &Member| context.input.operation_signature(&member.task.output);
         let tasks = |job: &Job| job.members.iter().map(|member| member.task).collect::<Vec<_>>();
         let open = self.jobs.iter_mut().filter(|job| !alone && !job.alone && job.members.len() < MAX_OUTPUTS_PER_JOB);

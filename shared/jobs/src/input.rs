@@ -1,9 +1,11 @@
 //! What one job fetches and decodes, and the signatures that show how much work two tasks can share.
 
-use braidcast_media::{Output, SegmentIndex};
+use std::ops::Range;
+
+use braidcast_media::{Codec, Description, Output, SegmentIndex};
 use serde::{Deserialize, Serialize};
 
-use crate::{Signature, Source};
+use crate::{Signature, Source, best_folder};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JobInput {
@@ -19,6 +21,8 @@ pub enum Part {
     Headers,
     Poster,
     Video(SegmentIndex),
+    /// A long segment. Each codec's best renditions advance at their own pace, so they have batches of their own.
+    Best(SegmentIndex, Codec),
     Audio(SegmentIndex),
     /// A window of [`Grid::for_text`](braidcast_media::Grid::for_text).
     Text(SegmentIndex),
@@ -29,18 +33,28 @@ impl Part {
     pub fn of(output: &Output, segment: SegmentIndex) -> Self {
         match output {
             Output::Description | Output::PacketTable | Output::Examination => Self::Index,
-            Output::AudioInit(_) | Output::QualityInit(_) => Self::Headers,
+            Output::AudioInit(_) | Output::QualityInit(_) | Output::BestInit(_) => Self::Headers,
             Output::Poster => Self::Poster,
             Output::Audio(_) => Self::Audio(segment),
             Output::Text(_) => Self::Text(segment),
             Output::Quality(_) | Output::Clip(_) => Self::Video(segment),
+            Output::Best(encoding) => Self::Best(segment, encoding.codec),
         }
     }
 
     pub fn segment(self) -> Option<SegmentIndex> {
         match self {
             Self::Index | Self::Headers | Self::Poster => None,
-            Self::Video(segment) | Self::Audio(segment) | Self::Text(segment) => Some(segment),
+            Self::Video(segment) | Self::Best(segment, _) | Self::Audio(segment) | Self::Text(segment) => Some(segment),
+        }
+    }
+
+    /// The slots of video that it decodes, if any.
+    pub fn video_slots(self, description: &Description) -> Option<Range<u32>> {
+        match self {
+            Self::Video(segment) => Some(description.grid.slots(segment)),
+            Self::Best(segment, _) => Some(description.long_cuts.slots(segment)),
+            _ => None,
         }
     }
 
@@ -50,6 +64,7 @@ impl Part {
             Self::Index | Self::Headers => "index",
             Self::Poster => "poster",
             Self::Video(_) => "video",
+            Self::Best(..) => "best",
             Self::Audio(_) => "audio",
             Self::Text(_) => "text",
         }
@@ -59,6 +74,7 @@ impl Part {
         match self {
             Self::Index | Self::Headers | Self::Poster => None,
             Self::Video(SegmentIndex(at)) => Some(Self::Video(SegmentIndex(at + 1))),
+            Self::Best(SegmentIndex(at), codec) => Some(Self::Best(SegmentIndex(at + 1), codec)),
             Self::Audio(SegmentIndex(at)) => Some(Self::Audio(SegmentIndex(at + 1))),
             Self::Text(SegmentIndex(at)) => Some(Self::Text(SegmentIndex(at + 1))),
         }
@@ -102,7 +118,9 @@ impl JobInput {
 
     pub fn blob_key(&self, output: &Output) -> String {
         let source = self.source.signature();
-        format!("{}{}", self.source.cache_folder_for(source), self.task_in(source, output))
+        let folder = self.source.cache_folder_for(source);
+        let folder = if matches!(output, Output::Best(_)) { best_folder(&folder) } else { folder };
+        format!("{folder}{}", self.task_in(source, output))
     }
 
     /// The same part of the following segment.

@@ -32,7 +32,9 @@ pub use planner::{Forecast, MergeAll, Planner};
 pub use pool::Pool;
 pub use report::{Cost, JobEvent, Round, WorkerMessage};
 pub use signature::Signature;
-pub use source::{FileSource, LiveSource, Role, Source, Upload, recording_cache_folder, video_cache_folder};
+pub use source::{
+    FileSource, LiveSource, Role, Source, Upload, best_folder, recording_cache_folder, video_cache_folder,
+};
 pub use task::{JobId, Task};
 pub use timing::Timing;
 pub use worker::{MadeOutput, OutputMaker, Progress, Stalled, Worker};

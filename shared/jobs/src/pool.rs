@@ -34,6 +34,8 @@ struct Shared {
     on_round: Box<dyn Fn(Round) + Send + Sync>,
     batches: BatchStore,
     size: usize,
+    /// The labels of the metrics for its running jobs and its waiting ones.
+    labels: [&'static str; 2],
     news: broadcast::Sender<Signature>,
     state: Mutex<State>,
 }
@@ -118,11 +120,30 @@ impl Pool {
         on_round: impl Fn(Round) + Send + Sync + 'static,
     ) -> io::Result<Self> {
         let idle = (0..size.min(STARTED_AT_ONCE)).map(|_| Process::start(command())).collect::<io::Result<_>>()?;
-        let command = Box::new(command);
-        let on_round = Box::new(on_round);
+        let pool = Self::new(size, ["running", "waiting"], batches, Box::new(command), Box::new(on_round));
+        pool.state().idle = idle;
+        Ok(pool)
+    }
+
+    /// A pool for the jobs that make best renditions, so that those never hold a worker that a viewer needs. It has one
+    /// process, which starts with the first job.
+    pub fn for_best_jobs(
+        batches: BatchStore,
+        command: impl Fn() -> Command + Send + Sync + 'static,
+        on_round: impl Fn(Round) + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(1, ["best_running", "best_waiting"], batches, Box::new(command), Box::new(on_round))
+    }
+
+    fn new(
+        size: usize,
+        labels: [&'static str; 2],
+        batches: BatchStore,
+        command: Box<dyn Fn() -> Command + Send + Sync>,
+        on_round: Box<dyn Fn(Round) + Send + Sync>,
+    ) -> Self {
         let news = broadcast::Sender::new(256);
-        let state = Mutex::new(State { idle, ..State::default() });
-        Ok(Self(Arc::new(Shared { command, on_round, batches, size, news, state })))
+        Self(Arc::new(Shared { command, on_round, batches, size, labels, news, state: Mutex::default() }))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -147,8 +168,9 @@ impl Pool {
             state.busy += 1;
             tokio::spawn(self.clone().drive(nearest.map(|at| state.idle.remove(at)), ticket));
         }
-        Metric::Jobs.record("running", state.busy as f64);
-        Metric::Jobs.record("waiting", (state.queue.len() + state.speculation.len()) as f64);
+        let [running, waiting] = self.0.labels;
+        Metric::Jobs.record(running, state.busy as f64);
+        Metric::Jobs.record(waiting, (state.queue.len() + state.speculation.len()) as f64);
     }
 
     async fn drive(self, process: Option<Process>, ticket: Ticket) {

@@ -38,6 +38,20 @@ pub struct JobEvent {
     pub decoded_frames: u64,
 }
 
+/// A decoder runs at most this many frames ahead of the one that is wanted.
+const DECODED_AHEAD: u64 = 16;
+
+impl JobEvent {
+    /// The footage as this round met it: a decoder that followed on from the segment before had no catching up to do.
+    /// Returns `None` for a round that reused frames or made nothing, because the model does not predict those.
+    pub fn footage_as_run(&self) -> Option<Footage> {
+        let frames = u64::from(self.footage.frames);
+        let catch_up = if self.decoded_frames <= frames + DECODED_AHEAD { 0 } else { self.footage.catch_up };
+        let is_whole = self.decoded_frames * 2 >= frames && self.cpu_seconds > 0.0 && !self.outputs.is_empty();
+        is_whole.then_some(Footage { catch_up, ..self.footage })
+    }
+}
+
 impl Event for JobEvent {
     const KIND: &str = "job";
 }
@@ -57,7 +71,8 @@ impl Round {
     pub fn how(&self, output: &Output) -> &'static str {
         match output {
             Output::Description | Output::PacketTable | Output::Examination => "probe",
-            Output::AudioInit(_) | Output::QualityInit(_) => "init",
+            Output::AudioInit(_) | Output::QualityInit(_) | Output::BestInit(_) => "init",
+            Output::Best(_) => "best",
             Output::Poster => "poster",
             Output::Audio(_) => "audio",
             Output::Text(_) => "text",

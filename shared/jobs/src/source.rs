@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use braidcast_media::live::PiecePosition;
 use braidcast_media::{FrameRate, RECIPE};
-use braidcast_storage::{CACHE_PREFIX, WallTime};
+use braidcast_storage::{BEST_PREFIX, CACHE_PREFIX, WallTime};
 use serde::{Deserialize, Serialize};
 
 use crate::Signature;
@@ -136,6 +136,11 @@ impl Source {
 /// This folder holds everything that is made from any version of a file, or from any recording of a stream.
 pub fn video_cache_folder(video: &str) -> String {
     format!("{CACHE_PREFIX}{}/", Signature::of(&video).short())
+}
+
+/// The folder that holds the best segments, for a video or a source whose other outputs are in `cache_folder`.
+pub fn best_folder(cache_folder: &str) -> String {
+    cache_folder.replacen(CACHE_PREFIX, BEST_PREFIX, 1)
 }
 
 /// With no `recording`, this is the folder for the examinations of the stream's waiting uploads.

@@ -3,10 +3,11 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use braidcast_media::Output;
-use braidcast_storage::{Blobs, EventLog, StoreError};
+use braidcast_storage::{Blobs, EventLog};
 use bytes::Bytes;
 use futures::future::try_join_all;
 use tokio::sync::mpsc;
@@ -14,7 +15,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::planner::HandOn;
 use crate::{
-    Batch, BatchStore, Cost, Failure, Forecast, JobEvent, JobInput, Round, Signature, Task, Ticket, WorkerId,
+    Batch, BatchStore, Cost, Failure, Forecast, JobEvent, JobId, JobInput, Round, Signature, Task, Ticket, WorkerId,
     WorkerMessage,
 };
 
@@ -38,6 +39,11 @@ pub type MadeOutput = (Output, Result<Bytes, Failure>);
 pub trait OutputMaker: Send + Sync {
     /// Does the work that does not depend on which outputs are requested.
     async fn fetch(&self, input: &JobInput) -> Result<(), Failure>;
+
+    /// Whether [`Self::fetch`] would have nothing to do.
+    fn has_fetched(&self, _input: &JobInput) -> bool {
+        false
+    }
 
     /// Sends each output as soon as it is ready. A later call for the same input should not decode it again.
     async fn make(
@@ -79,14 +85,20 @@ impl Worker {
     /// They are cheapest to run on this worker, whose decoder is already at their first frame.
     pub async fn run(&self, ticket: &Ticket) -> Result<Vec<Ticket>, Stalled> {
         let id = WorkerId(fastrand::u64(..));
-        match self.claim(ticket, id).await {
-            Ok(true) => {}
-            Ok(false) => return Ok(Vec::new()),
+        // Tasks may join while the input is fetched. If there is no such pause, one write does for two.
+        let is_ready = self.maker.has_fetched(&ticket.input);
+        let claim = self.batches.update(&ticket.input, |batch, now| {
+            let is_claimed = batch.claim(ticket.job, id, now + self.batches.timing.lease);
+            is_claimed.then(|| is_ready.then(|| next_round(batch, ticket.job, id, &[])))
+        });
+        let first_round = match claim.await {
+            Ok(Some(first_round)) => first_round,
+            Ok(None) => return Ok(Vec::new()),
             Err(error) => {
                 tracing::warn!(%error, "could not claim a job");
                 return Ok(Vec::new());
             }
-        }
+        };
         let mut run = Run {
             worker: self,
             ticket,
@@ -98,7 +110,7 @@ impl Worker {
         };
         let (failure, stalled) = tokio::select! {
             biased;
-            result = run.rounds() => (result.err(), false),
+            result = run.rounds(first_round) => (result.err(), false),
             () = self.renew_while_advancing(ticket, id) => (Some(Failure::worker_died()), true),
         };
         if let Some(failure) = failure {
@@ -113,21 +125,19 @@ impl Worker {
         if stalled { Err(Stalled) } else { Ok(run.successors) }
     }
 
-    /// Runs the job, and then its successors while `has_time` returns true.
-    pub async fn run_on(&self, ticket: Ticket, has_time: impl Fn() -> bool) -> Result<(), Stalled> {
-        let mut tickets = VecDeque::from(self.run(&ticket).await?);
-        while let Some(ticket) = tickets.pop_front()
-            && has_time()
-        {
+    /// Runs the job, and then its successors while `has_time` returns true. That is told how long the longest job took.
+    pub async fn run_on(&self, ticket: Ticket, has_time: impl Fn(Duration) -> bool) -> Result<(), Stalled> {
+        let mut tickets = VecDeque::from([ticket]);
+        let mut longest = Duration::ZERO;
+        while let Some(ticket) = tickets.pop_front() {
+            let began = Instant::now();
             tickets.extend(self.run(&ticket).await?);
+            longest = longest.max(began.elapsed());
+            if !has_time(longest) {
+                break;
+            }
         }
         Ok(())
-    }
-
-    async fn claim(&self, ticket: &Ticket, id: WorkerId) -> Result<bool, StoreError> {
-        self.batches
-            .update(&ticket.input, |batch, now| batch.claim(ticket.job, id, now + self.batches.timing.lease))
-            .await
     }
 
     async fn renew_while_advancing(&self, ticket: &Ticket, id: WorkerId) {
@@ -144,20 +154,28 @@ impl Worker {
                 return;
             }
             // If the renewal fails, the round goes on, because this worker will finish sooner than a replacement could.
-            self.claim(ticket, id).await.ok();
+            self.batches.update(&ticket.input, |batch, now| batch.claim(ticket.job, id, now + timing.lease)).await.ok();
         }
     }
 }
 
+type NextRound = (Vec<Task>, Option<Forecast>);
+
+fn next_round(batch: &mut Batch, job: JobId, worker: WorkerId, done: &[Output]) -> NextRound {
+    (batch.next_round(job, worker, done), batch.forecast(job))
+}
+
 impl Run<'_> {
-    async fn rounds(&mut self) -> Result<(), Failure> {
+    async fn rounds(&mut self, mut first_round: Option<NextRound>) -> Result<(), Failure> {
         let Worker { batches, maker, .. } = self.worker;
         let Ticket { input, job } = self.ticket;
         maker.fetch(input).await?;
         loop {
-            let next_round = |batch: &mut Batch, _| (batch.next_round(*job, self.id, &self.done), batch.forecast(*job));
             let tasks;
-            (tasks, self.forecast) = batches.update(input, next_round).await?;
+            (tasks, self.forecast) = match first_round.take() {
+                Some(round) => round,
+                None => batches.update(input, |batch, _| next_round(batch, *job, self.id, &self.done)).await?,
+            };
             self.done.clear();
             if tasks.is_empty() {
                 return Ok(());
@@ -245,9 +263,11 @@ impl Run<'_> {
         let Ticket { input, job } = self.ticket;
         let Some(next) = input.next() else { return };
         let tasks = batches.update(input, |batch, _| batch.read_ahead(*job)).await.unwrap_or_default();
-        if !tasks.is_empty()
-            && let Ok(listed) = batches.ask(&next, &tasks, &HandOn(self.forecast.clone())).await
-        {
+        if tasks.is_empty() {
+            return;
+        }
+        batches.expect_empty(&next);
+        if let Ok(listed) = batches.ask(&next, &tasks, &HandOn(self.forecast.clone())).await {
             self.successors.extend(listed.to_launch.into_iter().map(|job| Ticket { input: next.clone(), job }));
         }
     }

@@ -14,12 +14,14 @@ pub struct BitRate {
 
 impl BitRate {
     /// A segment that is under half as long as the longest counts as that long, much as in RFC 8216.
+    pub(crate) fn of_segment(bytes: u64, seconds: f64, longest_seconds: f64) -> u64 {
+        (bytes as f64 * 8.0 / seconds.max(longest_seconds / 2.0)).ceil() as u64
+    }
+
     pub fn of_segments(cuts: &Grid, bytes: &[u64]) -> Self {
-        let longest = cuts.segments().map(|segment| cuts.seconds(segment)).fold(0.0, f64::max);
-        let rates = cuts
-            .segments()
-            .zip(bytes)
-            .map(|(segment, bytes)| (*bytes as f64 * 8.0 / cuts.seconds(segment).max(longest / 2.0)).ceil() as u64);
+        let longest = cuts.longest_seconds();
+        let rates =
+            cuts.segments().zip(bytes).map(|(segment, bytes)| Self::of_segment(*bytes, cuts.seconds(segment), longest));
         let average = (bytes.iter().sum::<u64>() as f64 * 8.0 / cuts.total_seconds()).ceil() as u64;
         Self { average, peak: rates.fold(average, u64::max) }
     }
@@ -31,6 +33,15 @@ pub struct SourceRate {
     pub bit_rate: BitRate,
     /// The mean size of its key frames.
     pub key_frame_bits: u64,
+    /// How many of a hundred frames are stored after one that is shown later. Those are B-frames.
+    pub reordered_percent: u8,
+}
+
+/// The source's own video packets within one segment.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SegmentWeight {
+    pub bytes: u64,
+    pub key_frames: u32,
 }
 
 /// Our encoder is quick, and takes this many times the bits of a careful H.264 encoder.
@@ -95,7 +106,7 @@ mod tests {
         for _ in 0..2000 {
             let average = random.u64(1..100_000_000) >> random.u8(..12);
             let bit_rate = BitRate { average, peak: average * random.u64(1..5) };
-            let source = SourceRate { bit_rate, key_frame_bits: random.u64(..4_000_000) };
+            let source = SourceRate { bit_rate, key_frame_bits: random.u64(..4_000_000), reordered_percent: 0 };
             let from = Size { width: 1920, height: 1080 };
             let rungs_cap = Kbps(random.u32(16..20_000));
             let codec = random.choice(["h264", "av1", "prores"]).unwrap();

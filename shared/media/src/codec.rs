@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Encoding, Kbps};
+use crate::{Encoding, Kbps, Size};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -58,13 +58,57 @@ const H264_LEVELS: [Level; 9] = [
 ];
 const HIGHEST_H264_LEVEL: u32 = 62;
 
+/// A row of the tables in annex A.3 of AV1, with the bit rate of the Main tier.
+struct Av1Level {
+    /// The level's `seq_level_idx`.
+    index: u32,
+    largest: Size,
+    pixels_per_frame: u64,
+    pixels_per_second: u64,
+    kbps: u32,
+}
+
+const fn av1_level(
+    index: u32,
+    sides: (u32, u32),
+    pixels_per_frame: u64,
+    pixels_per_second: u64,
+    kbps: u32,
+) -> Av1Level {
+    Av1Level { index, largest: Size { width: sides.0, height: sides.1 }, pixels_per_frame, pixels_per_second, kbps }
+}
+
+const AV1_LEVELS: [Av1Level; 7] = [
+    av1_level(4, (4352, 2448), 665_856, 19_975_680, 6_000),
+    av1_level(5, (5504, 3096), 1_065_024, 31_950_720, 10_000),
+    av1_level(8, (6144, 3456), 2_359_296, 70_778_880, 12_000),
+    av1_level(9, (6144, 3456), 2_359_296, 141_557_760, 20_000),
+    av1_level(12, (8192, 4352), 8_912_896, 267_386_880, 30_000),
+    av1_level(13, (8192, 4352), 8_912_896, 534_773_760, 40_000),
+    av1_level(14, (8192, 4352), 8_912_896, 1_069_547_520, 60_000),
+];
+const HIGHEST_AV1_LEVEL: u32 = 18;
+
 impl Encoding {
     /// The value for a master playlist's `CODECS` (RFC 6381). It is `None` for a codec that only clips use.
     pub fn codecs_attribute(&self) -> Option<String> {
         match self.codec {
             Codec::H264 => Some(format!("avc1.6400{:02x}", self.h264_level())),
-            Codec::Hevc | Codec::Vp9 | Codec::Mpeg4 | Codec::Av1 => None,
+            Codec::Av1 => Some(format!("av01.0.{:02}M.08", self.av1_level())),
+            Codec::Hevc | Codec::Vp9 | Codec::Mpeg4 => None,
         }
+    }
+
+    /// The `seq_level_idx` of the lowest level that fits this encoding.
+    pub fn av1_level(&self) -> u32 {
+        let holds = |level: &&Av1Level| {
+            self.size.width <= level.largest.width
+                && self.size.height <= level.largest.height
+                && self.size.pixels() <= level.pixels_per_frame
+                && self.size.pixels() as f64 * self.rate.fps() <= level.pixels_per_second as f64
+                && self.rate_control.kbps().0 <= level.kbps
+        };
+        AV1_LEVELS.iter().find(holds).map_or(HIGHEST_AV1_LEVEL, |level| level.index)
     }
 
     /// The lowest level that fits this encoding. We choose it here, so that a playlist can name it before an encoder

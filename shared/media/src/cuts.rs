@@ -32,9 +32,10 @@ pub fn plan_cuts(rate: FrameRate, slots: u32, keys: &[u32]) -> Grid {
     Grid { rate, cuts: cuts.into() }
 }
 
-/// The target length of an original's segments. They can be long, which saves requests, because no encoder is waited
-/// for.
-const ORIGINAL_SECONDS: f64 = 6.0;
+/// The target length of segments for which no video encoder is waited for. Longer ones save requests and key frames.
+const LONG_SECONDS: f64 = 6.0;
+/// A stretch of up to this length is one long segment, because two would be far shorter than the target.
+const LONGEST_LONG_SECONDS: f64 = 10.0;
 /// GOPs are not joined beyond this size. It fits in a Lambda response, and a player on a slow link can soon switch
 /// down.
 const ORIGINAL_BYTES: u64 = 3_900_000;
@@ -53,7 +54,7 @@ pub fn join_gops(grid: &Grid, gops: &[(u32, u64)]) -> Vec<usize> {
         let start = starts[starts.len() - 1];
         let next = candidates.get(number + 1).copied().unwrap_or(gops.len());
         let seconds_until = |at| grid.rate.seconds(slot(at) - slot(start));
-        let is_nearer_now = ORIGINAL_SECONDS - seconds_until(candidate) < seconds_until(next) - ORIGINAL_SECONDS;
+        let is_nearer_now = LONG_SECONDS - seconds_until(candidate) < seconds_until(next) - LONG_SECONDS;
         if is_nearer_now || gops[start..next].iter().map(|(_, bytes)| bytes).sum::<u64>() > ORIGINAL_BYTES {
             starts.push(candidate);
         }
@@ -61,9 +62,64 @@ pub fn join_gops(grid: &Grid, gops: &[(u32, u64)]) -> Vec<usize> {
     starts
 }
 
+/// Joins the segments of `grid` into long ones, for the best renditions and for audio.
+///
+/// A player must be able to switch at every cut of the coarser of two renditions. So each long segment is either a part
+/// of one of the `original`'s segments, or made of several whole ones.
+pub fn plan_long_cuts(grid: &Grid, original: Option<&Grid>) -> Grid {
+    let seconds = |from: u32, to: u32| grid.rate.seconds(to - from);
+    let end = grid.cuts[grid.cuts.len() - 1];
+    let whole = [0, end];
+    let mut cuts = vec![0];
+    for stretch in original.map_or(&whole[..], |original| &original.cuts).windows(2) {
+        let [from, to] = [stretch[0], stretch[1]];
+        let start = cuts[cuts.len() - 1];
+        let so_far = seconds(start, from);
+        let is_too_long = seconds(start, to) > LONGEST_LONG_SECONDS;
+        let is_nearer_now = LONG_SECONDS - so_far < seconds(start, to) - LONG_SECONDS;
+        let is_short_tail = seconds(from, end) < LONG_SECONDS / 2.0;
+        if from > start && (is_too_long || (is_nearer_now && !is_short_tail)) {
+            cuts.push(from);
+        }
+        if seconds(from, to) > LONGEST_LONG_SECONDS {
+            let parts = (seconds(from, to) / LONG_SECONDS).round() as u64;
+            let evenly = (1..parts).map(|part| from + (u64::from(to - from) * part / parts) as u32);
+            cuts.extend(evenly.map(|slot| grid.nearest_cut(slot)).chain([to]));
+        }
+    }
+    cuts.push(end);
+    cuts.dedup();
+    Grid { rate: grid.rate, cuts: cuts.into() }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn long_segments_last_about_six_seconds_and_nest_with_the_originals() {
+        let mut random = fastrand::Rng::with_seed(22);
+        for _ in 0..2000 {
+            let slots = random.u32(1..6000);
+            let gap = random.u32(10..900);
+            let keys: Vec<u32> = (0..slots).filter(|slot| *slot == 0 || random.u32(..gap) == 0).collect();
+            let grid = plan_cuts(FrameRate::new(30, 1), slots, &keys);
+            let gops: Vec<_> = keys.iter().map(|key| (*key, random.u64(..3_000_000))).collect();
+            let starts = join_gops(&grid, &gops).into_iter().map(|at| keys[at]);
+            let original = Grid { rate: grid.rate, cuts: starts.chain([slots]).collect() };
+            let long = plan_long_cuts(&grid, Some(&original));
+            for segment in long.segments() {
+                let slots = long.slots(segment);
+                let is_shared = |cut| original.cuts.contains(&cut);
+                let is_a_part = !original.cuts.iter().any(|cut| (slots.start + 1..slots.end).contains(cut));
+                assert!(is_a_part || (is_shared(slots.start) && is_shared(slots.end)), "{long:?} of {original:?}");
+                assert!(grid.cuts.contains(&slots.end) && long.seconds(segment) <= 10.6, "{long:?} of {grid:?}");
+            }
+            let alone = plan_long_cuts(&grid, None);
+            assert!(alone.segment_count() <= (slots / 150).max(2), "{alone:?}");
+            assert_eq!([long.cuts.last(), alone.cuts.last()], [Some(&slots); 2]);
+        }
+    }
 
     fn cuts(slots: u32, keys: &[u32]) -> Vec<u32> {
         plan_cuts(FrameRate::new(30, 1), slots, keys).cuts.to_vec()

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Grid, Label, Original, Output, SegmentIndex, Size, SourceRate};
+use crate::{Grid, Label, Original, Output, SegmentIndex, SegmentWeight, Size, SourceRate};
 
 /// The probe's verdict. An unplayable file stays unplayable until it changes, so that verdict is stored too.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -27,6 +27,8 @@ impl Probed {
 pub struct Description {
     /// The timeline, cut into the short segments that are encoded on demand.
     pub grid: Grid,
+    /// The longer segments of the best renditions. Each is made of whole segments of `grid`.
+    pub long_cuts: Grid,
     pub video: Option<VideoTrack>,
     /// The default track comes first.
     pub audio: Vec<AudioTrack>,
@@ -57,6 +59,8 @@ pub struct VideoTrack {
     pub hdr: Option<Hdr>,
     /// The source's bit rate. A live stream has none, because its first piece says little about the rest.
     pub rate: Option<SourceRate>,
+    /// There is one for each segment of the grid, if `rate` is known.
+    pub weights: Vec<SegmentWeight>,
     pub original: OriginalOrReason,
     /// The first segment of each GOP. These decode without any frames from the segment before.
     pub gop_starts: Vec<SegmentIndex>,
@@ -70,7 +74,7 @@ pub struct AudioTrack {
     pub source_sample_rate: u32,
     /// The sample rate of the AAC that is encoded from it.
     pub sample_rate: u32,
-    /// The same segments as the video's, counted in AAC frames.
+    /// Its segments, counted in AAC frames. Beside a file's video, these are the long ones.
     pub grid: Grid,
     pub original: OriginalOrReason,
 }
@@ -83,16 +87,28 @@ pub struct TextTrack {
 }
 
 impl Description {
+    /// The segments that an output of a rendition is made in. An audio output's track must exist.
+    pub fn cuts_of(&self, output: &Output) -> &Grid {
+        match output {
+            Output::Best(_) => &self.long_cuts,
+            Output::Audio(encoding) => &self.audio[usize::from(encoding.track)].grid,
+            _ => &self.grid,
+        }
+    }
+
     /// Whether the source has the track and the segment that `output` is made from.
     pub fn can_make(&self, output: &Output, segment: SegmentIndex) -> bool {
-        let has_segment = segment.0 < self.grid.segment_count();
+        let has_segment = || segment.0 < self.cuts_of(output).segment_count();
         match *output {
             Output::Description | Output::PacketTable | Output::Examination => true,
-            Output::Poster | Output::QualityInit(_) | Output::Quality(_) | Output::Clip(_) => {
-                self.video.is_some() && has_segment
-            }
+            Output::Poster
+            | Output::QualityInit(_)
+            | Output::Quality(_)
+            | Output::BestInit(_)
+            | Output::Best(_)
+            | Output::Clip(_) => self.video.is_some() && has_segment(),
             Output::AudioInit(encoding) | Output::Audio(encoding) => {
-                usize::from(encoding.track) < self.audio.len() && has_segment
+                usize::from(encoding.track) < self.audio.len() && has_segment()
             }
             Output::Text(track) => {
                 usize::from(track) < self.text.len() && segment.0 < self.grid.for_text().segment_count()

@@ -38,8 +38,25 @@ impl Grid {
         self.rate.seconds(self.slots(segment).len() as u32)
     }
 
+    pub fn longest_seconds(&self) -> f64 {
+        self.segments().map(|segment| self.seconds(segment)).fold(0.0, f64::max)
+    }
+
     pub fn total_seconds(&self) -> f64 {
         self.rate.seconds(self.cuts[self.cuts.len() - 1] - self.cuts[0])
+    }
+
+    /// The segments that begin within `slots`.
+    pub fn segments_from(&self, slots: Range<u32>) -> Range<u32> {
+        let starts = &self.cuts[..self.cuts.len() - 1];
+        let count_before = |slot| starts.partition_point(|start| *start < slot) as u32;
+        count_before(slots.start)..count_before(slots.end)
+    }
+
+    pub fn nearest_cut(&self, slot: u32) -> u32 {
+        let after = self.cuts.partition_point(|cut| *cut < slot).min(self.cuts.len() - 1);
+        let neighbours = [self.cuts[after.saturating_sub(1)], self.cuts[after]];
+        neighbours.into_iter().min_by_key(|cut| cut.abs_diff(slot)).expect("there are two")
     }
 
     /// The same segments in AAC frames. Each cut is rounded by itself, so the audio never drifts from the video.

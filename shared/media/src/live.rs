@@ -122,7 +122,7 @@ pub fn audio_frame_rate() -> FrameRate {
 impl Description {
     /// Turns the description of a recording's first piece into that of any piece: the same tracks, with other cuts.
     pub fn at(&self, position: &PiecePosition) -> Self {
-        let mut moved = Self { grid: position.video.clone(), ..self.clone() };
+        let mut moved = Self { grid: position.video.clone(), long_cuts: position.video.clone(), ..self.clone() };
         if let Some(video) = &mut moved.video {
             video.gop_starts = vec![SegmentIndex(0)];
         }

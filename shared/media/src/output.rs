@@ -36,6 +36,13 @@ pub struct Encoding {
     pub rate_control: RateControl,
 }
 
+impl Encoding {
+    /// How many slots of a grid each frame lasts.
+    pub fn slots_per_frame(&self, grid_rate: FrameRate) -> u32 {
+        self.rate.recount(1, grid_rate).to_integer() as u32
+    }
+}
+
 /// One of a source's audio tracks, encoded as AAC.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct AudioEncoding {
@@ -69,6 +76,10 @@ pub enum Output {
     /// A segment of one of the ladder's qualities, as an fMP4 fragment.
     Quality(Encoding),
     QualityInit(Encoding),
+    /// A long segment of a quality, encoded slowly for the fewest bytes.
+    Best(Encoding),
+    /// It fits both the best and the fast segments of its encoding.
+    BestInit(Encoding),
     /// A segment with its audio, as an MP4 that plays alone.
     Clip(Encoding),
 }
@@ -82,7 +93,7 @@ impl Output {
     /// Returns `None` unless the output holds encoded video frames.
     pub fn encoding(&self) -> Option<Encoding> {
         match self {
-            Self::Quality(encoding) | Self::Clip(encoding) => Some(*encoding),
+            Self::Quality(encoding) | Self::Best(encoding) | Self::Clip(encoding) => Some(*encoding),
             _ => None,
         }
     }
@@ -92,6 +103,7 @@ impl Output {
         match *self {
             Self::Audio(encoding) => Some(Self::AudioInit(encoding)),
             Self::Quality(encoding) => Some(Self::QualityInit(encoding)),
+            Self::Best(encoding) => Some(Self::BestInit(encoding)),
             _ => None,
         }
     }

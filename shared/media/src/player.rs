@@ -49,8 +49,22 @@ pub struct Player {
     pub shows_hdr: bool,
     /// It applies each variant's own rotation, also after it has switched variants.
     pub rotates: bool,
-    /// A player that has met damage in an original asks again without this.
-    pub takes_originals: bool,
+    pub original: OriginalWish,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OriginalWish {
+    /// A player that has met damage in an original asks again with this.
+    Never,
+    /// A best rendition of the same size takes the place of a far heavier original.
+    UnlessWasteful,
+    Always,
+}
+
+impl Player {
+    pub fn takes_originals(&self) -> bool {
+        self.original != OriginalWish::Never
+    }
 }
 
 impl Default for Player {
@@ -59,7 +73,7 @@ impl Default for Player {
             codecs: vec![PlayerCodec::H264, PlayerCodec::Aac],
             shows_hdr: false,
             rotates: false,
-            takes_originals: true,
+            original: OriginalWish::UnlessWasteful,
         }
     }
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    AudioEncoding, AudioTrack, BitRate, Codec, Description, Encoding, FrameRate, Grid, Hdr, Kbps, Label, Ladder,
-    Original, Output, RateControl, Size, SourceRate, VideoTrack,
+    AudioEncoding, AudioTrack, BestQuality, BitRate, Codec, Description, Encoding, FrameRate, Grid, Hdr, Kbps, Label,
+    Ladder, Original, Output, RateControl, Size, SourceRate, VideoTrack,
 };
 
 /// Beside its packets, an encoded fragment holds a table row for each frame and a few headers.
@@ -19,7 +19,8 @@ const HELD_SHARE: f64 = 0.9;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Presentation {
-    /// The video comes first: any original, and then the qualities from the largest down. The audio follows, by track.
+    /// The video comes first: any original, and then each codec's qualities from the largest down. The audio follows,
+    /// by track.
     pub renditions: Vec<Rendition>,
 }
 
@@ -60,6 +61,8 @@ pub enum Way {
     Original(Arc<Original>),
     /// A job encodes this output when it is asked for.
     Fast(Output),
+    /// Its opening, or all of it, has been encoded in the background. Any rest is encoded when it is asked for.
+    Best(BestQuality),
 }
 
 impl Rendition {
@@ -67,9 +70,27 @@ impl Rendition {
         matches!(self.content, Content::Audio { .. })
     }
 
-    /// `None` for an original.
+    /// What is encoded on demand for this rendition. It is `None` for an original.
     pub fn output(&self) -> Option<Output> {
-        if let Way::Fast(output) = self.way { Some(output) } else { None }
+        match &self.way {
+            Way::Original(_) => None,
+            Way::Fast(output) => Some(*output),
+            Way::Best(best) => Some(Output::Quality(best.encoding)),
+        }
+    }
+
+    /// `None` for an original, and for audio.
+    pub fn encoding(&self) -> Option<Encoding> {
+        self.output()?.encoding()
+    }
+
+    pub fn best(&self) -> Option<&BestQuality> {
+        if let Way::Best(best) = &self.way { Some(best) } else { None }
+    }
+
+    /// The pixels in a frame, or 0 for audio.
+    pub fn pixels(&self) -> u64 {
+        if let Content::Video { size, .. } = self.content { size.pixels() } else { 0 }
     }
 
     pub fn original(&self) -> Option<&Original> {
@@ -89,7 +110,8 @@ impl Rendition {
 }
 
 impl Presentation {
-    /// Lists every rendition that any player may get. [`Self::offered_to`] chooses among them.
+    /// Lists every rendition that needs no work in advance. [`Self::with_best`] adds the others, and
+    /// [`Self::offered_to`] chooses among them.
     pub fn of(description: &Description, ladder: &Ladder) -> Self {
         let video = description.video.iter().flat_map(|video| video_renditions(video, &description.grid, ladder));
         let audio = (0..).zip(&description.audio).flat_map(|(number, track)| audio_renditions(number, track, ladder));

@@ -8,6 +8,8 @@ use crate::{Page, Result};
 
 /// Everything under this prefix can be made again, so it may be evicted.
 pub const CACHE_PREFIX: &str = "cache/";
+/// This part of the cache costs far more to make again, so it is kept for longer.
+pub const BEST_PREFIX: &str = "best/";
 
 const KEYS_PER_PAGE: usize = 1000;
 const DELETES_AT_ONCE: usize = 64;

@@ -14,8 +14,8 @@ use tokio::sync::Semaphore;
 
 use crate::listing::names_in;
 use crate::{
-    BlobInfo, BlobReader, Blobs, CACHE_PREFIX, Created, DiskSpace, Page, Result, StoreError, blocking, eviction,
-    writing,
+    BEST_PREFIX, BlobInfo, BlobReader, Blobs, CACHE_PREFIX, Created, DiskSpace, Page, Result, StoreError, blocking,
+    eviction, writing,
 };
 
 /// A blob's last use is recorded at most this often, so that most reads of a popular blob write nothing.
@@ -48,14 +48,14 @@ impl Folder {
     }
 
     fn evict_to_fit(&self, limit: u64, incoming: u64) -> u64 {
-        eviction::evict(&self.root.join(CACHE_PREFIX), |cached| {
+        eviction::evict(&self.root, |cached| {
             DiskSpace::of(&self.root).map_or(limit, |disk| limit.min(disk.room_for_cache(cached, incoming)))
         })
     }
 
     /// Returns the size of the cache. It blocks.
     pub fn cached_bytes(&self) -> u64 {
-        eviction::evict(&self.root.join(CACHE_PREFIX), |_| u64::MAX)
+        eviction::evict(&self.root, |_| u64::MAX)
     }
 
     /// Removes the unfinished files that crashed writers left anywhere in the folder. It blocks.
@@ -65,7 +65,7 @@ impl Folder {
 
     /// Syncs the folders above `key` to disk. The cache is skipped, because it can be made again after a power cut.
     fn make_durable(&self, key: &str) -> Result<()> {
-        if key.starts_with(CACHE_PREFIX) {
+        if key.starts_with(CACHE_PREFIX) || key.starts_with(BEST_PREFIX) {
             return Ok(());
         }
         Ok(writing::sync_folders(&self.path(key)?, &self.root)?)

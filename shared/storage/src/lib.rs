@@ -16,7 +16,7 @@ mod update;
 mod versioned;
 mod writing;
 
-pub use blobs::{BlobInfo, BlobReader, Blobs, CACHE_PREFIX, Created};
+pub use blobs::{BEST_PREFIX, BlobInfo, BlobReader, Blobs, CACHE_PREFIX, Created};
 pub use cdn::{Cdn, NoCdn};
 pub use disk::DiskSpace;
 pub use events::{EVENT_RETENTION, Event, EventLog};
@@ -25,10 +25,10 @@ pub use memory::Memory;
 pub use records::{Record, RecordKey, Records, Revision, Swapped};
 pub use sqlite::Sqlite;
 pub use time::WallTime;
-pub use update::{Write, update};
+pub use update::{Seen, Write, update, update_from};
 pub use versioned::Versioned;
 
-pub type Result<T> = std::result::Result<T, StoreError>;
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum StoreError {

@@ -33,15 +33,13 @@ impl Memory {
         lock(&self.records).keys().cloned().collect()
     }
 
-    fn write(&self, key: &RecordKey, expected: Option<Revision>, new: Option<(Vec<u8>, Option<WallTime>)>) -> Swapped {
+    fn write(&self, key: &RecordKey, expected: Option<Revision>, new: Option<(Record, Option<WallTime>)>) -> Swapped {
         let mut records = lock(&self.records);
         if records.get(key).and_then(unless_expired).map(|record| record.revision) != expected {
             return Swapped::Conflict;
         }
         match new {
-            Some((value, expires)) => {
-                records.insert(key.clone(), (Record { key: key.clone(), value, revision: Revision::random() }, expires))
-            }
+            Some(new) => records.insert(key.clone(), new),
             None => records.remove(key),
         };
         Swapped::Done
@@ -107,14 +105,15 @@ impl Records for Memory {
             .collect())
     }
 
-    async fn swap(
+    async fn swap_to(
         &self,
         key: &RecordKey,
         expected: Option<Revision>,
+        revision: Revision,
         value: Vec<u8>,
         expires: Option<WallTime>,
     ) -> Result<Swapped> {
-        Ok(self.write(key, expected, Some((value, expires))))
+        Ok(self.write(key, expected, Some((Record { key: key.clone(), value, revision }, expires))))
     }
 
     async fn delete(&self, key: &RecordKey, expected: Revision) -> Result<Swapped> {

@@ -60,6 +60,18 @@ pub trait Records: Send + Sync {
         expected: Option<Revision>,
         value: Vec<u8>,
         expires: Option<WallTime>,
+    ) -> Result<Swapped> {
+        self.swap_to(key, expected, Revision::random(), value, expires).await
+    }
+
+    /// Swaps as `swap` does, for a writer that needs to know the new `revision`. That must be random.
+    async fn swap_to(
+        &self,
+        key: &RecordKey,
+        expected: Option<Revision>,
+        revision: Revision,
+        value: Vec<u8>,
+        expires: Option<WallTime>,
     ) -> Result<Swapped>;
 
     async fn delete(&self, key: &RecordKey, expected: Revision) -> Result<Swapped>;

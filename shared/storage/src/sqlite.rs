@@ -165,15 +165,16 @@ impl Records for Sqlite {
         .await
     }
 
-    async fn swap(
+    async fn swap_to(
         &self,
         key: &RecordKey,
         expected: Option<Revision>,
+        revision: Revision,
         value: Vec<u8>,
         expires: Option<WallTime>,
     ) -> Result<Swapped> {
         let RecordKey { partition, name } = key.clone();
-        let revision = Revision::random().0;
+        let Revision(revision) = revision;
         let expires = expires.map_or(i64::MAX, |at| at.0);
         // New records are refused early, so that the ballast is spent only on changes that do not grow the database.
         if expected.is_none() && !DiskSpace::of(&self.0.path)?.has_room_for_records() {

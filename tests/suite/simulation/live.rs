@@ -71,6 +71,7 @@ const TRANSCODE: Make = |world, input, output| {
             .into(),
             Output::Description => {
                 let video = VideoTrack {
+                    weights: vec![],
                     codec: "h264".into(),
                     size,
                     hdr: None,
@@ -79,8 +80,14 @@ const TRANSCODE: Make = |world, input, output| {
                     gop_starts: vec![],
                 };
                 let grid = Grid { rate, cuts: [0, 60].into() };
-                let description =
-                    Description { grid, video: Some(video), audio: vec![], text: vec![], is_provisional: false };
+                let description = Description {
+                    long_cuts: grid.clone(),
+                    grid,
+                    video: Some(video),
+                    audio: vec![],
+                    text: vec![],
+                    is_provisional: false,
+                };
                 Probed::Playable(description.into()).to_bytes().into()
             }
             _ => upload,

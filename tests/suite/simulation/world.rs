@@ -96,7 +96,7 @@ impl World {
         // Each machine's clock is a little off.
         let skew = fastrand::i64(-100..100);
         let clock = Arc::new(move || WallTime(world.now().0 + skew));
-        BatchStore { records: Arc::new(self.clone()), timing: TIMING, clock }
+        BatchStore::with_clock(Arc::new(self.clone()), TIMING, clock)
     }
 
     async fn travel(&self) {
@@ -133,7 +133,7 @@ impl World {
         let worker =
             Worker { batches: machine.batches(), blobs: machine.clone(), maker: machine.clone(), tell: Box::new(drop) };
         let life = if chance(machine.faults().crash) { milliseconds(0..1500) } else { Duration::from_secs(900) };
-        if !matches!(timeout(life, worker.run_on(ticket, || true)).await, Ok(Ok(()))) {
+        if !matches!(timeout(life, worker.run_on(ticket, |_| true)).await, Ok(Ok(()))) {
             machine.state().crashes += 1;
         }
     }
@@ -176,17 +176,18 @@ impl Records for World {
         self.call(Records::get(&*self.stores, key)).await
     }
 
-    async fn swap(
+    async fn swap_to(
         &self,
         key: &RecordKey,
         expected: Option<Revision>,
+        revision: Revision,
         value: Vec<u8>,
         expires: Option<WallTime>,
     ) -> Result<Swapped> {
         if expected.is_none() {
             self.check_room()?;
         }
-        self.write(self.stores.swap(key, expected, value, expires)).await
+        self.write(self.stores.swap_to(key, expected, revision, value, expires)).await
     }
 
     async fn delete(&self, key: &RecordKey, expected: Revision) -> Result<Swapped> {

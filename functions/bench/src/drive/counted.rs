@@ -60,15 +60,16 @@ impl Records for Counted {
         self.store.get_many(keys).await
     }
 
-    async fn swap(
+    async fn swap_to(
         &self,
         key: &RecordKey,
         expected: Option<Revision>,
+        revision: Revision,
         value: Vec<u8>,
         expires: Option<WallTime>,
     ) -> Result<Swapped> {
         *self.counts().writes.entry(key.clone()).or_default() += 1;
-        self.store.swap(key, expected, value, expires).await
+        self.store.swap_to(key, expected, revision, value, expires).await
     }
 
     async fn delete(&self, key: &RecordKey, expected: Revision) -> Result<Swapped> {

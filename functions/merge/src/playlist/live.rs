@@ -9,7 +9,7 @@ use braidcast_live::{Piece, Recording};
 use braidcast_media::{Grid, Rendition};
 use jiff::Timestamp;
 
-use super::media::{MediaPlaylist, SEGMENT_SUFFIX};
+use super::media::{INIT_SEGMENT, MediaPlaylist, SEGMENT_SUFFIX};
 
 /// One of a recording's media playlists. Each belongs to one take, so an ended playlist stays ended if the encoder
 /// reconnects.
@@ -72,7 +72,7 @@ impl View {
                 MediaPlaylist::sliding(recording.target_seconds, pieces[0].segments.start, breaks_before)
             }
         };
-        let mut playlist = head.with_init_segment();
+        let mut playlist = head.with_init_segment(INIT_SEGMENT);
         for (number, piece) in (first..).zip(pieces) {
             let position = piece.position(recording.rate);
             let cuts = if rendition.is_audio() { &position.audio } else { &position.video };

@@ -1,8 +1,8 @@
 //! Media playlists, which list the segments of one rendition.
 
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 
-use braidcast_media::{Grid, Presentation, Rendition};
+use braidcast_media::{Grid, SegmentIndex};
 use jiff::Timestamp;
 
 pub const MEDIA_PLAYLIST: &str = "index.m3u8";
@@ -13,23 +13,14 @@ pub const TEXT_SUFFIX: &str = ".vtt";
 /// Every playlist starts with this.
 pub(super) const HEAD: &str = "#EXTM3U\n#EXT-X-VERSION:7\n#EXT-X-INDEPENDENT-SEGMENTS\n";
 
-/// The playlist of a file's video or audio rendition.
-pub fn of_rendition(presentation: &Presentation, rendition: &Rendition) -> String {
-    // Apple asks for one target duration in all of a presentation's video and audio playlists.
-    let target = presentation.renditions.iter().map(|each| target_seconds(&each.cuts)).fold(1, u32::max);
-    let mut playlist = MediaPlaylist::complete(target).with_init_segment();
-    playlist.segments(&rendition.cuts, "", SEGMENT_SUFFIX);
-    playlist.ended()
-}
-
 pub fn of_subtitles(windows: &Grid) -> String {
     let mut playlist = MediaPlaylist::complete(target_seconds(windows));
     playlist.segments(windows, "", TEXT_SUFFIX);
     playlist.ended()
 }
 
-fn target_seconds(grid: &Grid) -> u32 {
-    grid.segments().map(|segment| grid.seconds(segment)).fold(1.0, f64::max).round() as u32
+pub(super) fn target_seconds(grid: &Grid) -> u32 {
+    grid.longest_seconds().max(1.0).round() as u32
 }
 
 /// A playlist that is being written, from top to bottom.
@@ -49,8 +40,8 @@ impl MediaPlaylist {
         ))
     }
 
-    pub fn with_init_segment(self) -> Self {
-        Self(self.0 + &format!("#EXT-X-MAP:URI=\"{INIT_SEGMENT}\"\n"))
+    pub fn with_init_segment(self, file_name: impl Display) -> Self {
+        Self(self.0 + &format!("#EXT-X-MAP:URI=\"{file_name}\"\n"))
     }
 
     pub fn discontinuity(&mut self) {
@@ -64,14 +55,18 @@ impl MediaPlaylist {
 
     /// Each segment's file name is its number between `prefix` and `suffix`.
     pub fn segments(&mut self, grid: &Grid, prefix: &str, suffix: &str) {
+        for segment in grid.segments() {
+            self.segment(grid, segment, format_args!("{prefix}{}{suffix}", segment.0));
+        }
+    }
+
+    pub fn segment(&mut self, grid: &Grid, segment: SegmentIndex, file_name: impl Display) {
         // The cuts are rounded, not the durations, so that the durations add up without drift.
         let microseconds = |slot| (grid.rate.seconds(slot) * 1e6).round() as u64;
-        for segment in grid.segments() {
-            let duration = microseconds(grid.slots(segment).end) - microseconds(grid.slots(segment).start);
-            let whole = duration / 1_000_000;
-            let fraction = duration % 1_000_000;
-            writeln!(self.0, "#EXTINF:{whole}.{fraction:06},\n{prefix}{}{suffix}", segment.0).expect("strings grow");
-        }
+        let duration = microseconds(grid.slots(segment).end) - microseconds(grid.slots(segment).start);
+        let whole = duration / 1_000_000;
+        let fraction = duration % 1_000_000;
+        writeln!(self.0, "#EXTINF:{whole}.{fraction:06},\n{file_name}").expect("strings grow");
     }
 
     pub fn ended(self) -> String {

@@ -5,8 +5,6 @@ use braidcast_storage::WallTime;
 
 use braidcast_jobs::limits::PLAYBACK_DEADLINE;
 
-/// The chance that a viewer watches one more segment, for a trail of 0, 1, and 2 or more.
-const STAYS: [f32; 3] = [0.7, 0.9, 0.96];
 /// The chance that a viewer requests this segment in the next lower quality, by trail. Players switch most often just
 /// after a start or a seek.
 const SWITCHES: [f32; 3] = [0.2, 0.05, 0.02];
@@ -74,12 +72,13 @@ fn pays(chance: f32, alone: &Forecast, added_seconds: f32) -> bool {
 }
 
 /// Returns how many segments to read ahead. `following_on` is the forecast for a segment that needs no catching up.
-/// `later` holds the forecasts for the next segments, each made alone.
+/// `later` holds the forecasts for the next segments, each made alone. The viewer goes on from one segment to the next
+/// with the chance `stays`.
 ///
 /// The next segment is always made. That hides the wait, and brings viewers of different qualities into one job.
-pub fn read_ahead(following_on: &Forecast, later: &[Forecast], trail: u32, capacity: Capacity) -> u32 {
+pub fn read_ahead(following_on: &Forecast, later: &[Forecast], stays: f32, capacity: Capacity) -> u32 {
     let worth_it = |&(ahead, alone): &(i32, &Forecast)| {
-        let chance = STAYS[trail as usize].powi(ahead);
+        let chance = stays.powi(ahead);
         let late_on_demand = capacity.seconds(alone) > PLAYBACK_DEADLINE.as_secs_f32();
         ahead == 1 || pays(chance, alone, following_on.cpu_seconds) || (late_on_demand && chance > 0.5)
     };
@@ -122,12 +121,12 @@ mod tests {
     }
 
     #[test]
-    fn read_ahead_widens_with_the_trail_and_stops_at_a_key_frame() {
-        let ahead = |trail, later: &[f32]| {
-            read_ahead(&cost(1.0), &later.iter().map(|cpu| cost(*cpu)).collect::<Vec<_>>(), trail, Capacity::elastic(2))
+    fn read_ahead_widens_with_the_chance_of_staying_and_stops_at_a_key_frame() {
+        let ahead = |stays, later: &[f32]| {
+            read_ahead(&cost(1.0), &later.iter().map(|cpu| cost(*cpu)).collect::<Vec<_>>(), stays, Capacity::elastic(2))
         };
-        assert_eq!([0, 2].map(|trail| ahead(trail, &[1.2, 1.4, 1.6, 1.0, 1.2])), [1, 3]);
-        assert_eq!([ahead(2, &[1.0, 1.0]), ahead(2, &[])], [1, 0]);
+        assert_eq!([0.7, 0.96].map(|stays| ahead(stays, &[1.2, 1.4, 1.6, 1.0, 1.2])), [1, 3]);
+        assert_eq!([ahead(0.96, &[1.0, 1.0]), ahead(0.96, &[])], [1, 0]);
     }
 
     #[test]

@@ -59,8 +59,9 @@ fn decoder_weight(footage: &Footage) -> f32 {
     if footage.hdr { 2.0 * codec } else { codec }
 }
 
-fn encoder_weight(encoding: &Encoding) -> f32 {
+fn encoder_weight(output: &Output, encoding: &Encoding) -> f32 {
     match (encoding.codec, encoding.rate_control) {
+        _ if matches!(output, Output::Best(_)) => 55.0,
         (_, RateControl::Copied) => 1.0,
         (Codec::H264, RateControl::Capped(_) | RateControl::BelowOriginal(_)) => 3.2,
         (Codec::H264, RateControl::Average(_)) => 5.0,
@@ -80,8 +81,8 @@ impl Estimate {
         let frames = footage.frames as f32 + CATCH_UP_WEIGHT * footage.catch_up as f32;
         let encode: f32 = outputs
             .iter()
-            .filter_map(Output::encoding)
-            .map(|encoding| megapixels(footage, &encoding) * encoder_weight(&encoding))
+            .filter_map(|output| Some((output, output.encoding()?)))
+            .map(|(output, encoding)| megapixels(footage, &encoding) * encoder_weight(output, &encoding))
             .sum();
         let decode = footage.size.pixels() as f32 / 1e6 * frames * decoder_weight(footage);
         let has_clips = outputs.iter().any(|output| matches!(output, Output::Clip(_)));

@@ -12,6 +12,7 @@ use braidcast_storage::WallTime;
 pub use decisions::Capacity;
 pub use features::{Estimate, FEATURES, PAPER_FEATURES, features};
 
+use crate::audience::Habits;
 use crate::limits::MAX_READ_AHEAD;
 
 /// The model corrects an [`Estimate`], because trees cannot extrapolate and the estimate can. Its first output is added
@@ -25,32 +26,48 @@ pub static SCHEMA: Schema = Schema {
     loads: loads_as::<Model>,
 };
 
+/// What the model says of one job.
+#[derive(Debug, Clone, Copy)]
+pub struct Prediction {
+    /// The share of CPU time that the job saves, compared with making each output alone.
+    pub saving: f32,
+    pub cpu_seconds: f32,
+}
+
+/// Predicts any number of jobs in one run of the model.
+pub fn predict(model: &Model, jobs: &[(Footage, &[Output])]) -> anyhow::Result<Vec<Prediction>> {
+    let rows: Vec<f32> = jobs.iter().flat_map(|(footage, outputs)| features(footage, outputs)).collect();
+    let prediction = |((footage, outputs), correction): (&(Footage, &[Output]), &[f32; 2])| {
+        let (saving, cpu_seconds) = Estimate::of(footage, outputs).corrected(*correction);
+        Prediction { saving: if outputs.len() > 1 { saving } else { 0.0 }, cpu_seconds }
+    };
+    Ok(jobs.iter().zip(model.run(&rows)?.as_chunks().0).map(prediction).collect())
+}
+
 /// The model, applied to one segment.
 pub struct Predictor {
     pub model: Arc<Model>,
     pub footage: Footage,
     pub capacity: Capacity,
+    pub habits: Arc<Habits>,
 }
 
 impl Predictor {
     /// Forecasts several jobs in one run of the model. Each job is given as its catch-up frames and its outputs.
     pub fn forecasts(&self, jobs: &[(u32, &[Output])]) -> Option<Vec<Forecast>> {
-        let footage = |catch_up| Footage { catch_up, ..self.footage };
-        let rows: Vec<f32> =
-            jobs.iter().flat_map(|(catch_up, outputs)| features(&footage(*catch_up), outputs)).collect();
-        let corrections =
-            self.model.run(&rows).inspect_err(|error| tracing::warn!("the merge model failed: {error:#}")).ok()?;
-        let forecast = |((catch_up, outputs), correction): (&(u32, &[Output]), &[f32; 2])| {
-            let (saving, cpu_seconds) = Estimate::of(&footage(*catch_up), outputs).corrected(*correction);
-            Forecast {
-                model: self.model.version.clone(),
-                outputs: outputs.to_vec(),
-                catch_up: *catch_up,
-                saving: if outputs.len() > 1 { saving } else { 0.0 },
-                cpu_seconds,
-            }
+        let jobs: Vec<_> =
+            jobs.iter().map(|&(catch_up, outputs)| (Footage { catch_up, ..self.footage }, outputs)).collect();
+        let predictions = predict(&self.model, &jobs)
+            .inspect_err(|error| tracing::warn!("the merge model failed: {error:#}"))
+            .ok()?;
+        let forecast = |((footage, outputs), prediction): (&(Footage, &[Output]), Prediction)| Forecast {
+            model: self.model.version.clone(),
+            outputs: outputs.to_vec(),
+            catch_up: footage.catch_up,
+            saving: prediction.saving,
+            cpu_seconds: prediction.cpu_seconds * self.habits.pace.of(outputs),
         };
-        Some(jobs.iter().zip(corrections.as_chunks().0).map(forecast).collect())
+        Some(jobs.iter().zip(predictions).map(forecast).collect())
     }
 
     /// Returns how many segments to make after this one. `catch_ups` yields the catch-up frames of each later segment,
@@ -63,7 +80,7 @@ impl Predictor {
             .map(|catch_up| (catch_up, outputs))
             .collect();
         let forecasts = self.forecasts(&jobs)?;
-        Some(decisions::read_ahead(&forecasts[0], &forecasts[1..], trail, self.capacity))
+        Some(decisions::read_ahead(&forecasts[0], &forecasts[1..], self.habits.stays[trail as usize], self.capacity))
     }
 
     /// Whether to make `neighbour` too, in case the viewer of `output` switches to it.

@@ -9,7 +9,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::front::Front;
-use crate::prepare::{Extent, Preparation, purge_cache};
+use crate::prepare::{Effort, Extent, Preparation, purge_cache};
 
 #[derive(Serialize, ToSchema)]
 struct Purged {
@@ -23,18 +23,25 @@ struct Purged {
 #[utoipa::path(
     method(get, post),
     path = "/v1/videos/{key}/prepare",
-    params(("key" = String, Path), ("extent" = Option<Extent>, Query)),
+    params(("key" = String, Path), ("extent" = Option<Extent>, Query), ("effort" = Option<Effort>, Query)),
     responses((status = 200, body = Preparation, description = "Complete"), (status = 202, body = Preparation, description = "Not yet"))
 )]
-pub async fn prepare(front: &Front, _: Operator, key: &str, extent: Extent, start: bool) -> Result<Response, Problem> {
-    let preparation = crate::prepare::prepare(front, key, extent, start).await?;
+pub async fn prepare(
+    front: &Front,
+    _: Operator,
+    key: &str,
+    extent: Extent,
+    effort: Effort,
+    start: bool,
+) -> Result<Response, Problem> {
+    let preparation = crate::prepare::prepare(front, key, extent, effort, start).await?;
     Ok((if preparation.complete { StatusCode::OK } else { StatusCode::ACCEPTED }, Json(preparation)).into_response())
 }
 
 /// Remove what was made from a video
 #[utoipa::path(post, path = "/v1/videos/{key}/purge", params(("key" = String, Path)), responses((status = 200, body = Purged)))]
 pub async fn purge(front: &Front, _: Operator, key: &str) -> Result<Response, Problem> {
-    let removed = purge_cache(&*front.jobs.blobs, key).await?;
+    let removed = purge_cache(&*front.jobs.blobs, &*front.jobs.batches.records, key).await?;
     front.cdn.invalidate(&cdn_prefix(key)).await?;
     Ok(Json(Purged { removed }).into_response())
 }

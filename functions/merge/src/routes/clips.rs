@@ -157,6 +157,7 @@ mod tests {
             size,
             hdr: None,
             rate: None,
+            weights: vec![],
             original: Err(String::new()),
             gop_starts: vec![],
         };

@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Response};
 use braidcast_http::{Explain, Problem, ViewerPass};
 use braidcast_jobs::{FailureKind, WaitError};
 use braidcast_media::{
-    AudioTrack, Content, Description, Ladder, OriginalOrReason, Player, Presentation, Rendition, audio_rendition_name,
+    AudioTrack, Content, Description, Ladder, OriginalOrReason, OriginalWish, Player, Rendition, audio_rendition_name,
 };
 use serde::Serialize;
 use tokio::time::Instant;
@@ -44,7 +44,7 @@ enum InfoState {
         subtitles: Vec<SubtitlesInfo>,
         /// Any original comes first. A player is offered those that suit it.
         qualities: Vec<QualityInfo>,
-        not_offered: NotOffered,
+        not_offered: Box<NotOffered>,
     },
     Indexing,
     Unplayable {
@@ -58,6 +58,7 @@ struct NotOffered {
     original: Option<String>,
     /// This is about the qualities that are encoded on demand.
     fast: Option<String>,
+    best: Option<String>,
 }
 
 /// The source's video as it is shown: upright, in square pixels.
@@ -112,6 +113,8 @@ struct QualityInfo {
     average_kbps: u64,
     /// It is the original: the source's own frames, not encoded again.
     copied: bool,
+    /// This many seconds, from the start, have been encoded in the best way.
+    best_seconds: f64,
 }
 
 /// Say whether a video can be played, and what it holds
@@ -125,7 +128,7 @@ pub async fn info(front: &Front, _: ViewerPass, key: &str) -> Result<Response, P
     let source = front.library.source(key).await?;
     let size_bytes = source.size();
     // The question is what the file holds, so no scan is waited for.
-    let player = Player { takes_originals: false, ..Player::default() };
+    let player = Player { original: OriginalWish::Never, ..Player::default() };
     let state = match front.library.best_of(source, &player, Instant::now() + INFO_PATIENCE).await {
         Ok(video) => ready(front, &video).await?,
         Err(WaitError::Failed(failure)) if failure.kind == FailureKind::Unplayable => {
@@ -141,12 +144,15 @@ pub async fn info(front: &Front, _: ViewerPass, key: &str) -> Result<Response, P
 async fn ready(front: &Front, found: &Video) -> Result<InfoState, Problem> {
     let description = &*found.description;
     let Description { grid, video, audio, is_provisional, .. } = description;
-    let presentation = Presentation::of(description, &front.ladder);
+    let presentation = front.best.presentation(found).await;
     let too_slow = too_slow_to_offer(front, found, &presentation.offered_to(&Player::default())).await.join(", ");
+    let has_best = presentation.video().any(|each| each.best().is_some());
     let not_offered = NotOffered {
         original: video.as_ref().and_then(|video| why_not_copied(&video.original, &front.ladder)),
         fast: (!too_slow.is_empty())
             .then(|| format!("{too_slow} cannot be encoded here in time, unless it is prepared")),
+        best: (video.is_some() && !has_best)
+            .then(|| "too little of it has been made, and `prepare` can force that".into()),
     };
     Ok(InfoState::Ready {
         duration: grid.total_seconds(),
@@ -163,7 +169,7 @@ async fn ready(front: &Front, found: &Video) -> Result<InfoState, Problem> {
         audio_tracks: audio_tracks(description, &front.ladder),
         subtitles: subtitles(&front.subtitle_files.all_of(found.source.video(), description).await?),
         qualities: presentation.renditions.iter().filter_map(quality_info).collect(),
-        not_offered,
+        not_offered: Box::new(not_offered),
     })
 }
 
@@ -213,5 +219,8 @@ fn quality_info(rendition: &Rendition) -> Option<QualityInfo> {
         max_kbps: rendition.bit_rate.peak / 1000,
         average_kbps: rendition.bit_rate.average / 1000,
         copied: rendition.original().is_some(),
+        best_seconds: rendition
+            .best()
+            .map_or(0.0, |best| rendition.cuts.rate.seconds(rendition.cuts.cuts[best.reach as usize])),
     })
 }

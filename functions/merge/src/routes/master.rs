@@ -3,16 +3,17 @@
 use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use braidcast_http::{Problem, ViewerPass};
-use braidcast_media::{Player, Presentation, Rendition, mishandles_rotation};
+use braidcast_media::{OriginalWish, Player, Presentation, Rendition, mishandles_rotation};
 use serde::Deserialize;
 use tokio::time::Instant;
 use utoipa::IntoParams;
 
+use crate::best::Offer;
 use crate::front::Front;
 use crate::library::Video;
 use crate::limits::PLAYBACK_PATIENCE;
 use crate::paths::Edition;
-use crate::playlist::{self, MEDIA_PLAYLIST, Master};
+use crate::playlist::{self, FileName, MEDIA_PLAYLIST, Master, RenditionFile};
 use crate::subtitles::Subtitles;
 
 #[derive(Deserialize, IntoParams)]
@@ -23,7 +24,8 @@ pub struct MasterQuery {
     /// What the player decodes, with commas between: `h264`, `hevc`, `vp9`, `av1`, `aac`, `ac3`, `eac3`, `opus` and
     /// `flac`. Add `hdr` if it shows HDR. The default is `h264,aac`.
     pub codecs: Option<String>,
-    /// With `false`, only encoded renditions are offered. Use it after meeting damage in the original.
+    /// With `false`, only encoded renditions are offered. Use it after meeting damage in the original. With `true`,
+    /// the original is offered even if a best rendition has taken its place.
     pub original: Option<bool>,
 }
 
@@ -32,7 +34,12 @@ pub fn player(codecs: Option<&str>, original: Option<bool>, headers: &HeaderMap)
     let user_agent = headers.get(header::USER_AGENT).and_then(|value| value.to_str().ok()).unwrap_or_default();
     // Too many players ignore a rotation for us to trust one that tells nothing about itself.
     let rotates = codecs.is_some() && !mishandles_rotation(user_agent);
-    Ok(Player { takes_originals: original.unwrap_or(true), rotates, ..player })
+    let original = match original {
+        None => OriginalWish::UnlessWasteful,
+        Some(true) => OriginalWish::Always,
+        Some(false) => OriginalWish::Never,
+    };
+    Ok(Player { original, rotates, ..player })
 }
 
 /// Play a video
@@ -44,32 +51,40 @@ pub fn player(codecs: Option<&str>, original: Option<bool>, headers: &HeaderMap)
 )]
 pub async fn master(front: &Front, pass: ViewerPass, key: &str, player: &Player) -> Result<Response, Problem> {
     let video = front.library.open(key, player, Instant::now() + PLAYBACK_PATIENCE).await?;
-    let mut offered = Presentation::of(&video.description, &front.ladder).offered_to(player);
+    let Offer { presentation, is_followed } = front.best.offer(&video, player).await;
+    let mut offered = presentation.offered_to(player);
     let too_slow = too_slow_to_offer(front, &video, &offered).await;
     offered.renditions.retain(|rendition| !too_slow.contains(&rendition.name));
 
     let subtitles = front.subtitle_files.all_of(key, &video.description).await?;
     let edition = Edition::of_file(&video);
-    let uri = |edition: &Edition, name: &str| {
-        format!("{}/{name}/{MEDIA_PLAYLIST}", edition.prefix(&front.access, &pass, key))
+    let folder = |edition: &Edition, name: &str| format!("{}/{name}", edition.prefix(&front.access, &pass, key));
+    let uri = |rendition: &Rendition| {
+        let file = rendition.best().map_or(RenditionFile::Playlist, |best| RenditionFile::BestPlaylist(best.reach));
+        let name = FileName { file, is_counted: is_followed && !rendition.is_audio() };
+        format!("{}/{name}", folder(&edition.with(rendition), &rendition.name))
     };
     let with_uri = |track: Subtitles| {
-        let uri = uri(&edition, &track.rendition);
+        let uri = format!("{}/{MEDIA_PLAYLIST}", folder(&edition, &track.rendition));
         (track, uri)
     };
     let master = Master {
         description: &video.description,
         offered: &offered,
-        takes_originals: player.takes_originals,
-        uri: &|rendition: &Rendition| uri(&edition.with(rendition), &rendition.name),
+        takes_originals: player.takes_originals(),
+        uri: &uri,
         subtitles: &subtitles.into_iter().map(with_uri).collect::<Vec<_>>(),
     };
     Ok(([(header::CONTENT_TYPE, playlist::CONTENT_TYPE)], master.write()).into_response())
 }
 
-/// The names of the qualities that could not be made as fast as they play. The lowest is offered even so.
+/// The names of the fast qualities that could not be made as fast as they play. The lowest is offered even so.
 pub async fn too_slow_to_offer(front: &Front, video: &Video, presentation: &Presentation) -> Vec<String> {
-    let mut qualities: Vec<_> = presentation.video().filter_map(|each| Some((&each.name, each.output()?))).collect();
+    let mut qualities: Vec<_> = presentation
+        .video()
+        .filter(|each| each.best().is_none())
+        .filter_map(|each| Some((&each.name, each.output()?)))
+        .collect();
     qualities.pop();
     let mut names = Vec::new();
     for (name, output) in qualities {

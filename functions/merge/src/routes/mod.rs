@@ -1,6 +1,7 @@
 //! The front's HTTP routes.
 
 mod app;
+mod best;
 mod cache;
 mod clips;
 mod info;
@@ -26,7 +27,7 @@ use utoipa::OpenApi;
 use self::app::App;
 use self::master::MasterQuery;
 use crate::front::Front;
-use crate::prepare::Extent;
+use crate::prepare::{Effort, Extent};
 
 pub fn routes(front: Arc<Front>) -> Router {
     let live = braidcast_live::routes(front.streams.clone(), front.access.clone());
@@ -34,6 +35,7 @@ pub fn routes(front: Arc<Front>) -> Router {
         .route("/v1/videos", get(list::list))
         .route("/v1/videos/{*path}", get(video).post(video))
         .route("/v1/play/{token}/{video}/{edition}/{rendition}/{file}", get(play::play))
+        .route("/v1/best", get(best::best))
         .route("/v1/transcode", post(clips::transcode))
         .route("/v1/tokens", post(tokens::sign))
         .route("/v1/live/{stream}/master.m3u8", get(stream::stream_master))
@@ -56,13 +58,14 @@ pub fn api() -> utoipa::openapi::OpenApi {
             poster::poster,
             cache::prepare,
             cache::purge,
+            best::best,
             play::play,
             clips::transcode,
             tokens::sign,
             stream::stream_master,
             stream::stream_info
         ),
-        components(schemas(Extent))
+        components(schemas(Extent, Effort))
     )]
     struct Api;
     Api::openapi().merge_from(braidcast_live::api())
@@ -79,6 +82,8 @@ struct ViewerQuery {
 struct PrepareQuery {
     #[serde(default)]
     extent: Extent,
+    #[serde(default)]
+    effort: Effort,
 }
 
 #[derive(Deserialize)]
@@ -109,7 +114,9 @@ async fn video(
         ("info", false) => info::info(&front, viewer(query::<ViewerQuery>(&uri)?.token)?, key).await,
         ("poster.jpg", false) => poster::poster(&front, viewer(query::<ViewerQuery>(&uri)?.token)?, key).await,
         ("prepare", start) => {
-            cache::prepare(&front, operator()?, key, query::<PrepareQuery>(&uri)?.extent, start).await
+            let operator = operator()?;
+            let PrepareQuery { extent, effort } = query(&uri)?;
+            cache::prepare(&front, operator, key, extent, effort, start).await
         }
         ("purge", true) => {
             let NoQuery {} = query(&uri)?;

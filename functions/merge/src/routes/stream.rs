@@ -83,7 +83,7 @@ pub async fn stream_master(
     let master = Master {
         description: &description,
         offered,
-        takes_originals: player.takes_originals,
+        takes_originals: player.takes_originals(),
         uri: &uri,
         subtitles: &[],
     };

@@ -2,16 +2,13 @@
 
 use std::sync::Arc;
 
-use braidcast_jobs::{JobInput, MergeAll, Part, Planner, Task};
-use braidcast_media::{Description, Footage, Output, SegmentIndex};
+use braidcast_jobs::{MergeAll, Planner, Task};
+use braidcast_media::SegmentIndex;
 use braidcast_models::Current;
 use braidcast_storage::WallTime;
 
 use crate::limits::MAX_READ_AHEAD;
-use crate::predictor::{Capacity, Estimate, Predictor};
-
-/// The model seldom corrects the rough estimate of a job's time by more than this factor.
-const ROUGH_ERROR: f32 = 2.0;
+use crate::predictor::{Capacity, Predictor};
 
 pub enum Policy {
     Predicted(Arc<Current>, Capacity),
@@ -19,46 +16,6 @@ pub enum Policy {
     Simple,
     /// Make each output in its own job, with no read-ahead. Merging is measured against this baseline.
     NeverMerge,
-}
-
-impl Policy {
-    /// Waits until the model has loaded.
-    pub(super) async fn load_model(&self) {
-        if let Self::Predicted(current, _) = self {
-            current.get().await;
-        }
-    }
-
-    /// Whether a worker makes `output` faster than it plays. Without a predictor, that is simply assumed.
-    pub(super) async fn keeps_up(&self, footage: Footage, output: Output) -> bool {
-        let Self::Predicted(current, capacity) = self else { return true };
-        // During steady playback the decoder never has to catch up from a key frame.
-        let footage = Footage { catch_up: 0, ..footage };
-        let seconds = footage.rate.seconds(footage.frames) as f32;
-        let rough = Estimate::of(&footage, &[output]).cpu_seconds();
-        // Most videos are far from the limit, and their first viewer should not wait for the model to load.
-        if output.encoding().is_none() || capacity.keeps_up(ROUGH_ERROR * rough, seconds) {
-            return true;
-        }
-        let predictor = current.get().await.map(|model| Predictor { model, footage, capacity: *capacity });
-        let forecast = predictor.and_then(|predictor| predictor.forecast(&[output]));
-        capacity.keeps_up(forecast.map_or(rough, |forecast| forecast.cpu_seconds), seconds)
-    }
-
-    /// The simple rule stands in for the model until that has loaded.
-    pub(super) async fn plan(&self, input: &JobInput, description: &Description) -> Plan {
-        match (self, input.part) {
-            (Self::Predicted(current, capacity), Part::Video(segment)) => {
-                let model = current.get_if_loaded().await;
-                match model.zip(description.footage(input.source.own_bytes(), segment)) {
-                    Some((model, footage)) => Plan::Predicted(Predictor { model, footage, capacity: *capacity }),
-                    None => Plan::Simple,
-                }
-            }
-            (Self::NeverMerge, _) => Plan::NeverMerge,
-            _ => Plan::Simple,
-        }
-    }
 }
 
 /// The policy, applied to one segment.

@@ -1,5 +1,6 @@
 //! Turns a request for an output into tasks, and waits for them.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use braidcast_http::{Explain, Problem};
@@ -12,6 +13,7 @@ use futures::future::try_join_all;
 use quick_cache::sync::Cache;
 use tokio::time::Instant;
 
+use super::forecaster::Forecaster;
 use super::policy::{Plan, Policy, window};
 use crate::limits::API_PATIENCE;
 use crate::predictor::Predictor;
@@ -32,7 +34,7 @@ pub struct Fetched {
 
 pub struct Scheduler {
     jobs: Dispatcher,
-    policy: Policy,
+    forecaster: Arc<Forecaster>,
     ladder: Ladder,
     /// When each look-ahead task was last checked, so that a crowd of viewers on one segment causes only one check.
     looked_ahead: Cache<Signature, Instant>,
@@ -40,10 +42,10 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    pub(crate) fn new(jobs: Dispatcher, policy: Policy, ladder: Ladder) -> Self {
+    pub(crate) fn new(jobs: Dispatcher, forecaster: Arc<Forecaster>, ladder: Ladder) -> Self {
         Self {
             jobs,
-            policy,
+            forecaster,
             ladder,
             scans_started: Cache::new(REMEMBERED_SCANS),
             looked_ahead: Cache::new(REMEMBERED_LOOK_AHEADS),
@@ -69,7 +71,7 @@ impl Scheduler {
             self.look_ahead(source, description, output, segment + 1).await;
             return served(bytes, CacheStatus::Cached, None);
         }
-        let plan = self.policy.plan(&input, description).await;
+        let plan = self.forecaster.plan(&input, description).await;
         let tasks = self.tasks(&plan, source, description, output, segment).await;
         let fetched = self.jobs.fetch(&input, &tasks, plan.planner(), deadline).await;
         let (bytes, cache_status) = fetched.explain(source.video())?;
@@ -100,8 +102,8 @@ impl Scheduler {
         outputs: &[Output],
         deadline: Instant,
     ) -> Result<String, Problem> {
-        self.policy.load_model().await;
-        let plan = self.policy.plan(input, description).await;
+        self.forecaster.model().await;
+        let plan = self.forecaster.plan(input, description).await;
         let tasks: Vec<_> = outputs.iter().map(|output| self.jobs.awaited(*output, API_PATIENCE, 0)).collect();
         self.jobs.obtain(input, &tasks, plan.planner(), deadline).await.explain(input.source.video())?;
         Ok(plan.name())
@@ -122,11 +124,10 @@ impl Scheduler {
 
     /// Whether a viewer could watch this rendition without stalls: it is made quickly enough, or is in the cache.
     pub(crate) async fn keeps_up(&self, source: &Source, description: &Description, output: Output) -> bool {
-        let middle = description.grid.segment_count() / 2;
-        let Some(footage) = description.footage(source.own_bytes(), SegmentIndex(middle)) else { return true };
-        if self.policy.keeps_up(footage, output).await {
+        if self.forecaster.keeps_up(source, description, output).await {
             return true;
         }
+        let middle = description.grid.segment_count() / 2;
         // Read-ahead does not reach from the middle to the end, so both are cached only if the video was prepared.
         let keys = [middle, description.grid.segment_count() - 1]
             .map(|at| JobInput::of(source, &output, at).blob_key(&output));
@@ -139,8 +140,8 @@ impl Scheduler {
         let next = JobInput::of(source, &output, segment);
         let task = next.task_signature(&output);
         let was_just_checked = self.looked_ahead.get(&task).is_some_and(|at| at.elapsed() < LOOK_AHEAD_AGAIN_AFTER);
-        if was_just_checked || segment == description.grid.segment_count() || matches!(self.policy, Policy::NeverMerge)
-        {
+        let is_past_the_end = segment == description.cuts_of(&output).segment_count();
+        if was_just_checked || is_past_the_end || matches!(self.forecaster.policy, Policy::NeverMerge) {
             return;
         }
         self.looked_ahead.insert(task, Instant::now());
@@ -148,7 +149,7 @@ impl Scheduler {
             if self.jobs.blobs.head(&next.blob_key(&output)).await?.is_some() {
                 return Ok(());
             }
-            let plan = self.policy.plan(&next, description).await;
+            let plan = self.forecaster.plan(&next, description).await;
             let task = self.tasks(&plan, source, description, output, segment).await[0];
             self.jobs.speculate(&next, &[Task { due: None, ..task }], plan.planner()).await
         };
@@ -167,7 +168,7 @@ impl Scheduler {
         segment: u32,
     ) -> Vec<Task> {
         let trail = self.trail(source, output, segment).await.unwrap_or(0);
-        let count = description.grid.segment_count();
+        let count = description.cuts_of(&output).segment_count();
         let by_rule = || match &description.video {
             Some(video) if output.encoding().is_some() => window(segment, trail, count, Some(&video.gop_starts)),
             _ => window(segment, trail, count, None),

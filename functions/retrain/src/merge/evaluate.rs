@@ -63,10 +63,10 @@ pub fn evaluate(measurements: &[Measurement], seed: u64) -> Result<Evaluation> {
             let estimate = Estimate::of(&job.footage, &job.outputs);
             let (saving, cpu_seconds) = estimate.corrected(*correction);
             time_errors.push(f64::from(cpu_seconds / job.cpu_seconds - 1.0).abs());
-            if job.outputs.len() > 1 {
+            if let Some(measured) = job.merged_saving() {
                 // These are in the order of `METHODS`.
                 let predictions = [table, mlp, paper, estimate.saving(), saving];
-                errors.push((job.outputs.len(), predictions.map(|predicted| f64::from(predicted - job.saving).abs())));
+                errors.push((job.outputs.len(), predictions.map(|predicted| f64::from(predicted - measured).abs())));
             }
         }
     }
@@ -100,9 +100,8 @@ pub fn evaluate(measurements: &[Measurement], seed: u64) -> Result<Evaluation> {
 
 /// Predicts the saving of each `unseen` row by the lookup table, the MLP and the paper's trees.
 fn baselines<const N: usize>(seen: &[&Measurement], unseen: &[[f32; N]], seed: u64) -> Result<Vec<[f32; 3]>> {
-    let merged = seen.iter().filter(|job| job.outputs.len() > 1);
     let (rows, savings): (Vec<_>, Vec<_>) =
-        merged.map(|job| (features(&job.footage, &job.outputs), job.saving)).unzip();
+        seen.iter().filter_map(|job| Some((features(&job.footage, &job.outputs), job.merged_saving()?))).unzip();
 
     // A set of operations that was never seen gets the mean of the jobs with as many outputs, or failing that, of all
     // jobs.

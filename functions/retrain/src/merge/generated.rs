@@ -67,6 +67,7 @@ pub fn generate(videos: usize, seed: u64) -> Vec<Measurement> {
                 kbps,
                 frames: 60,
                 catch_up,
+                packets: None,
             };
             let tasks = if job < SINGLE_JOBS_PER_VIDEO {
                 vec![random.usize(..PAPER_TASKS.len())]
@@ -79,7 +80,7 @@ pub fn generate(videos: usize, seed: u64) -> Vec<Measurement> {
                 video: video.to_string(),
                 footage,
                 outputs,
-                saving: cost.saving(),
+                saving: Some(cost.saving()),
                 cpu_seconds: cost.cpu_seconds(),
                 at: None,
             });

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use braidcast_media::limits::OUTPUT_FPS;
-use braidcast_media::{Codec, Footage, FrameRate, Kbps, Output, Size};
+use braidcast_media::{Codec, Footage, FrameRate, Kbps, Output, Packets, Size};
 use braidcast_storage::WallTime;
 use serde::{Deserialize, Serialize};
 
@@ -12,12 +12,21 @@ use super::operations::output_of;
 
 #[derive(Clone)]
 pub struct Measurement {
+    /// Copies of one original in other formats all have its name.
     pub video: String,
     pub footage: Footage,
     pub outputs: Vec<Output>,
-    pub saving: f32,
+    /// It is known only if each output was also timed alone.
+    pub saving: Option<f32>,
     pub cpu_seconds: f32,
     pub at: Option<WallTime>,
+}
+
+impl Measurement {
+    /// A job of one output saves nothing, and so says nothing about saving.
+    pub fn merged_saving(&self) -> Option<f32> {
+        self.saving.filter(|_| self.outputs.len() > 1)
+    }
 }
 
 /// One line of the file. If the columns that describe the source are missing, the source is taken to be the paper's:
@@ -29,7 +38,7 @@ pub struct Row {
     /// The names of the outputs, joined by `+`.
     ops: String,
     merged_cpu_s: f32,
-    saving: f32,
+    saving: Option<f32>,
 
     source_kbps: Option<f64>,
     source_codec: Option<String>,
@@ -41,6 +50,10 @@ pub struct Row {
     has_audio: Option<bool>,
     frames: Option<u32>,
     catch_up: Option<u32>,
+    source_bytes: Option<u64>,
+    key_frames: Option<u32>,
+    key_frame_bytes: Option<u64>,
+    reordered_percent: Option<u8>,
     /// The time is in Unix milliseconds.
     measured_at: Option<WallTime>,
 }
@@ -52,14 +65,14 @@ impl Row {
         footage: &Footage,
         ops: String,
         cpu_seconds: f64,
-        separate_cpu_seconds: f64,
+        separate_cpu_seconds: Option<f64>,
     ) -> Self {
         Self {
             video: video.into(),
             segment,
             ops,
             merged_cpu_s: cpu_seconds as f32,
-            saving: (1.0 - cpu_seconds / separate_cpu_seconds) as f32,
+            saving: separate_cpu_seconds.map(|separate| (1.0 - cpu_seconds / separate) as f32),
             source_kbps: Some(footage.kbps.0.into()),
             source_codec: Some(footage.codec.map_or("other", Codec::name).into()),
             width: Some(footage.size.width),
@@ -69,6 +82,10 @@ impl Row {
             has_audio: Some(footage.has_audio),
             frames: Some(footage.frames),
             catch_up: Some(footage.catch_up),
+            source_bytes: footage.packets.map(|packets| packets.bytes),
+            key_frames: footage.packets.map(|packets| packets.key_frames),
+            key_frame_bytes: footage.packets.map(|packets| packets.key_frame_bytes),
+            reordered_percent: footage.packets.map(|packets| packets.reordered_percent),
             measured_at: Some(WallTime::now()),
         }
     }
@@ -81,7 +98,10 @@ impl Row {
             "its source has no size, frame rate or frames"
         );
         ensure!(self.merged_cpu_s.is_normal() && self.merged_cpu_s > 0.0, "`merged_cpu_s` must be above 0");
-        ensure!(self.saving.is_finite() && self.saving < 1.0, "`saving` must be a fraction below 1");
+        ensure!(
+            self.saving.is_none_or(|saving| saving.is_finite() && saving < 1.0),
+            "`saving` must be a fraction below 1"
+        );
         let footage = Footage {
             codec: Codec::named(self.source_codec.as_deref().unwrap_or("h264")),
             size,
@@ -91,6 +111,12 @@ impl Row {
             kbps: Kbps(self.source_kbps.unwrap_or(0.0) as u32),
             frames: self.frames.unwrap_or(60),
             catch_up: self.catch_up.unwrap_or(0),
+            packets: self.source_bytes.map(|bytes| Packets {
+                bytes,
+                key_frames: self.key_frames.unwrap_or(0),
+                key_frame_bytes: self.key_frame_bytes.unwrap_or(0),
+                reordered_percent: self.reordered_percent.unwrap_or(0),
+            }),
         };
         let outputs = self
             .ops
@@ -98,7 +124,7 @@ impl Row {
             .map(|name| output_of(name, &footage).with_context(|| format!("{name:?} is no operation")));
         let outputs = outputs.collect::<Result<_>>()?;
         Ok(Measurement {
-            video: self.video,
+            video: original_of(&self.video),
             footage,
             outputs,
             saving: self.saving,
@@ -139,6 +165,13 @@ impl Row {
         }
         Ok(rows)
     }
+}
+
+/// A copy of `talk.mp4` has a name such as `talk@4k.mkv`.
+fn original_of(video: &str) -> String {
+    let path = Path::new(video);
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    path.with_file_name(stem.split('@').next().unwrap_or_default()).display().to_string()
 }
 
 pub fn read(path: &Path) -> Result<Vec<Measurement>> {

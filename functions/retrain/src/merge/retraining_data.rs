@@ -3,7 +3,7 @@
 
 use anyhow::Result;
 use braidcast_jobs::JobEvent;
-use braidcast_merge::predictor::{Estimate, FEATURES, SCHEMA, features};
+use braidcast_merge::predictor::{Estimate, FEATURES, SCHEMA, predict};
 use braidcast_models::{Files, Model};
 use braidcast_storage::WallTime;
 
@@ -22,10 +22,9 @@ pub struct LoggedJobs {
 
 /// Predicts the saving and the CPU seconds of each job.
 fn forecasts(model: &Files, jobs: &[Measurement]) -> Result<Vec<(f32, f32)>> {
-    let rows: Vec<f32> = jobs.iter().flat_map(|job| features(&job.footage, &job.outputs)).collect();
-    let corrections = Model::load(&SCHEMA, &model.onnx)?.run(&rows)?;
-    let each = jobs.iter().zip(corrections.as_chunks().0);
-    Ok(each.map(|(job, correction)| Estimate::of(&job.footage, &job.outputs).corrected(*correction)).collect())
+    let jobs: Vec<_> = jobs.iter().map(|job| (job.footage, &job.outputs[..])).collect();
+    let predictions = predict(&Model::load(&SCHEMA, &model.onnx)?, &jobs)?;
+    Ok(predictions.into_iter().map(|each| (each.saving, each.cpu_seconds)).collect())
 }
 
 impl LoggedJobs {
@@ -47,14 +46,13 @@ impl RetrainingData for LoggedJobs {
     const CASES: &str = "jobs";
 
     fn new(events: Vec<(WallTime, JobEvent)>, held_out_from: WallTime) -> Result<Self, TooLittleData> {
-        // The model predicts jobs that decode their own frames. A round that reused frames, or only copied, is left
-        // out.
-        let is_whole = |job: &JobEvent| {
-            job.decoded_frames * 2 >= job.footage.frames.into() && job.cpu_seconds > 0.0 && !job.outputs.is_empty()
-        };
-        let measurements = events.into_iter().filter(|(_, job)| is_whole(job)).map(|(at, job)| {
-            let JobEvent { video, footage, outputs, cpu_seconds, .. } = job;
-            (at, Measurement { video, footage, outputs, saving: 0.0, cpu_seconds: cpu_seconds as f32, at: Some(at) })
+        let measurements = events.into_iter().filter_map(|(at, job)| {
+            let footage = job.footage_as_run()?;
+            let JobEvent { video, outputs, cpu_seconds, .. } = job;
+            Some((
+                at,
+                Measurement { video, footage, outputs, saving: None, cpu_seconds: cpu_seconds as f32, at: Some(at) },
+            ))
         });
         let [training, held_out] = split_at_time(measurements, held_out_from);
         TooLittleData::check(Self::CASES, [training.len(), held_out.len()], [200, 50])?;
@@ -72,12 +70,12 @@ impl RetrainingData for LoggedJobs {
             logged.iter().zip(&logged_forecasts).map(|(job, (_, seconds))| (job.cpu_seconds / seconds).ln());
         let slowdown = (log_ratios.sum::<f32>() / logged.len() as f32).exp();
         for (job, (saving, seconds)) in generated.iter_mut().zip(generated_forecasts) {
-            job.saving = saving;
+            job.saving = Some(saving);
             job.cpu_seconds = seconds * slowdown;
             job.video = String::new();
         }
         for (job, (saving, _)) in logged.iter_mut().zip(logged_forecasts) {
-            job.saving = saving;
+            job.saving = Some(saving);
         }
         let jobs: Vec<_> = generated.iter().chain(&logged).collect();
         let trees = fit(&jobs, settings.seed)?;

@@ -27,16 +27,16 @@ const TIME: usize = 1;
 
 /// Returns the trees for the saving, and then those for the time.
 pub fn fit(measurements: &[&Measurement], seed: u64) -> Result<[Trees; 2]> {
-    // A job of one output saves nothing, and says nothing about saving.
-    let merged: Vec<_> = measurements.iter().copied().filter(|job| job.outputs.len() > 1).collect();
+    let merged: Vec<_> = measurements.iter().copied().filter(|job| job.merged_saving().is_some()).collect();
     ensure!(!merged.is_empty(), "the data holds no merged job");
     Ok([fit_output(&merged, SAVING, seed)?, fit_output(measurements, TIME, seed)?])
 }
 
 fn fit_output(jobs: &[&Measurement], output: usize, seed: u64) -> Result<Trees> {
     let rows: Vec<_> = jobs.iter().map(|job| features(&job.footage, &job.outputs)).collect();
-    let target =
-        |job: &&Measurement| Estimate::of(&job.footage, &job.outputs).correction(job.saving, job.cpu_seconds)[output];
+    let target = |job: &&Measurement| {
+        Estimate::of(&job.footage, &job.outputs).correction(job.saving.unwrap_or(0.0), job.cpu_seconds)[output]
+    };
     Trees::fit(&rows, &shrink_video_offsets(jobs, jobs.iter().map(target).collect()), SETTINGS, seed)
 }
 

@@ -1,9 +1,9 @@
 //! Supplies a segment's frames to each round of its job, and decodes them only once if they fit in memory.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use braidcast_jobs::Progress;
-use braidcast_media::SegmentIndex;
 
 use super::video::FrameReader;
 use crate::error::Result;
@@ -15,25 +15,24 @@ use crate::read::IndexedSource;
 pub struct SegmentFrames {
     /// It is kept because the next segment may lie in the same GOP.
     decoder: Option<FrameReader>,
-    /// One frame for each slot, kept for tasks that join the job late.
-    kept: Option<(SegmentIndex, Vec<Frame>)>,
+    /// Some slots and the frame of each, kept for second attempts and for tasks that join the job late.
+    kept: Option<(Range<u32>, Vec<Frame>)>,
     decoded: u64,
 }
 
 impl SegmentFrames {
-    /// Calls `take` with each slot, counted from the segment's start, and the frame that it shows.
+    /// Calls `take` with each of the `slots`, counted from the first, and the frame that it shows.
     pub fn each(
         &mut self,
         source: &Arc<IndexedSource>,
-        segment: SegmentIndex,
+        slots: Range<u32>,
         progress: &Progress,
         mut take: impl FnMut(usize, &Frame) -> Result<()>,
     ) -> Result<()> {
-        self.kept.take_if(|(kept, _)| *kept != segment);
+        self.kept.take_if(|(kept, _)| *kept != slots);
         if let Some((_, kept)) = &self.kept {
             return kept.iter().enumerate().try_for_each(|(slot, frame)| take(slot, frame));
         }
-        let slots = source.index.description.grid.slots(segment);
         let mut decoder = FrameReader::at(source, &slots, self.decoder.take(), progress)?;
         let mut kept = Some(Vec::new());
         for (at, slot) in slots.clone().enumerate() {
@@ -48,7 +47,7 @@ impl SegmentFrames {
         }
         self.decoded += decoder.take_decoded_count();
         self.decoder = Some(decoder);
-        self.kept = kept.map(|kept| (segment, kept));
+        self.kept = kept.map(|kept| (slots, kept));
         Ok(())
     }
 

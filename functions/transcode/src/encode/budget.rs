@@ -17,7 +17,7 @@ const LEAST_SHARE_TO_FORECAST: f64 = 0.25;
 const LATER_FRAMES_FACTOR: f64 = 0.75;
 
 /// Returns the size of `packets` as a share of the whole segment's budget at `rate`.
-fn share(rate: Kbps, pass: &Pass, packets: &[Packet]) -> f64 {
+pub fn share(rate: Kbps, pass: &Pass, packets: &[Packet]) -> f64 {
     let bytes: usize = packets.iter().map(|packet| packet.data().len()).sum();
     bytes as f64 * 8.0 / (rate.bits_per_second() as f64 * pass.seconds.max(SHORTEST_SECONDS))
 }
@@ -28,6 +28,10 @@ pub fn second_attempt(encoding: &Encoding, pass: &Pass, packets: &[Packet]) -> O
         _ if pass.approach == Approach::Capped => None,
         RateControl::Capped(cap) if encoding.codec == Codec::H264 => {
             will_exceed(cap, pass, packets).then_some(*encoding)
+        }
+        // SVT-AV1 treats a cap as advice, but can be held to an average.
+        RateControl::Capped(cap) if encoding.codec == Codec::Av1 && share(cap, pass, packets) > 1.0 => {
+            Some(Encoding { rate_control: RateControl::Average(Kbps(cap.0 * 2 / 3)), ..*encoding })
         }
         RateControl::Average(rate) if packets.len() == pass.frames && share(rate, pass, packets) > OVERSHOOT => {
             let aim = (f64::from(rate.0) / share(rate, pass, packets)) as u32;
@@ -51,5 +55,6 @@ fn will_exceed(cap: Kbps, pass: &Pass, packets: &[Packet]) -> bool {
 
 pub fn is_near_cap(encoding: &Encoding, pass: &Pass, packets: &[Packet]) -> bool {
     pass.approach == Approach::Capped
+        && encoding.codec == Codec::H264
         && matches!(encoding.rate_control, RateControl::Capped(cap) if share(cap, pass, packets) > NEAR_CAP)
 }

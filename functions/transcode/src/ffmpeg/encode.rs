@@ -7,7 +7,7 @@ use ffmpeg_next::frame::Audio;
 use ffmpeg_next::{ChannelLayout, Error, encoder};
 
 use super::error::{Result, writing_failed};
-use super::format::rational;
+use super::format::{StreamFormat, rational, set_extradata};
 use super::frame::{Colour, Depth, Frame};
 use super::options::dictionary;
 use super::packet::Packet;
@@ -21,6 +21,18 @@ pub struct Encoded {
 
 // SAFETY: through a shared reference the parameters are only read.
 unsafe impl Sync for Encoded {}
+
+impl Encoded {
+    /// Its time base has one tick a second, because the stamps count frames or samples.
+    pub fn format(&self) -> StreamFormat {
+        // SAFETY: the parameters are valid for as long as they are borrowed.
+        StreamFormat::of(unsafe { &*self.parameters.as_ptr() }, TimeBase::per_second(1))
+    }
+
+    pub fn set_headers(&mut self, headers: &[u8]) {
+        set_extradata(&mut self.parameters, headers);
+    }
+}
 
 pub struct Encoder {
     encoder: encoder::Encoder,

@@ -104,7 +104,7 @@ impl StreamFormat {
     pub(super) fn parameters(&self) -> Result<Parameters> {
         let name = CString::new(self.codec.as_str()).expect("it came from a C string");
         let mut parameters = Parameters::new();
-        // SAFETY: descriptors are static; `parameters` is ours alone, and frees the padded copy of the extradata.
+        // SAFETY: descriptors are static; `parameters` is ours alone.
         unsafe {
             let descriptor =
                 avcodec_descriptor_get_by_name(name.as_ptr()).as_ref().ok_or_else(|| self.unsupported())?;
@@ -129,12 +129,9 @@ impl StreamFormat {
             if self.full_range {
                 raw.color_range = AVColorRange::AVCOL_RANGE_JPEG;
             }
-            if !self.extradata.is_empty() {
-                raw.extradata = av_mallocz(self.extradata.len() + AV_INPUT_BUFFER_PADDING_SIZE as usize).cast();
-                assert!(!raw.extradata.is_null(), "out of memory");
-                raw.extradata.copy_from_nonoverlapping(self.extradata.as_ptr(), self.extradata.len());
-                raw.extradata_size = self.extradata.len() as i32;
-            }
+        }
+        if !self.extradata.is_empty() {
+            set_extradata(&mut parameters, &self.extradata);
         }
         Ok(parameters)
     }
@@ -151,5 +148,17 @@ impl StreamFormat {
 
     pub(super) fn unsupported(&self) -> Error {
         Error::BadInput(format!("there is no decoder for its codec ({})", self.codec))
+    }
+}
+
+pub(super) fn set_extradata(parameters: &mut Parameters, extradata: &[u8]) {
+    // SAFETY: the parameters are borrowed mutably. They own their extradata, and will free the padded copy.
+    unsafe {
+        let raw = &mut *parameters.as_mut_ptr();
+        av_free(raw.extradata.cast());
+        raw.extradata = av_mallocz(extradata.len() + AV_INPUT_BUFFER_PADDING_SIZE as usize).cast();
+        assert!(!raw.extradata.is_null(), "out of memory");
+        raw.extradata.copy_from_nonoverlapping(extradata.as_ptr(), extradata.len());
+        raw.extradata_size = extradata.len() as i32;
     }
 }

@@ -27,7 +27,7 @@ pub use memory::{exit_now, release_memory};
 pub use mux::{Track, mux};
 pub use packet::{Packet, Stamp};
 pub use resample::resample;
-pub use scale::Scaler;
+pub use scale::{Kernel, Scaler};
 
 /// Call this once in a process that will transcode.
 pub fn init() {

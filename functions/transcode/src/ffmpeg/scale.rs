@@ -20,14 +20,25 @@ pub struct Scaler {
 // SAFETY: the context belongs to this value alone, and is tied to no thread.
 unsafe impl Send for Scaler {}
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kernel {
+    Cubic,
+    /// It keeps more detail, and takes several times as long.
+    Lanczos,
+}
+
 impl Scaler {
-    pub fn new(size: Size) -> Self {
+    pub fn new(size: Size, kernel: Kernel) -> Self {
+        let (flags, parameters) = match kernel {
+            Kernel::Cubic => (SwsFlags::SWS_BICUBIC as u32, [0.0, 0.75]),
+            Kernel::Lanczos => (SwsFlags::SWS_LANCZOS as u32 | SwsFlags::SWS_ACCURATE_RND as u32, [4.0, 0.0]),
+        };
         // SAFETY: the context is checked before its public fields are set.
         let context = unsafe {
             let context = sws_alloc_context();
             assert!(!context.is_null(), "out of memory");
-            (*context).flags = SwsFlags::SWS_BICUBIC as u32;
-            (*context).scaler_params = [0.0, 0.75];
+            (*context).flags = flags;
+            (*context).scaler_params = parameters;
             context
         };
         Self { context, size }

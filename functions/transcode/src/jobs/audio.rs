@@ -19,7 +19,7 @@ const FRAME_SAMPLES: i64 = AAC_FRAME as i64;
 
 pub fn init_segment(track: &AudioTrack, encoding: AudioEncoding) -> Result<Vec<u8>> {
     let nothing = recipe::audio_encoder(encoding, track.sample_rate)?.finish()?;
-    Ok(package::fragment(nothing, track.sample_rate, &Placement::of_init_segment(track.grid.rate, 1, 0))?.init)
+    Ok(package::fragment(nothing, track.sample_rate, &Placement::of_init_segment(track.grid.rate, 0))?.init)
 }
 
 pub fn segment(source: &Arc<IndexedSource>, encoding: AudioEncoding, segment: SegmentIndex) -> Result<Vec<u8>> {

@@ -7,7 +7,7 @@ use braidcast_media::{FrameRate, Size};
 
 use crate::decode::FrameReader;
 use crate::error::Result;
-use crate::ffmpeg::{Colour, Encoder, Filter, Frame};
+use crate::ffmpeg::{Colour, Encoder, Filter, Frame, Kernel};
 use crate::read::IndexedSource;
 use crate::shape::Conformer;
 
@@ -24,7 +24,7 @@ pub fn jpeg(source: &Arc<IndexedSource>, progress: &Progress) -> Result<Vec<u8>>
     let fitted = appearance.shown().fitted_to(LARGEST);
     let size = if fitted.pixels() < appearance.shown().pixels() { fitted } else { appearance.shown().scaled(1.0) };
     let grid = &source.index.description.grid;
-    let mut conformer = Conformer::new(appearance, size);
+    let mut conformer = Conformer::new(appearance, size, Kernel::Cubic);
     let mut tried = Vec::new();
     for moment in MOMENTS {
         let slot = (grid.total_seconds() * moment * grid.rate.fps()) as u32;

@@ -5,14 +5,16 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use braidcast_jobs::{Cost, Failure, JobInput, MadeOutput, OutputMaker, Part, Progress, Source, Task};
 use braidcast_media::live::Examination;
-use braidcast_media::{Output, Probed, SegmentIndex};
+use braidcast_media::{Encoding, Output, Probed, SegmentIndex};
 use braidcast_remux::ReadSource;
 use braidcast_storage::{BlobReader, Blobs};
 use rustix::time::{ClockId, clock_gettime};
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::video::{self, CarryOver, VideoRound};
-use super::{audio, poster, text};
+use super::fast::{self, CarryOver};
+use super::round::VideoRound;
+use super::video_init::VideoInit;
+use super::{audio, best, poster, text};
 use crate::encode::recipe;
 use crate::error::{Error, Result};
 use crate::read::{IndexedSource, SourceFile};
@@ -112,6 +114,11 @@ impl OutputMaker for Transcoder {
         if input.part == Part::Index { Ok(()) } else { Ok(self.with_open(&input.source, |_| Ok(())).await?) }
     }
 
+    fn has_fetched(&self, input: &JobInput) -> bool {
+        let open = self.open.lock().expect("it is only swapped");
+        open.as_ref().is_some_and(|open| open.source.file.source == input.source)
+    }
+
     async fn make(
         &self,
         input: &JobInput,
@@ -135,11 +142,8 @@ impl OutputMaker for Transcoder {
             let decoded_frames = open.make(part, &tasks, &progress, &deliver)?;
             let file = &open.source.file;
             let description = &open.source.index.description;
-            let footage = if let Part::Video(segment) = part {
-                description.footage(file.source.own_bytes(), segment)
-            } else {
-                None
-            };
+            let footage =
+                part.video_slots(description).and_then(|slots| description.footage_of(file.source.own_bytes(), slots));
             Ok(Cost { decoded_frames, source_bytes: file.take_bytes_read(), cpu_seconds: 0.0, footage })
         });
         let cost = match round.await {
@@ -178,10 +182,12 @@ impl OpenSource {
         for task in others {
             deliver(task.output, self.make_alone(task.output, segment, progress));
         }
-        if for_video.is_empty() {
-            return Ok(0);
+        let Some(slots) = part.video_slots(&source.index.description) else { return Ok(0) };
+        let round = VideoRound { source, slots, progress, deliver };
+        match part {
+            Part::Best(..) => best::run(&round, &for_video, &mut self.carry_over.frames)?,
+            _ => fast::run(&round, &for_video, &mut self.carry_over)?,
         }
-        VideoRound { source, segment, progress, deliver }.run(&for_video, &mut self.carry_over)?;
         Ok(self.carry_over.frames.take_decoded_count())
     }
 
@@ -198,11 +204,20 @@ impl OpenSource {
             Output::AudioInit(encoding) => {
                 audio::init_segment(&description.audio[usize::from(encoding.track)], encoding)
             }
-            Output::QualityInit(encoding) => {
-                let delay = recipe::h264_delay(&source.file.source);
-                video::init_segment(&encoding, &source.index.video().appearance, description.grid.rate, delay)
+            Output::QualityInit(encoding) => self.video_init(encoding).for_fast_segments(),
+            Output::BestInit(encoding) => self.video_init(encoding).for_best_segments(),
+            Output::Examination | Output::Quality(_) | Output::Best(_) | Output::Clip(_) => {
+                unreachable!("the caller makes these")
             }
-            Output::Examination | Output::Quality(_) | Output::Clip(_) => unreachable!("the caller makes these"),
+        }
+    }
+
+    fn video_init(&self, encoding: Encoding) -> VideoInit<'_> {
+        VideoInit {
+            encoding,
+            appearance: &self.source.index.video().appearance,
+            grid_rate: self.source.index.description.grid.rate,
+            delay: recipe::delay(&self.source.file.source, encoding.codec),
         }
     }
 }

@@ -8,6 +8,7 @@ use braidcast_media::limits::MAX_SOURCE_PIXELS;
 use braidcast_media::packet_table::TablePages;
 use braidcast_media::{
     AAC_FRAME, AudioTrack, Description, FrameRate, Grid, SegmentIndex, TextTrack, VideoTrack, live, plan_cuts,
+    plan_long_cuts,
 };
 
 use super::first_frames::{AudioStart, too_large};
@@ -20,9 +21,6 @@ use crate::error::{Error, Result};
 use crate::ffmpeg::{Frame, StreamInfo};
 use crate::index::{Appearance, AudioIndex, Index, Orientation, Skim, SlotClock, TextIndex, VideoIndex};
 use crate::read::SourceFile;
-
-/// If the video has no original, each segment of an audio original spans this many encoded segments.
-const SEGMENTS_PER_AUDIO_ORIGINAL: usize = 3;
 
 /// Returns the index, and the blob of its packet tables.
 pub fn probe(file: &Arc<SourceFile>) -> Result<(Index, Vec<u8>)> {
@@ -52,11 +50,12 @@ pub fn probe(file: &Arc<SourceFile>) -> Result<(Index, Vec<u8>)> {
     let (audio, audio_index) =
         audio.into_iter().map(|(track, start)| describer.audio(track, &start, &timeline)).unzip();
     let (text, text_index) = text.into_iter().map(|(info, table)| describe_text(info, table)).unzip();
+    let Timeline { origin_seconds, grid, long_cuts, .. } = timeline;
     let index = Index {
-        description: Description { grid: timeline.grid, video, audio, text, is_provisional: skim.is_some() },
+        description: Description { grid, long_cuts, video, audio, text, is_provisional: skim.is_some() },
         container,
         skim,
-        origin_seconds: timeline.origin_seconds,
+        origin_seconds,
         first_segment: 0,
         video: video_index,
         audio: audio_index,
@@ -69,20 +68,18 @@ struct Timeline {
     /// The presentation's start on the source's clock.
     origin_seconds: f64,
     grid: Grid,
-    /// The longer segments of the originals.
+    long_cuts: Grid,
+    /// An audio original is cut as the video's original is, if there is one.
     original_cuts: Grid,
+    /// Encoded audio is cut at these times.
+    audio_cuts: Grid,
 }
 
 impl Timeline {
     fn new(origin_seconds: f64, grid: Grid, original_cuts: Option<Grid>) -> Self {
-        let original_cuts = original_cuts.unwrap_or_else(|| {
-            let (end, starts) = grid.cuts.split_last().expect("a grid has cuts");
-            Grid {
-                rate: grid.rate,
-                cuts: starts.iter().step_by(SEGMENTS_PER_AUDIO_ORIGINAL).chain([end]).copied().collect(),
-            }
-        });
-        Self { origin_seconds, grid, original_cuts }
+        let long_cuts = plan_long_cuts(&grid, original_cuts.as_ref());
+        let original_cuts = original_cuts.unwrap_or_else(|| long_cuts.clone());
+        Self { origin_seconds, audio_cuts: grid.clone(), grid, long_cuts, original_cuts }
     }
 
     fn of_audio(track: &TrackSurvey, start: &AudioStart) -> Result<Self> {
@@ -128,6 +125,7 @@ impl Describer<'_> {
             }
         };
         let rate = self.live_rate.is_none().then(|| weights.source_rate(&grid));
+        let weights = if rate.is_some() { weights.of_segments(&grid) } else { Vec::new() };
         let gop_starts = match self.skim {
             Some(skim) => grid
                 .segments()
@@ -137,10 +135,15 @@ impl Describer<'_> {
         };
         let original_cuts = original.as_ref().ok().map(|original| original.cuts.clone());
         let codec = track.info.format.codec.clone();
-        let described =
-            VideoTrack { codec, size: appearance.shown(), hdr: appearance.colour.hdr(), rate, original, gop_starts };
+        let hdr = appearance.colour.hdr();
+        let described = VideoTrack { codec, size: appearance.shown(), hdr, rate, weights, original, gop_starts };
         let index = VideoIndex { track: track.into_index(), clock, appearance };
-        Ok((Timeline::new(origin_seconds, grid, original_cuts), (described, index)))
+        let mut timeline = Timeline::new(origin_seconds, grid, original_cuts);
+        // Audio is encoded so much faster than video that long segments delay nobody, and they save requests.
+        if self.live_rate.is_none() {
+            timeline.audio_cuts = timeline.long_cuts.clone();
+        }
+        Ok((timeline, (described, index)))
     }
 
     fn audio(&self, track: TrackSurvey, start: &AudioStart, timeline: &Timeline) -> (AudioTrack, AudioIndex) {
@@ -156,7 +159,7 @@ impl Describer<'_> {
             source_sample_rate: start.rate,
             sample_rate,
             grid: timeline
-                .grid
+                .audio_cuts
                 .for_audio(sample_rate, samples(track.seconds(end_pts) - timeline.origin_seconds) as u64),
             original: plan_audio(&self.checker, &track, start, timeline.origin_seconds, &timeline.original_cuts),
         };

@@ -1,6 +1,8 @@
 //! How a video track's bytes are spread over its timeline.
 
-use braidcast_media::{BitRate, Grid, SourceRate};
+use std::mem::replace;
+
+use braidcast_media::{BitRate, Grid, SegmentWeight, SourceRate, Ticks};
 use braidcast_remux::fragment_bytes;
 
 use super::track::TrackSurvey;
@@ -70,7 +72,24 @@ impl Weights<'_> {
             bit_rate.peak = SKIMMED_PEAK_FACTOR * bit_rate.average;
         }
         let key_frames = self.track.rows.iter().filter(|row| row.key).map(|row| 8 * u64::from(row.size));
-        SourceRate { bit_rate, key_frame_bits: key_frames.clone().sum::<u64>() / key_frames.count().max(1) as u64 }
+        let rows = &self.track.rows;
+        let latest_before = rows.iter().scan(Ticks::MIN, |latest, row| Some(replace(latest, row.pts.max(*latest))));
+        let reordered = rows.iter().zip(latest_before).filter(|(row, latest)| row.pts < *latest).count();
+        SourceRate {
+            bit_rate,
+            key_frame_bits: key_frames.clone().sum::<u64>() / key_frames.count().max(1) as u64,
+            reordered_percent: (100 * reordered / rows.len().max(1)) as u8,
+        }
+    }
+
+    pub fn of_segments(&self, grid: &Grid) -> Vec<SegmentWeight> {
+        let keys_before =
+            |slot: u32| self.track.seek_points.partition_point(|point| self.clock.slot(point.pts) < slot.into()) as u32;
+        let weight = |(cuts, bytes): (&[u32], u64)| SegmentWeight {
+            bytes,
+            key_frames: keys_before(cuts[1]).saturating_sub(keys_before(cuts[0])),
+        };
+        grid.cuts.windows(2).zip(self.segment_bytes(grid)).map(weight).collect()
     }
 }
 

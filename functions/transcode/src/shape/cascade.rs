@@ -5,7 +5,7 @@ use braidcast_media::Size;
 use super::conform::Conformer;
 use super::resize::Resizer;
 use crate::error::Result;
-use crate::ffmpeg::{Colour, Depth, Frame};
+use crate::ffmpeg::{Colour, Depth, Frame, Kernel};
 use crate::index::Appearance;
 
 pub struct Cascade {
@@ -28,7 +28,8 @@ enum Input {
 }
 
 impl Cascade {
-    pub fn new(appearance: Appearance, sizes: impl Iterator<Item = Size>) -> Self {
+    /// With the finer kernel, every size is made straight from the source, because each step loses some detail.
+    pub fn new(appearance: Appearance, sizes: impl Iterator<Item = Size>, kernel: Kernel) -> Self {
         let mut sizes: Vec<Size> = sizes.collect();
         sizes.sort_by_key(|size| std::cmp::Reverse((size.pixels(), size.width)));
         sizes.dedup();
@@ -38,8 +39,8 @@ impl Cascade {
                 .iter()
                 .rposition(|&larger| covers(larger, size) && covers(appearance.shown(), larger))
             {
-                Some(larger) => Input::Stage(larger, Resizer::new(size)),
-                None => Input::Source(Box::new(Conformer::new(appearance, size))),
+                Some(larger) if kernel == Kernel::Cubic => Input::Stage(larger, Resizer::new(size, kernel)),
+                _ => Input::Source(Box::new(Conformer::new(appearance, size, kernel))),
             };
             Stage { size, input, made: None }
         };

@@ -5,7 +5,7 @@ use braidcast_media::Size;
 use super::resize::Resizer;
 use super::tone_map::ToneMap;
 use crate::error::{Error, Result};
-use crate::ffmpeg::{Depth, Filter, Frame};
+use crate::ffmpeg::{Depth, Filter, Frame, Kernel};
 use crate::index::Appearance;
 
 /// A frame whose shape differs by less than this is stretched to fit. Any other gets black bars.
@@ -15,13 +15,14 @@ const UNNOTICED_STRETCH: f64 = 0.03;
 pub struct Conformer {
     appearance: Appearance,
     size: Size,
+    kernel: Kernel,
     /// The size of the frame without any black bars, and the tools that were set up for that size.
     tools: Option<(Size, Resizer, Option<Filter>)>,
 }
 
 impl Conformer {
-    pub fn new(appearance: Appearance, size: Size) -> Self {
-        Self { appearance, size, tools: None }
+    pub fn new(appearance: Appearance, size: Size, kernel: Kernel) -> Self {
+        Self { appearance, size, kernel, tools: None }
     }
 
     pub fn conform(&mut self, frame: &Frame) -> Result<Frame> {
@@ -34,7 +35,7 @@ impl Conformer {
                 let pad = (inner != size).then(|| format!("pad={}:{}:-1:-1", size.width, size.height));
                 let filters: Vec<&str> = appearance.orientation.filter().into_iter().chain(pad.as_deref()).collect();
                 let filter = (!filters.is_empty()).then(|| Filter::new(filters.join(",")));
-                stale.insert((inner, Resizer::new(appearance.orientation.turn(inner)), filter))
+                stale.insert((inner, Resizer::new(appearance.orientation.turn(inner), self.kernel), filter))
             }
         };
         let flat = match appearance.colour.hdr() {

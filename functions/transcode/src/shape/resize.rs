@@ -4,21 +4,21 @@ use braidcast_media::Size;
 
 #[cfg(target_arch = "x86_64")]
 use super::shrink::Shrinker;
-use crate::ffmpeg::{Depth, Frame, Result, Scaler};
+use crate::ffmpeg::{Depth, Frame, Kernel, Result, Scaler};
 
-/// Scales with our AVX2 filter where the processor and the frame allow that, and with swscale otherwise.
+/// Scales with our AVX2 filter where the kernel, the processor and the frame allow that, and with swscale otherwise.
 pub struct Resizer {
     #[cfg(target_arch = "x86_64")]
-    shrinker: Shrinker,
+    shrinker: Option<Shrinker>,
     scaler: Scaler,
 }
 
 impl Resizer {
-    pub fn new(size: Size) -> Self {
+    pub fn new(size: Size, kernel: Kernel) -> Self {
         Self {
             #[cfg(target_arch = "x86_64")]
-            shrinker: Shrinker::new(size),
-            scaler: Scaler::new(size),
+            shrinker: (kernel == Kernel::Cubic).then(|| Shrinker::new(size)),
+            scaler: Scaler::new(size, kernel),
         }
     }
 
@@ -26,7 +26,7 @@ impl Resizer {
     pub fn resize(&mut self, frame: &Frame, depth: Depth, matrix: u8) -> Result<Frame> {
         #[cfg(target_arch = "x86_64")]
         if depth == Depth::Eight
-            && let Some(shrunk) = self.shrinker.shrink(frame)
+            && let Some(shrunk) = self.shrinker.as_mut().and_then(|shrinker| shrinker.shrink(frame))
         {
             return Ok(shrunk);
         }
@@ -59,7 +59,7 @@ mod tests {
     }
 
     #[test]
-    fn both_paths_keep_a_smooth_pattern_at_any_size() {
+    fn every_path_keeps_a_smooth_pattern_at_any_size() {
         let mut random = fastrand::Rng::with_seed(6);
         for _ in 0..60 {
             let to = Size { width: random.u32(12..100) * 2, height: random.u32(12..60) * 2 };
@@ -72,10 +72,11 @@ mod tests {
                     for_each_sample(from, plane, stride, |offset, level| bytes[offset] = level.round() as u8);
                 }
             });
-            let mut resizer = Resizer::new(to);
+            let mut resizer = Resizer::new(to, Kernel::Cubic);
             let fastest = resizer.resize(&pattern, Depth::Eight, 1).unwrap();
             let portable = resizer.resize_portably(&pattern, Depth::Eight, 1).unwrap();
-            for (path, resized) in [("fastest", fastest), ("portable", portable)] {
+            let finest = Resizer::new(to, Kernel::Lanczos).resize(&pattern, Depth::Eight, 1).unwrap();
+            for (path, resized) in [("fastest", fastest), ("portable", portable), ("finest", finest)] {
                 for plane in 0..3 {
                     let (bytes, stride) = resized.plane(plane);
                     for_each_sample(to, plane, stride, |offset, level| {

@@ -1,25 +1,20 @@
 //! Plays a file of the library.
 
-use axum::http::{HeaderMap, header};
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::http::HeaderMap;
+use axum::response::Response;
 use braidcast_http::{Explain, Problem};
 use braidcast_jobs::{Signature, Source};
-use braidcast_media::{Output, Presentation, Rendition, SegmentIndex, Way, text};
+use braidcast_media::{Codec, Output, Presentation, SegmentIndex, Way, text};
 use tokio::time::Instant;
 
 use super::file::File;
 use super::path::{PlayPath, check_segment};
-use crate::front::{Front, Served};
+use super::segment::SegmentRequest;
+use crate::front::Front;
 use crate::library::Video;
-use crate::originals::OriginalSegment;
 use crate::paths::{CLIPS, Edition};
-use crate::playlist::{self, INIT_SEGMENT, MEDIA_PLAYLIST, SEGMENT_SUFFIX, TEXT_SUFFIX};
+use crate::playlist::{self, FileName, MEDIA_PLAYLIST, RenditionFile, TEXT_SUFFIX};
 use crate::subtitles::{self, Origin};
-
-/// A skimmed file is scanned whole once a viewer has got this far. Any sooner, the scan would slow their start.
-const SCAN_FROM_SEGMENT: u32 = 3;
-/// The store's signed URL stays valid for longer than this, so caches may keep the redirect.
-const KEEP_REDIRECT: &str = "public, max-age=300";
 
 pub async fn answer(
     front: &Front,
@@ -39,53 +34,36 @@ pub async fn answer(
     if path.rendition.starts_with(subtitles::PREFIX) {
         return Ok(subtitle_file(front, &video, path, deadline).await?.answer(request));
     }
-    let presentation = Presentation::of(&video.description, &front.ladder);
+    let mut presentation = Presentation::of(&video.description, &front.ladder);
+    if presentation.named(&path.rendition).is_none() {
+        presentation.renditions.extend(presentation.qualities_in(Codec::Av1));
+    }
     let rendition = path.rendition_in(&presentation, &Edition::of_file(&video), key)?;
-    let file = match (path.file.as_str(), &rendition.way) {
-        (MEDIA_PLAYLIST, _) => File::playlist(playlist::of_rendition(&presentation, rendition)),
-        (INIT_SEGMENT, Way::Original(original)) => File::of(rendition, original.init.clone().into()),
-        (INIT_SEGMENT, Way::Fast(output)) => {
-            let init = output.init().ok_or_else(|| path.no_such_file())?;
-            File::of(rendition, front.scheduler.single(&video.source, init, 0, deadline).await?)
+    let FileName { file, is_counted } = FileName::parse(&path.file).ok_or_else(|| path.no_such_file())?;
+    let description = &video.description;
+    let best = || rendition.encoding().map(Output::Best).ok_or_else(|| path.no_such_file());
+    let playlist = |reach| {
+        let is_followed = is_counted && !rendition.is_audio();
+        File::playlist(playlist::of_rendition(description, &presentation, rendition, reach, is_followed))
+    };
+    let init = async |output: Output| {
+        let init = output.init().ok_or_else(|| path.no_such_file())?;
+        Ok::<_, Problem>(File::of(rendition, front.scheduler.single(&video.source, init, 0, deadline).await?))
+    };
+    let segment = SegmentRequest { front, video: &video, rendition, is_counted, headers: request, deadline };
+    let file = match (file, &rendition.way) {
+        (RenditionFile::Playlist, _) => playlist(0),
+        (RenditionFile::BestPlaylist(reach), _) => {
+            let last = u64::from(reach).checked_sub(1).ok_or_else(|| path.no_such_file())?;
+            playlist(check_segment(description.cuts_of(&best()?), last)? + 1)
         }
-        _ => {
-            let number = check_segment(&rendition.cuts, path.number(SEGMENT_SUFFIX)?)?;
-            return segment(front, &video, rendition, SegmentIndex(number), request, deadline).await;
-        }
+        (RenditionFile::Init, Way::Original(original)) => File::of(rendition, original.init.clone().into()),
+        (RenditionFile::Init, _) => init(rendition.output().expect("it is encoded")).await?,
+        (RenditionFile::BestInit, _) => init(best()?).await?,
+        (RenditionFile::Segment(number), _) => return segment.own(number).await,
+        (RenditionFile::BestSegment(number), _) => return segment.best(best()?, number).await,
     };
     Ok(file.answer(request))
-}
-
-async fn segment(
-    front: &Front,
-    video: &Video,
-    rendition: &Rendition,
-    segment: SegmentIndex,
-    request: &HeaderMap,
-    deadline: Instant,
-) -> Result<Response, Problem> {
-    let Video { source, description } = video;
-    let served = |cache_status| (front.on_served)(Served { video, rendition, segment, cache_status });
-    match &rendition.way {
-        Way::Original(original) => {
-            let made = front.originals.segment(source, original, segment, deadline).await?;
-            served(None);
-            Ok(match made {
-                OriginalSegment::Bytes(bytes) => File::of(rendition, bytes).answer(request),
-                OriginalSegment::At(url) => {
-                    ([(header::CACHE_CONTROL, KEEP_REDIRECT)], Redirect::temporary(&url)).into_response()
-                }
-            })
-        }
-        Way::Fast(output) => {
-            let fetched = front.scheduler.segment(source, description, *output, segment.0, deadline).await?;
-            served(Some(fetched.cache_status));
-            if description.is_provisional && segment.0 >= SCAN_FROM_SEGMENT {
-                front.scheduler.scan_whole(source).await;
-            }
-            Ok(File { model: fetched.model, ..File::of(rendition, fetched.bytes) }.answer(request))
-        }
-    }
 }
 
 async fn clip(front: &Front, source: &Source, file: &str) -> Result<File, Problem> {

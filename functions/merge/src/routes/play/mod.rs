@@ -4,6 +4,7 @@ mod file;
 mod library;
 mod live;
 mod path;
+mod segment;
 
 use axum::extract::State;
 use axum::http::{HeaderMap, header};

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use braidcast_jobs::limits::PLAYBACK_DEADLINE;
 use braidcast_jobs::{JobInput, Part, Source};
-use braidcast_media::{Description, FrameRate, Presentation, SegmentIndex, Size, VideoTrack, plan_cuts};
+use braidcast_media::{
+    Description, FrameRate, Presentation, SegmentIndex, Size, VideoTrack, plan_cuts, plan_long_cuts,
+};
 use braidcast_merge::Front;
 use braidcast_merge::limits::{API_PATIENCE, PLAYBACK_PATIENCE};
 use fastrand::Rng;
@@ -53,12 +55,20 @@ pub fn videos(seed: u64) -> Arc<[Video]> {
         let keys = (0..VIDEO_SECONDS).step_by(gop as usize).map(|second| second * 30).collect::<Vec<_>>();
         let grid = plan_cuts(rate, VIDEO_SECONDS * 30, &keys);
         let gop_starts = grid.segments().filter(|segment| keys.contains(&grid.slots(*segment).start)).collect();
-        let track =
-            VideoTrack { codec: codec.into(), size, hdr: None, rate: None, original: Err(String::new()), gop_starts };
+        let track = VideoTrack {
+            codec: codec.into(),
+            size,
+            hdr: None,
+            rate: None,
+            weights: Vec::new(),
+            original: Err(String::new()),
+            gop_starts,
+        };
         let source = Source::file(number.to_string(), "", kbps * 125 * u64::from(VIDEO_SECONDS));
         Video {
             source,
             description: Description {
+                long_cuts: plan_long_cuts(&grid, None),
                 grid,
                 video: Some(track),
                 audio: Vec::new(),

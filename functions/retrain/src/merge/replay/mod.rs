@@ -54,8 +54,7 @@ async fn play(name: &'static str, policy: Policy, viewers: usize, seed: u64) -> 
     let videos = audience::videos(seed);
     let began = Instant::now();
     let epoch = WallTime::now();
-    let batches =
-        BatchStore { records: stores.clone(), timing: TIMING, clock: Arc::new(move || epoch + began.elapsed()) };
+    let batches = BatchStore::with_clock(stores.clone(), TIMING, Arc::new(move || epoch + began.elapsed()));
     let fleet = workers::Fleet::new(batches.clone(), stores.clone(), videos.clone());
     let jobs = Dispatcher { batches, blobs: stores.clone(), launcher: Arc::new(fleet.clone()) };
     let access = Access::new(&AccessSettings::default()).expect("the defaults are valid");

@@ -57,7 +57,7 @@ impl Launcher for Fleet {
         let ticket = ticket.clone();
         tokio::spawn(async move {
             sleep(INVOCATION_DELAY).await;
-            worker.run_on(ticket, || true).await
+            worker.run_on(ticket, |_| true).await
         });
         Ok(())
     }

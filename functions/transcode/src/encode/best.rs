@@ -1,0 +1,103 @@
+//! The encoders' settings for the best renditions, and the search for each segment's rate factor.
+//!
+//! A quick *trial* at a fixed rate factor shows how the content responds. From that, the search aims the slow encoder
+//! just above the closeness of the fast way. `docs/best.md` has the measurements behind the numbers.
+
+use std::ops::RangeInclusive;
+
+use braidcast_media::{Codec, Kbps};
+
+use super::closeness::Closeness;
+
+/// With no more reference frames and B-frames than this, the sequence parameter set is that of the fast segments.
+const X264: &str = "sps-id=1:stitchable=1:force-cfr=1:keyint=infinite:scenecut=0:bframes=5:psy=0:aq-mode=2:qcomp=0.45:\
+    rc-lookahead=60";
+const X264_SLOW: &str = "ref=4:subme=10:no-dct-decimate=1:no-fast-pskip=1";
+/// SVT-AV1's second tuning is for SSIM.
+const SVT_AV1: &str = "tune=2";
+/// A buffer of this many seconds lets a hard scene borrow from the rest of its segment.
+const BUFFER_SECONDS: u32 = 2;
+
+/// The search aims this many dB above the fast way, so that few segments fall short and are encoded again.
+const AIM_ABOVE: f64 = 0.25;
+/// Adaptive quantisation gives up some PSNR for the flat and dark areas, where errors show most.
+const FORGIVEN_PSNR: f64 = 0.5;
+
+/// How one encoder responds to its rate factor.
+pub struct Search {
+    pub trial_rate_factor: f64,
+    /// Beyond the upper end, gradients band although the measures hardly notice.
+    rate_factors: RangeInclusive<f64>,
+    /// The slow encoder is this much closer than the trial, at the same rate factor.
+    gain_over_trial: Closeness,
+    /// Closeness falls by this much for each step of the rate factor.
+    slope: Closeness,
+}
+
+const X264_SEARCH: Search = Search {
+    trial_rate_factor: 24.0,
+    rate_factors: 14.0..=26.0,
+    gain_over_trial: Closeness { ssim: 0.65, psnr: 1.0 },
+    slope: Closeness { ssim: 0.43, psnr: 0.6 },
+};
+
+const SVT_AV1_SEARCH: Search = Search {
+    trial_rate_factor: 38.0,
+    rate_factors: 16.0..=46.0,
+    gain_over_trial: Closeness { ssim: 0.75, psnr: 0.9 },
+    slope: Closeness { ssim: 0.16, psnr: 0.22 },
+};
+
+impl Search {
+    pub fn of(codec: Codec) -> &'static Self {
+        if codec == Codec::Av1 { &SVT_AV1_SEARCH } else { &X264_SEARCH }
+    }
+
+    pub fn first_rate_factor(&self, trial: Closeness, fast: Closeness) -> f64 {
+        let expected =
+            Closeness { ssim: trial.ssim + self.gain_over_trial.ssim, psnr: trial.psnr + self.gain_over_trial.psnr };
+        self.aimed(self.trial_rate_factor, expected, fast)
+    }
+
+    /// Returns `None` if the result is close enough, or if the rate factor can go no lower.
+    pub fn next_rate_factor(&self, rate_factor: f64, result: Closeness, fast: Closeness) -> Option<f64> {
+        let falls_short = result.ssim < fast.ssim || result.psnr + FORGIVEN_PSNR < fast.psnr;
+        Some(self.aimed(rate_factor, result, fast)).filter(|next| falls_short && *next < rate_factor)
+    }
+
+    fn aimed(&self, rate_factor: f64, result: Closeness, fast: Closeness) -> f64 {
+        let by_ssim = (result.ssim - fast.ssim - AIM_ABOVE) / self.slope.ssim;
+        let by_psnr = (result.psnr + FORGIVEN_PSNR - fast.psnr - AIM_ABOVE) / self.slope.psnr;
+        (rate_factor + by_ssim.min(by_psnr)).clamp(*self.rate_factors.start(), *self.rate_factors.end())
+    }
+}
+
+/// Returns x264's preset and its parameters.
+pub fn x264(rate_factor: f64, is_trial: bool, Kbps(cap): Kbps) -> (&'static str, String) {
+    let shared = format!("{X264}:crf={rate_factor:.2}");
+    if is_trial {
+        return ("veryfast", shared);
+    }
+    ("slower", format!("{shared}:{X264_SLOW}:vbv-maxrate={cap}:vbv-bufsize={}", BUFFER_SECONDS * cap))
+}
+
+/// Returns SVT-AV1's preset and its parameters.
+pub fn svt_av1(rate_factor: f64, is_trial: bool, Kbps(cap): Kbps) -> (&'static str, String) {
+    let shared = format!("{SVT_AV1}:crf={}", rate_factor.round());
+    if is_trial { ("11", shared) } else { ("4", format!("{shared}:mbr={cap}")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_result_that_falls_short_by_either_measure_is_tried_again_with_more_bits() {
+        let fast = Closeness { ssim: 15.0, psnr: 40.0 };
+        let next = |rate_factor, ssim, psnr| X264_SEARCH.next_rate_factor(rate_factor, Closeness { ssim, psnr }, fast);
+        assert_eq!([next(24.0, 15.0, 39.5), next(24.0, 19.0, 45.0), next(14.0, 10.0, 30.0)], [None; 3]);
+        assert!(
+            [next(24.0, 14.9, 42.0), next(24.0, 17.0, 39.0)].iter().all(|next| (22.0..23.5).contains(&next.unwrap()))
+        );
+    }
+}

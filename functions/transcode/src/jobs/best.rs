@@ -1,0 +1,133 @@
+//! Makes long segments of the best renditions, each in the fewest bytes that keep it as close to its source as the
+//! fast way's segments are.
+
+use std::collections::HashMap;
+use std::sync::mpsc::Receiver;
+
+use braidcast_jobs::Task;
+use braidcast_media::{Codec, Encoding, Output, SegmentIndex};
+use rustix::process::setpriority_process;
+use tokio::runtime::Handle;
+
+use super::round::{Attempt, VideoRound};
+use crate::decode::SegmentFrames;
+use crate::encode::best::Search;
+use crate::encode::budget;
+use crate::encode::closeness::{Closeness, Reference};
+use crate::encode::recipe::{self, Approach, Pass};
+use crate::error::{Error, Result};
+use crate::ffmpeg::{Encoded, Frame, Kernel};
+
+const LOWEST_PRIORITY: i32 = 19;
+/// The result of the last attempt is kept, even if it falls short.
+const MAX_ATTEMPTS: usize = 3;
+/// A segment that takes this share of its cap is held back by the cap, so a lower rate factor would not help it.
+const HELD_BY_CAP: f64 = 0.8;
+
+/// Delivers each task's output. Any failure fails the round.
+///
+/// The work runs on a thread of the lowest priority, which the threads that it starts inherit. The rest of the worker
+/// keeps its priority, because it renews the lease, and may hold a lock on the records that viewers need.
+pub fn run(round: &VideoRound, tasks: &[Task], frames: &mut SegmentFrames) -> Result<()> {
+    let runtime = Handle::current();
+    let lowered = || {
+        let _entered = runtime.enter();
+        // On Linux, a priority belongs to one thread.
+        setpriority_process(None, LOWEST_PRIORITY).map_err(Error::internal)?;
+        search(round, tasks, frames)
+    };
+    std::thread::scope(|scope| scope.spawn(lowered).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+fn search(round: &VideoRound, tasks: &[Task], frames: &mut SegmentFrames) -> Result<()> {
+    let trials: Vec<Attempt> = tasks.iter().map(|task| round.attempt(task.output, Approach::Trial)).collect();
+    let measured =
+        round.fan_out(&trials, Kernel::Lanczos, frames, |trial, pass, frames| try_out(round, trial, &pass, frames))?;
+    let mut targets: HashMap<Output, Closeness> = HashMap::new();
+    let mut attempts = Vec::new();
+    for (trial, measured) in trials.into_iter().zip(measured) {
+        let [of_trial, of_fast_way] = measured?;
+        let rate_factor = Search::of(trial.encoding.codec).first_rate_factor(of_trial, of_fast_way);
+        targets.insert(trial.output, of_fast_way);
+        attempts.push(Attempt { approach: Approach::Best { rate_factor }, ..trial });
+    }
+    for attempts_left in (0..MAX_ATTEMPTS).rev() {
+        let again = round.fan_out(&attempts, Kernel::Lanczos, frames, |attempt, pass, frames| {
+            let target = (attempts_left > 0).then(|| targets[&attempt.output]);
+            encode(round, attempt, &pass, frames, target)
+        })?;
+        attempts = again.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
+        if attempts.is_empty() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// Returns the closeness of a trial, and that of the fast way.
+fn try_out(round: &VideoRound, trial: &Attempt, pass: &Pass, frames: Receiver<Frame>) -> Result<[Closeness; 2]> {
+    let fast = Encoding { codec: Codec::H264, ..trial.encoding };
+    let delay = recipe::delay(&round.source.file.source, fast.codec);
+    let mut reference = Reference::default();
+    let mut trial_encoder = round.encoder(&trial.encoding, pass)?;
+    let mut fast_segments = Vec::new();
+    for length in frames_in_short_segments(round, &fast) {
+        let mut fast_encoder =
+            round.encoder(&fast, &Pass { frames: length, approach: Approach::Unchecked, delay, ..*pass })?;
+        for _ in 0..length {
+            let frame = next_frame(round, &frames, &mut reference)?;
+            trial_encoder.push_frame(&frame)?;
+            fast_encoder.push_frame(&frame)?;
+        }
+        fast_segments.push(round.finish(fast_encoder, fast.codec)?);
+    }
+    let compare = |pieces: &[Encoded]| reference.compare(pieces, || round.progress.advance());
+    Ok([compare(&[round.finish(trial_encoder, trial.encoding.codec)?])?, compare(&fast_segments)?])
+}
+
+/// How many of an output's frames lie in each of the grid's segments that the round covers.
+fn frames_in_short_segments(round: &VideoRound, encoding: &Encoding) -> Vec<usize> {
+    let grid = round.grid();
+    let shown = round.shown_slots(encoding);
+    let frames_in = |segment| {
+        let slots = grid.slots(SegmentIndex(segment));
+        shown.iter().filter(|slot| slots.contains(&(round.slots.start + **slot as u32))).count()
+    };
+    grid.segments_from(round.slots.clone()).map(frames_in).filter(|frames| *frames > 0).collect()
+}
+
+/// Delivers the output, unless it falls short of the `target`. In that case it returns the next attempt.
+fn encode(
+    round: &VideoRound,
+    attempt: &Attempt,
+    pass: &Pass,
+    frames: Receiver<Frame>,
+    target: Option<Closeness>,
+) -> Result<Option<Attempt>> {
+    let encoding = &attempt.encoding;
+    let mut reference = Reference::default();
+    let mut encoder = round.encoder(encoding, pass)?;
+    for _ in 0..pass.frames {
+        encoder.push_frame(&next_frame(round, &frames, &mut reference)?)?;
+    }
+    let encoded = round.finish(encoder, encoding.codec)?;
+    if let (Some(target), Approach::Best { rate_factor }) = (target, attempt.approach)
+        && budget::share(encoding.rate_control.kbps(), pass, &encoded.packets) < HELD_BY_CAP
+    {
+        let result = reference.compare(std::slice::from_ref(&encoded), || round.progress.advance())?;
+        tracing::debug!(?encoding, rate_factor, ?result, ?target, "tried a best segment");
+        if let Some(rate_factor) = Search::of(encoding.codec).next_rate_factor(rate_factor, result, target) {
+            return Ok(Some(Attempt { approach: Approach::Best { rate_factor }, ..*attempt }));
+        }
+    }
+    (round.deliver)(attempt.output, Ok(round.fragment(encoded, encoding, pass)?));
+    Ok(None)
+}
+
+fn next_frame(round: &VideoRound, frames: &Receiver<Frame>, reference: &mut Reference) -> Result<Frame> {
+    // The frames end early only if decoding has failed, and the round reports that failure instead.
+    let frame = frames.recv().map_err(Error::internal)?;
+    reference.see(&frame);
+    round.progress.advance();
+    Ok(frame)
+}
