@@ -35,6 +35,26 @@ Parameters:
     Description: No original with a higher average is offered. 0 turns originals off.
     Default: 200000
     MinValue: 0
+  EgressPrice:
+    Type: Number
+    Description: What sending viewers one GB costs you. With CpuPrice, it decides which best renditions pay.
+    Default: 0.085
+    MinValue: 0
+  CpuPrice:
+    Type: Number
+    Description: What one vCPU of a worker costs you for an hour.
+    Default: 0.106
+    MinValue: 0
+  BestBudget:
+    Type: Number
+    Description: The most to spend on best renditions in a calendar month. With 0, only prepare makes them.
+    Default: 100
+    MinValue: 0
+  BestJobs:
+    Type: Number
+    Description: How many workers may make best renditions at once.
+    Default: 2
+    MinValue: 1
   FrontMemory:
     Type: Number
     Description: MB for a front, which mostly waits. It holds an original's segment twice while it repackages that.
@@ -55,6 +75,11 @@ Parameters:
     Type: Number
     Description: Days from encoding an output to deleting it. It is made again when next asked for.
     Default: 30
+    MinValue: 1
+  BestDays:
+    Type: Number
+    Description: The same for best renditions, which cost far more to make again.
+    Default: 180
     MinValue: 1
   LogDays:
     Type: Number
@@ -132,6 +157,10 @@ Resources:
             Status: Enabled
             Prefix: cache/
             ExpirationInDays: !Ref CacheDays
+          - Id: ExpireBest
+            Status: Enabled
+            Prefix: best/
+            ExpirationInDays: !Ref BestDays
           # An original's segment that is too large for Lambda to answer with passes through here.
           - Id: ExpireTransit
             Status: Enabled
@@ -197,14 +226,18 @@ Resources:
           BRAIDCAST_PUBLIC_PLAYBACK: !Ref PublicPlayback
           BRAIDCAST_LADDER: !Ref Ladder
           BRAIDCAST_MAX_ORIGINAL_KBPS: !Ref MaxOriginalKbps
+          BRAIDCAST_EGRESS_PRICE: !Ref EgressPrice
+          BRAIDCAST_CPU_PRICE: !Ref CpuPrice
+          BRAIDCAST_BEST_BUDGET: !Ref BestBudget
+          BRAIDCAST_BEST_JOBS: !Ref BestJobs
           BRAIDCAST_DISTRIBUTION_PARAMETER: !Sub /braidcast/${AWS::StackName}/distribution
       # SAM lets the API call a function on any path only if the route's wildcard is named `proxy`.
       Events:
-        # This finishes work that is due in live streams. It mimics an API event, on a route that the API lacks.
+        # This does what is due for live streams and best renditions. It mimics an API event, on a route that the API lacks.
         Tend:
           Type: Schedule
           Properties:
-            Schedule: rate(15 minutes)
+            Schedule: rate(5 minutes)
             Input: >-
               {"version": "2.0", "routeKey": "POST /tend", "rawPath": "/tend", "headers": {},
               "requestContext": {"http": {"method": "POST", "path": "/tend"}}, "isBase64Encoded": false}
@@ -217,6 +250,8 @@ Resources:
         GetVideo: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: GET, Path: '/v1/videos/{proxy+}' } }
         HeadVideo: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: HEAD, Path: '/v1/videos/{proxy+}' } }
         PostVideo: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: POST, Path: '/v1/videos/{proxy+}' } }
+        GetBest: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: GET, Path: /v1/best } }
+        HeadBest: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: HEAD, Path: /v1/best } }
         PostTranscode: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: POST, Path: /v1/transcode } }
         PostTokens: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: POST, Path: /v1/tokens } }
         GetPlay: { Type: HttpApi, Properties: { ApiId: !Ref Api, Method: GET, Path: '/v1/play/{proxy+}' } }
@@ -265,7 +300,7 @@ Resources:
               - Sid: StateObjects
                 Effect: Allow
                 Action: ['s3:GetObject', 's3:DeleteObject']
-                Resource: !Sub ${StateBucket.Arn}/cache/*
+                Resource: [!Sub '${StateBucket.Arn}/cache/*', !Sub '${StateBucket.Arn}/best/*']
               - Sid: StateTransit
                 Effect: Allow
                 Action: ['s3:GetObject', 's3:PutObject', 's3:DeleteObject']
@@ -374,7 +409,7 @@ Resources:
               - Sid: StateObjects
                 Effect: Allow
                 Action: ['s3:GetObject', 's3:PutObject']
-                Resource: !Sub ${StateBucket.Arn}/cache/*
+                Resource: [!Sub '${StateBucket.Arn}/cache/*', !Sub '${StateBucket.Arn}/best/*']
               - Sid: StateRecordings
                 Effect: Allow
                 Action: ['s3:GetObject']

@@ -103,6 +103,16 @@ pub async fn info(viewer: &Viewer, key: &str) -> serde_json::Value {
     json(viewer.request(reqwest::Method::GET, &Viewer::master_path(key).replace("master.m3u8", "info"))).await
 }
 
+/// Has the `extent` of a video made in the best way, and waits for that.
+pub async fn prepare_best(viewer: &Viewer, key: &str, extent: &str) {
+    let route = Viewer::master_path(key).replace("master.m3u8", &format!("prepare?extent={extent}&effort=best"));
+    let is_complete = async || {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        (json(viewer.request(reqwest::Method::POST, &route)).await["complete"] == true).then_some(())
+    };
+    eventually("the best renditions", is_complete).await;
+}
+
 /// Everything under `folder`, hidden files and empty folders included.
 pub fn entries_under(folder: &Path) -> Vec<PathBuf> {
     walkdir::WalkDir::new(folder).min_depth(1).into_iter().flatten().map(walkdir::DirEntry::into_path).collect()

@@ -107,16 +107,20 @@ impl Expected {
         assert_eq!(renditions[0].resolution().as_deref(), self.resolution);
         assert_eq!(renditions.iter().any(|each| each.name == "audio"), self.beeps.is_some());
         for rendition in offered(EVERY_CODEC).await {
-            if renditions.iter().all(|listed| listed.url != rendition.url) {
+            if renditions.iter().all(|listed| listed.name != rendition.name) {
                 renditions.push(rendition);
             }
         }
-        let folder = TempDir::new().unwrap();
         for rendition in &renditions {
-            std::fs::write(folder.path().join(&rendition.name), self.fetch(viewer, rendition).await).unwrap();
-            if self.are_originals_clean || !rendition.is_original() {
-                self.check_rendition(folder.path(), rendition);
-            }
+            self.check_one(viewer, rendition).await;
+        }
+    }
+
+    pub async fn check_one(&self, viewer: &Viewer, rendition: &Rendition) {
+        let folder = TempDir::new().unwrap();
+        std::fs::write(folder.path().join(&rendition.name), self.fetch(viewer, rendition).await).unwrap();
+        if self.are_originals_clean || !rendition.is_original() {
+            self.check_rendition(folder.path(), rendition);
         }
     }
 

@@ -10,7 +10,7 @@ use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn};
 use axum::response::IntoResponse;
 use axum::routing::post;
-use braidcast_bench::drive::{Encoder, Server, Viewer, ffmpeg};
+use braidcast_bench::drive::{EVERY_CODEC, Encoder, Server, Viewer, ffmpeg};
 use braidcast_http::play_path::encode_name;
 use braidcast_tests::aws::{self, LocalAws};
 use braidcast_tests::emulator::{Emulator, FRONT, WORKER};
@@ -19,7 +19,7 @@ use braidcast_tests::pattern::{Expected, Pattern};
 use braidcast_tests::process::serve;
 use braidcast_tests::tap::{Tap, forward_to};
 use braidcast_tests::template::Template;
-use braidcast_tests::{SECRET, eventually, gateway, json, problem, program};
+use braidcast_tests::{SECRET, eventually, gateway, json, prepare_best, problem, program};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -84,6 +84,11 @@ async fn gateway_events_play_a_video_and_a_live_stream_with_just_the_permissions
         assert!(answer.url().path().contains(braidcast_merge::TRANSIT_PREFIX), "{answer:?}");
         assert!(answer.bytes().await.unwrap().len() > 19_000_000);
     }
+    prepare_best(&viewer, KEY, "all").await;
+    let best = viewer.with_query(EVERY_CODEC).renditions(KEY).await.unwrap();
+    assert!(best[..2].iter().all(|each| each.url.path().ends_with("best-1.m3u8")) && best[1].name == "360p-av1");
+    Expected::at_360p(7).check_one(&viewer, &best[1]).await;
+    assert_eq!(json(viewer.request(Method::GET, "v1/best")).await["videos"][0]["key"], KEY);
     json(viewer.request(Method::POST, &Viewer::master_path(KEY).replace("master.m3u8", "purge"))).await;
     publish_and_watch(&viewer).await;
     let schedule = &Template::read().properties("Front")["Events"]["Tend"]["Properties"]["Input"];

@@ -2,6 +2,7 @@
 
 mod access;
 mod bad_input;
+mod best;
 mod boundaries;
 mod browser;
 mod cache;

@@ -86,7 +86,12 @@ fn its_secrets_are_references_and_its_waits_fit_its_timeouts() {
     let expiring: Vec<_> = rules.iter().filter_map(|rule| rule["Prefix"].as_str()).collect();
     assert_eq!(
         expiring,
-        [braidcast_storage::CACHE_PREFIX, braidcast_merge::TRANSIT_PREFIX, braidcast_aws::TRAINING_PREFIX]
+        [
+            braidcast_storage::CACHE_PREFIX,
+            braidcast_storage::BEST_PREFIX,
+            braidcast_merge::TRANSIT_PREFIX,
+            braidcast_aws::TRAINING_PREFIX
+        ]
     );
 }
 

@@ -72,6 +72,15 @@ enum Benchmark {
     Merge(merge::MergeBench),
     /// Replay simulated audiences with no merging, with the simple rule and with the predictor
     Replay,
+    /// Replay a simulated month with best renditions made never, always, by the policy and with hindsight
+    Savings {
+        #[arg(long, default_value = "300")]
+        videos: usize,
+        #[arg(long, default_value = "20000")]
+        views: usize,
+        #[command(flatten)]
+        prices: braidcast_merge::BestSettings,
+    },
     /// The time that one merge decision takes
     Decision,
     /// The time that a parity plan and a policy table take
@@ -119,6 +128,9 @@ impl Bench {
                 rows: vec![("measured".into(), vec![bench.run(self.runs).await? as f64])],
             },
             Benchmark::Replay => scheduling::replay(self.runs).await?,
+            Benchmark::Savings { videos, views, prices } => {
+                scheduling::savings(videos, views, prices, self.runs).await?
+            }
             Benchmark::Decision => scheduling::decision().await?,
             Benchmark::Fec => fec::plans().await?,
             Benchmark::Recommend { scale } => recommend::run(scale).await?,

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use braidcast_jobs::{Planner, Task};
-use braidcast_merge::Habits;
 use braidcast_merge::predictor::{Capacity, Predictor, SCHEMA};
+use braidcast_merge::{BestSettings, Habits};
 use braidcast_models::Model;
 use braidcast_retrain::merge;
 use braidcast_storage::WallTime;
@@ -36,6 +36,25 @@ pub async fn replay(runs: u8) -> Result<Figures> {
                 mean(|run| run.wasted_cpu_seconds),
             ]],
         );
+    }
+    Ok(figures)
+}
+
+/// Each run simulates a different library and audience, and each figure is the mean over the runs.
+pub async fn savings(videos: usize, views: usize, prices: BestSettings, runs: u8) -> Result<Figures> {
+    let simulate =
+        move || (1..=runs).map(|seed| merge::savings(videos, views, prices, seed.into())).collect::<Vec<_>>();
+    let months = tokio::task::spawn_blocking(simulate).await?;
+    let in_all = |policy: usize| months.iter().map(|month| month[policy].1).sum::<merge::Bill>();
+    let hindsight = in_all(months[0].len() - 1);
+    let mut figures = Figures::new(&["hours watched", "GB", "fast CPU, h", "best CPU, h", "cost", "over hindsight"]);
+    for (policy, (name, _)) in months[0].iter().enumerate() {
+        let bill = in_all(policy);
+        let hours =
+            [bill.watched_seconds, bill.fast_cpu_seconds, bill.best_cpu_seconds].map(|seconds| seconds / 3600.0);
+        let sums = [hours[0], bill.bytes / 1e9, hours[1], hours[2], bill.cost(&prices)];
+        let over_hindsight = bill.cost(&prices) / hindsight.cost(&prices);
+        figures.row(*name, sums.map(|sum| sum / f64::from(runs)).into_iter().chain([over_hindsight]));
     }
     Ok(figures)
 }

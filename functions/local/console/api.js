@@ -16,7 +16,7 @@
 /**
  * @typedef {object} Cell What happened to one segment of one quality since the server started.
  * @property {number} segment
- * @property {"alone" | "merged" | "copied" | "audio" | null} made
+ * @property {"alone" | "merged" | "best" | "copied" | "audio" | null} made
  * @property {number} cpu_seconds
  * @property {number} started
  * @property {number} joined
@@ -40,6 +40,13 @@
  * @typedef {{version: string, created: number, data: string, seed: number, scores: Record<string, number>}} Version
  * @typedef {{at: number, outcome: string, reason: string, version: string | null}} Run
  * @typedef {{name: string, current: string, shipped: string, versions: Version[], runs: Run[]}} Model
+ */
+
+/**
+ * @typedef {{codec: string, made: number, ordered: number, segments: number, problem: string | null}} BestLadder
+ * @typedef {{spent: number, saved: number, saved_bytes: number}} Balance
+ * @typedef {Balance & {key: string, recent_views: number, ladders: BestLadder[]}} BestVideo
+ * @typedef {Balance & {budget: number, spent_this_month: number, videos: BestVideo[]}} BestReport
  */
 
 const API_KEY = "braidcast.api-key";
@@ -103,6 +110,9 @@ export const recordViewing = (viewing) => post("v1/watches", { events: [viewing]
 
 /** @type {(signal: AbortSignal) => Promise<{models: Model[]}>} */
 export const listModels = (signal) => call("v1/models", { signal });
+
+/** @type {(signal: AbortSignal) => Promise<BestReport>} */
+export const getBest = (signal) => call("v1/best", { signal });
 
 /**
  * Returns the `detail` of a problem document. Falls back on the status, because a proxy's error page has none.

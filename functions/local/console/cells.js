@@ -9,6 +9,7 @@ import { cpuTime, decimal } from "./format.js";
 const KINDS = {
   alone: { label: "Encoded alone", meaning: "It had a decode to itself" },
   merged: { label: "Merged", meaning: "It shared a decode with other outputs" },
+  best: { label: "Best", meaning: "Encoded slowly in the background, for the fewest bytes" },
   copied: { label: "Copied", meaning: "Taken from the source without encoding" },
   audio: { label: "Audio", meaning: "Sound, which all qualities share" },
   earlier: { label: "Made earlier", meaning: "Made before this server started" },

@@ -33,3 +33,11 @@ export function element(tag, className, ...children) {
 export function setText(target, text) {
   if (target.textContent !== text) target.textContent = text;
 }
+
+/** @type {(caption: string, headings: string[], rows: (Node | string)[][]) => HTMLElement} */
+export function table(caption, headings, rows) {
+  const head = element("thead", "", element("tr", "", ...headings.map((heading) => element("th", "", heading))));
+  const body = rows.map((cells) => element("tr", "", ...cells.map((cell) => element("td", "", cell))));
+  const whole = element("table", "", element("caption", "", caption), head, element("tbody", "", ...body));
+  return element("div", `scrolls ${caption.toLowerCase()}`, whole);
+}

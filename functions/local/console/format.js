@@ -27,6 +27,15 @@ export const percent = (part, whole) => (whole > 0 ? `${decimal((100 * part) / w
 /** @param {number} value */
 export const score = (value) => value.toLocaleString("en", { maximumSignificantDigits: 4 });
 
+/**
+ * Prices have no currency, so neither has this. Small amounts keep two digits.
+ * @param {number} amount
+ */
+export function money(amount) {
+  const cents = { minimumFractionDigits: 2, maximumFractionDigits: 2 };
+  return amount.toLocaleString("en", amount > 0 && amount < 0.1 ? { maximumSignificantDigits: 2 } : cents);
+}
+
 /** @param {number} milliseconds A Unix time. */
 export const moment = (milliseconds) =>
   new Date(milliseconds).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });

@@ -5,6 +5,7 @@ import { byId } from "./dom.js";
 import { showLibrary } from "./library.js";
 import { showModels } from "./models.js";
 import { currentPlace } from "./places.js";
+import { showSavings } from "./savings.js";
 import { showShelves } from "./shelves.js";
 import { showStreams } from "./streams.js";
 import { showSwarm } from "./swarm.js";
@@ -48,7 +49,7 @@ function openCurrentPage() {
   viewing = new AbortController();
   const { page, key } = currentPlace();
   const { signal } = viewing;
-  const title = { home: "", video: key, swarm: `Swarm of ${key}`, models: "Models" }[page];
+  const title = { home: "", video: key, swarm: `Swarm of ${key}`, savings: "Savings", models: "Models" }[page];
   document.title = title ? `${title} · Braidcast` : "Braidcast";
   for (const link of pages.querySelectorAll("a")) link.ariaCurrent = link.dataset.page === page ? "page" : null;
   if (page === "home") {
@@ -57,6 +58,7 @@ function openCurrentPage() {
   }
   if (page === "video") watch(key, signal);
   if (page === "swarm") showSwarm(key, signal);
+  if (page === "savings") showSavings(signal);
   if (page === "models") showModels(signal);
 }
 

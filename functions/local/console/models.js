@@ -1,7 +1,7 @@
 // The models page: each model's versions with their scores, and the outcome of each training run.
 
 import { listModels } from "./api.js";
-import { byId, element, setText } from "./dom.js";
+import { byId, element, setText, table } from "./dom.js";
 import { moment, plural, score } from "./format.js";
 import { poll } from "./poll.js";
 
@@ -82,12 +82,4 @@ function badge(word) {
   const made = element("span", "badge", word);
   made.dataset.word = word;
   return made;
-}
-
-/** @type {(caption: string, headings: string[], rows: (Node | string)[][]) => HTMLElement} */
-function table(caption, headings, rows) {
-  const head = element("thead", "", element("tr", "", ...headings.map((heading) => element("th", "", heading))));
-  const body = rows.map((cells) => element("tr", "", ...cells.map((cell) => element("td", "", cell))));
-  const whole = element("table", "", element("caption", "", caption), head, element("tbody", "", ...body));
-  return element("div", `scrolls ${caption.toLowerCase()}`, whole);
 }

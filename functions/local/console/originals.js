@@ -1,4 +1,4 @@
-// Helps hls.js to play a video's original: its own packets, in whatever codec, beside the H.264 qualities.
+// Helps hls.js to play a video's original: its own packets, in whatever codec, beside the encoded qualities.
 // It imports nothing, so that any site can use it as it is: see docs/browsers.md.
 
 /** @import { default as HlsPlayer, Level } from "hls.js" */
@@ -45,6 +45,7 @@ export function preferOriginal(hls) {
   const { Events } = /** @type {typeof HlsPlayer} */ (hls.constructor);
   hls.on(Events.MANIFEST_PARSED, () => {
     keepOneAudioGroup(hls);
+    keepOneLadder(hls);
     const { levels } = hls;
     const original = levels.findIndex((level) => nameOf(level) === "original");
     if (original === -1) return;
@@ -70,8 +71,22 @@ function hideCodec(level) {
 function keepOneAudioGroup(hls) {
   const isSurround = (/** @type {Level} */ level) => level.hasAudioGroup("surround");
   const wantsSurround = hls.levels.some(isSurround) && speakerCount() > 2;
+  removeLevels(hls, (level) => isSurround(level) !== wantsSurround);
+}
+
+/**
+ * Keeps only the AV1 qualities where there are any, because they show the same as the H.264 ones in fewer bytes.
+ * @param {HlsPlayer} hls
+ */
+function keepOneLadder(hls) {
+  const isAv1 = (/** @type {Level} */ level) => nameOf(level).endsWith("-av1");
+  if (hls.levels.some(isAv1)) removeLevels(hls, (level) => !isAv1(level) && nameOf(level) !== "original");
+}
+
+/** @type {(hls: HlsPlayer, isUnwanted: (level: Level) => boolean) => void} */
+function removeLevels(hls, isUnwanted) {
   for (let index = hls.levels.length - 1; index >= 0; index--) {
-    if (isSurround(hls.levels[index]) !== wantsSurround) hls.removeLevel(index);
+    if (isUnwanted(hls.levels[index])) hls.removeLevel(index);
   }
 }
 

@@ -2,9 +2,10 @@
 
 import { encodeKey } from "./api.js";
 
-/** @typedef {{page: "home" | "video" | "swarm" | "models", key: string}} Place */
+/** @typedef {{page: "home" | "video" | "swarm" | "savings" | "models", key: string}} Place */
 
 const MODELS = "/models";
+const SAVINGS = "/savings";
 const SWARM = "/swarm/";
 
 /** @param {string} key */
@@ -16,6 +17,7 @@ export const swarmLink = (key) => `#${SWARM}${encodeKey(key)}`;
 export function currentPlace() {
   const hash = decoded(location.hash.slice(1));
   if (hash === MODELS) return { page: "models", key: "" };
+  if (hash === SAVINGS) return { page: "savings", key: "" };
   if (hash.startsWith(SWARM)) return { page: "swarm", key: hash.slice(SWARM.length) };
   return { page: hash ? "video" : "home", key: hash };
 }

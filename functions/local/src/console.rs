@@ -39,6 +39,7 @@ const FILES: &[(&str, &str)] = &[
     asset!("places.js"),
     asset!("player.js"),
     asset!("poll.js"),
+    asset!("savings.js"),
     asset!("shelves.js"),
     asset!("stream-page.js"),
     asset!("stream-row.js"),

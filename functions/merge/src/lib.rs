@@ -30,7 +30,7 @@ mod subtitles;
 mod tokens;
 mod transit;
 
-pub use audience::Habits;
+pub use audience::{Habits, holds_milestone};
 pub use best::{Best, BestSettings, Offer, settled_on};
 pub use front::{Front, FrontSettings, FrontSetup, Served};
 pub use lambda::LambdaSettings;

@@ -15,7 +15,7 @@ const TELLING_SECONDS: f64 = 30.0;
 
 /// The bytes that a best rendition usually takes, as a share of the fast H.264 quality's.
 fn usual_share(codec: Codec) -> f64 {
-    if codec == Codec::Av1 { 0.45 } else { 0.6 }
+    if codec == Codec::Av1 { 0.48 } else { 0.66 }
 }
 
 /// How much of one codec's ladder has been made, and what that weighs. Records hold this.
@@ -35,25 +35,26 @@ pub struct BestQuality {
     pub encoding: Encoding,
     /// This many segments, from the start, are long and best. The rest are short and fast.
     pub reach: u32,
-    pub is_whole: bool,
     /// The average bits a second of the best segments.
     pub best_average: u64,
     pub fast_average: u64,
 }
 
 impl BestLadder {
-    /// How far new viewers are led. It rises in few steps, so that they share playlists and swarms.
-    pub fn reach(&self, long_cuts: &Grid) -> u32 {
-        if self.made == long_cuts.segment_count() {
-            self.made
-        } else {
-            self.made.checked_ilog2().map_or(0, |log| 1 << log)
-        }
+    /// The numbers of best segments that viewers can be led to. They are few, so that viewers share playlists and
+    /// swarms.
+    pub fn reaches(long_cuts: &Grid) -> impl Iterator<Item = u32> + use<> {
+        let count = long_cuts.segment_count();
+        (0..u32::BITS).map(|log| 1 << log).take_while(move |reach| *reach < count).chain([count])
+    }
+
+    fn reach(&self, long_cuts: &Grid) -> u32 {
+        Self::reaches(long_cuts).take_while(|reach| *reach <= self.made).last().unwrap_or(0)
     }
 
     /// Takes in the size of each quality's next segment that has not been measured yet.
     pub fn measure(&mut self, long_cuts: &Grid, bytes: &[u64]) {
-        let before = long_cuts.rate.seconds(long_cuts.cuts[self.measured as usize]);
+        let before = long_cuts.seconds_before(self.measured);
         let seconds = long_cuts.seconds(SegmentIndex(self.measured));
         let longest = long_cuts.longest_seconds();
         self.rates.resize(bytes.len(), BitRate::default());
@@ -67,7 +68,7 @@ impl BestLadder {
     /// Expects the whole video's average for the quality at `position`, from what is measured and from the estimate.
     fn expected_average(&self, position: usize, estimate: f64, long_cuts: &Grid) -> f64 {
         let Some(rate) = self.rates.get(position) else { return estimate };
-        let seconds = long_cuts.rate.seconds(long_cuts.cuts[self.measured as usize]);
+        let seconds = long_cuts.seconds_before(self.measured);
         let trust =
             if self.measured == long_cuts.segment_count() { 1.0 } else { seconds / (seconds + TELLING_SECONDS) };
         trust * rate.average as f64 + (1.0 - trust) * estimate
@@ -101,7 +102,6 @@ impl BestLadder {
             way: Way::Best(BestQuality {
                 encoding,
                 reach,
-                is_whole,
                 best_average: best_average as u64,
                 fast_average: fast_average as u64,
             }),

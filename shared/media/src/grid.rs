@@ -38,6 +38,11 @@ impl Grid {
         self.rate.seconds(self.slots(segment).len() as u32)
     }
 
+    /// The duration of the first `count` segments of a file.
+    pub fn seconds_before(&self, count: u32) -> f64 {
+        self.rate.seconds(self.cuts[count as usize])
+    }
+
     pub fn longest_seconds(&self) -> f64 {
         self.segments().map(|segment| self.seconds(segment)).fold(0.0, f64::max)
     }

@@ -88,6 +88,11 @@ impl Rendition {
         if let Way::Best(best) = &self.way { Some(best) } else { None }
     }
 
+    /// How much of it, from the start, is in best segments.
+    pub fn best_seconds(&self) -> f64 {
+        self.best().map_or(0.0, |best| self.cuts.seconds_before(best.reach))
+    }
+
     /// The pixels in a frame, or 0 for audio.
     pub fn pixels(&self) -> u64 {
         if let Content::Video { size, .. } = self.content { size.pixels() } else { 0 }

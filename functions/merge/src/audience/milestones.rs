@@ -22,6 +22,10 @@ pub fn milestones_within(grid: &Grid, slots: Range<u32>) -> Range<usize> {
     count_before(segments.start)..count_before(segments.end)
 }
 
+pub fn holds_milestone(grid: &Grid, slots: Range<u32>) -> bool {
+    !milestones_within(grid, slots).is_empty()
+}
+
 #[cfg(test)]
 mod tests {
     use braidcast_media::{FrameRate, plan_cuts};

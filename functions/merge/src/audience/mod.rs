@@ -7,4 +7,4 @@ mod milestones;
 
 pub use counts::{Audience, PlayerKind};
 pub use habits::{CurrentHabits, Habits, Pace};
-pub use milestones::milestones_within;
+pub use milestones::{holds_milestone, milestones_within};

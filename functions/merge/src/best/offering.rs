@@ -1,5 +1,6 @@
 //! What happens in a viewer's requests: they are counted, and led to the best renditions that exist.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -78,7 +79,7 @@ impl Best {
     }
 
     /// Counts a followed viewer's request for the segment of `rendition` that covers `slots`.
-    pub async fn count_segment(&self, video: &Video, rendition: &Rendition, slots: std::ops::Range<u32>) {
+    pub async fn count_segment(&self, video: &Video, rendition: &Rendition, slots: Range<u32>) {
         let grid = &video.description.grid;
         let is_short = grid.segments_from(slots.clone()).len() == 1;
         let milestones = milestones_within(grid, slots);

@@ -49,10 +49,8 @@ impl<'a> Outlook<'a> {
     pub fn new(work: &'a Work, audience: &'a Audience, habits: &Habits, keeps_up: [bool; 2]) -> Self {
         let grid = &work.description.grid;
         let long_cuts = &work.description.long_cuts;
-        let doublings = std::iter::successors(Some(1), |end| Some(2 * end));
-        let ends = doublings.take_while(|end| *end < work.segment_count()).chain([work.segment_count()]);
         let mut stretches: Vec<Stretch> = Vec::new();
-        for end in ends {
+        for end in BestLadder::reaches(long_cuts) {
             let start = stretches.last().map_or(0, |before| before.end);
             let slots = long_cuts.cuts[start as usize]..long_cuts.cuts[end as usize];
             let watched =

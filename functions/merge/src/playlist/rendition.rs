@@ -4,7 +4,7 @@ use braidcast_media::{Description, Grid, Presentation, Rendition, SegmentIndex};
 
 use super::files::{FileName, RenditionFile};
 use super::media::{MediaPlaylist, target_seconds};
-use crate::audience::milestones_within;
+use crate::audience::holds_milestone;
 
 /// The first `reach` segments are best ones. With `is_followed`, the milestones are listed under their counted names.
 pub fn of_rendition(
@@ -22,7 +22,7 @@ pub fn of_rendition(
     let mut playlist = MediaPlaylist::complete(all_cuts.map(target_seconds).fold(1, u32::max)).with_init_segment(init);
     let mut list = |cuts: &Grid, number: u32, file: fn(u64) -> RenditionFile| {
         let segment = SegmentIndex(number);
-        let is_counted = is_followed && !milestones_within(&description.grid, cuts.slots(segment)).is_empty();
+        let is_counted = is_followed && holds_milestone(&description.grid, cuts.slots(segment));
         playlist.segment(cuts, segment, FileName { file: file(number.into()), is_counted });
     };
     for number in 0..reach {

@@ -219,8 +219,6 @@ fn quality_info(rendition: &Rendition) -> Option<QualityInfo> {
         max_kbps: rendition.bit_rate.peak / 1000,
         average_kbps: rendition.bit_rate.average / 1000,
         copied: rendition.original().is_some(),
-        best_seconds: rendition
-            .best()
-            .map_or(0.0, |best| rendition.cuts.rate.seconds(rendition.cuts.cuts[best.reach as usize])),
+        best_seconds: rendition.best_seconds(),
     })
 }

@@ -21,7 +21,7 @@ pub struct Content {
 }
 
 /// Draws a factor whose logarithm lies between `-spread` and `spread`.
-fn random_factor(random: &mut Rng, spread: f32) -> f32 {
+pub fn random_factor(random: &mut Rng, spread: f32) -> f32 {
     ((random.f32() + random.f32() - 1.0) * spread).exp()
 }
 

@@ -7,14 +7,11 @@ mod workers;
 use std::sync::Arc;
 use std::time::Duration;
 
-use braidcast_http::{Access, AccessSettings};
-use braidcast_jobs::{BatchStore, Dispatcher, Timing};
-use braidcast_media::Ladder;
-use braidcast_merge::predictor::{Capacity, SCHEMA};
-use braidcast_merge::{Front, FrontSetup, Policy};
-use braidcast_models::{Current, Registry};
-use braidcast_storage::{Memory, WallTime};
-use tokio::time::Instant;
+use braidcast_jobs::Timing;
+use braidcast_merge::{Front, Policy};
+use braidcast_storage::Memory;
+
+use super::simulation;
 
 const TIMING: Timing =
     Timing { start_deadline: Duration::from_secs(2), lease: Duration::from_secs(3), stall: Duration::from_secs(15) };
@@ -33,38 +30,17 @@ pub struct Replayed {
 
 /// Compares never merging, always merging and the shipped predictor. Call it on a thread that has no Tokio runtime.
 pub fn replay(viewers: usize, seed: u64) -> Vec<Replayed> {
-    let predicted = || {
-        let empty = Arc::new(Memory::default());
-        Policy::Predicted(
-            Arc::new(Current::new(Registry { schema: &SCHEMA, blobs: empty.clone(), records: empty })),
-            Capacity::elastic(workers::CORES),
-        )
-    };
-    let policies = [("never merge", Policy::NeverMerge), ("always merge", Policy::Simple), ("predictor", predicted())];
-    let play = |(name, policy)| {
-        fastrand::seed(seed);
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-        runtime.expect("a runtime without I/O starts").block_on(play(name, policy, viewers, seed))
-    };
-    policies.map(play).into()
+    let policies =
+        [("never merge", Policy::NeverMerge), ("always merge", Policy::Simple), ("predictor", simulation::predicted())];
+    policies.map(|(name, policy)| simulation::run(seed, play(name, policy, viewers, seed))).into()
 }
 
 async fn play(name: &'static str, policy: Policy, viewers: usize, seed: u64) -> Replayed {
     let stores = Arc::new(Memory::default());
     let videos = audience::videos(seed);
-    let began = Instant::now();
-    let epoch = WallTime::now();
-    let batches = BatchStore::with_clock(stores.clone(), TIMING, Arc::new(move || epoch + began.elapsed()));
+    let batches = simulation::batches(stores.clone(), TIMING);
     let fleet = workers::Fleet::new(batches.clone(), stores.clone(), videos.clone());
-    let jobs = Dispatcher { batches, blobs: stores.clone(), launcher: Arc::new(fleet.clone()) };
-    let access = Access::new(&AccessSettings::default()).expect("the defaults are valid");
-    if let Policy::Predicted(model, _) = &policy {
-        model.get().await;
-    }
-    let front = Front::new(FrontSetup {
-        policy,
-        ..FrontSetup::new(stores, jobs, access, Ladder::DEFAULT.parse().expect("it is valid"))
-    });
+    let front = Front::new(simulation::front_setup(stores, batches, Arc::new(fleet.clone()), policy).await);
 
     let visits = audience::visit(&front, &videos, viewers, seed).await;
     tokio::time::sleep(Duration::from_secs(120)).await;

@@ -16,9 +16,8 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::sleep;
 
 use super::audience::Video;
+use crate::merge::simulation::BUSY_CORES;
 
-pub const CORES: usize = 2;
-const BUSY_CORES: f64 = 1.7;
 const INVOCATION_DELAY: Duration = Duration::from_millis(80);
 /// The CPU time to open the source and a decoder.
 const START_CPU_SECONDS: f64 = 0.03;
