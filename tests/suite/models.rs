@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use braidcast_bench::drive::Server;
 use braidcast_jobs::JobEvent;
-use braidcast_merge::predictor::{FEATURES, SCHEMA, features};
+use braidcast_merge::predictor::{FEATURES, FIRST_TERM, SCHEMA, features};
 use braidcast_models::{Current, Files, Manifest, Model, Registry, version_of};
 use braidcast_retrain::merge::{evaluate, fit, generate, replay, train};
 use braidcast_retrain::{Trees, merge};
@@ -25,8 +25,17 @@ fn toy_model(seed: u64) -> Vec<u8> {
 fn onnx_gives_what_the_booster_gives() {
     let seen = generate(6, 1);
     let unseen = generate(6, 2);
-    let trees = fit(&seen.iter().collect::<Vec<_>>(), 1).unwrap();
+    let fitted = fit(&seen.iter().collect::<Vec<_>>(), 1).unwrap();
     let mut rows: Vec<_> = seen.iter().chain(&unseen).map(|job| features(&job.footage, &job.outputs)).collect();
+    let whole = Model::load(&SCHEMA, &fitted.to_onnx().unwrap()).unwrap().run(rows.as_flattened()).unwrap();
+    for (output, (weights, trees)) in fitted.weights.iter().zip(&fitted.trees).enumerate() {
+        for (row, boosted) in trees.predict(&rows).unwrap().into_iter().enumerate() {
+            let linear: f32 = weights.iter().zip(rows[row]).map(|(weight, value)| weight * value).sum();
+            assert!((whole[2 * row + output] - linear - boosted).abs() < 1e-4, "row {row}");
+        }
+    }
+
+    let trees = fitted.trees;
     for (column, row) in rows[..FEATURES.len()].iter_mut().enumerate() {
         row[column] = f32::NAN;
     }
@@ -43,6 +52,19 @@ fn onnx_gives_what_the_booster_gives() {
             );
         }
     }
+}
+
+#[test]
+fn a_model_from_before_the_later_features_predicts_what_it_did() {
+    let jobs = generate(3, 1);
+    let rows: Vec<_> = jobs.iter().map(|job| features(&job.footage, &job.outputs)).collect();
+    let early: Vec<&[f32]> = rows.iter().map(|row| &row[..FIRST_TERM]).collect();
+    let targets: Vec<f32> = jobs.iter().map(|job| job.cpu_seconds).collect();
+    let trees = [1, 2].map(|seed| Trees::fit(&early, &targets, merge::SETTINGS, seed).unwrap());
+    let stored = Model::load(&SCHEMA, &Trees::to_onnx(&trees, &FEATURES[..FIRST_TERM]).unwrap()).unwrap();
+    let served = stored.run(rows.as_flattened()).unwrap();
+    let boosted = trees[1].predict(&early).unwrap();
+    assert!(served.as_chunks().0.iter().zip(boosted).all(|([_, served], boosted)| (served - boosted).abs() < 1e-4));
 }
 
 #[test]
@@ -109,7 +131,7 @@ async fn a_new_version_serves_within_a_minute_and_a_bad_one_never() {
         "a function that starts now"
     );
 
-    let trees = fit(&generate(3, 1).iter().collect::<Vec<_>>(), 1).unwrap();
+    let trees = fit(&generate(3, 1).iter().collect::<Vec<_>>(), 1).unwrap().trees;
     let mut renamed = FEATURES;
     renamed.swap(0, 1);
     let misfits = [

@@ -17,8 +17,8 @@ use crate::library::{Video, check_key};
 use crate::limits::API_PATIENCE;
 use crate::transit::transit_folder;
 
-/// A player buffers this much before read-ahead has caught up. The opening is the segments that begin within it.
-const OPENING_SECONDS: f64 = 5.0;
+/// A player buffers this many of the grid's segments before read-ahead has caught up.
+const OPENING_SEGMENTS: u32 = 3;
 
 #[derive(Debug, Clone, Copy, Default, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -29,11 +29,13 @@ pub enum Extent {
 }
 
 impl Extent {
-    fn segments_of(self, cuts: &Grid) -> u32 {
-        match self {
-            Self::Opening => cuts.segments_from(0..(OPENING_SECONDS * cuts.rate.fps()).ceil() as u32).end,
-            Self::All => cuts.segment_count(),
-        }
+    /// How many of the segments of `cuts` it takes to cover this much of the `grid`.
+    fn segments_of(self, cuts: &Grid, grid: &Grid) -> u32 {
+        let end = match self {
+            Self::Opening => grid.seconds_before(grid.segment_count().min(OPENING_SEGMENTS)),
+            Self::All => f64::INFINITY,
+        };
+        cuts.segments().take_while(|segment| cuts.seconds_before(segment.0) < end).count() as u32
     }
 }
 
@@ -74,7 +76,7 @@ pub async fn prepare(
     let Video { source, description } = &video;
     let stored = HashSet::<String>::from_iter(front.jobs.blobs.list_all(&source.cache_folder()).await.explain(key)?);
     let is_stored = |output: &Output, segment| stored.contains(&JobInput::of(source, output, segment).blob_key(output));
-    let count_of = |output: &Output| extent.segments_of(description.cuts_of(output));
+    let count_of = |output: &Output| extent.segments_of(description.cuts_of(output), &description.grid);
 
     // A player that names codecs is offered no more fast renditions than the default one. Those that an original
     // replaces are needed only after damage, so they are left to be made on demand.
@@ -86,8 +88,11 @@ pub async fn prepare(
         outputs.retain(|output| output.encoding().is_none());
         let qualities = BEST_CODECS.into_iter().flat_map(|codec| presentation.qualities_in(codec));
         inits.extend(qualities.filter_map(|quality| quality.encoding()).map(Output::BestInit));
-        [done, total] =
-            front.best.prepare(&video, extent.segments_of(&description.long_cuts), start).await.explain(key)?;
+        [done, total] = front
+            .best
+            .prepare(&video, extent.segments_of(&description.long_cuts, &description.grid), start)
+            .await
+            .explain(key)?;
     }
     inits.extend(outputs.iter().filter_map(Output::init));
     inits.retain(|init| !is_stored(init, 0));

@@ -8,6 +8,7 @@ mod mlp;
 mod model_name;
 mod onnx;
 pub mod recommend;
+mod ridge;
 pub mod schedule;
 mod table;
 mod text;

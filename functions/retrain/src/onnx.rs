@@ -142,7 +142,7 @@ fn value(name: &str, element_type: i32, columns: Option<usize>) -> Value {
     Value { name: name.into(), kind: Some(ValueType { tensor: Some(Tensor { element_type, shape }) }) }
 }
 
-fn node(output: &str, operator: &str, inputs: [&str; 2]) -> Node {
+fn node<const N: usize>(output: &str, operator: &str, inputs: [&str; N]) -> Node {
     Node { inputs: inputs.map(Into::into).into(), output: output.into(), operator: operator.into(), ..Node::default() }
 }
 
@@ -213,8 +213,9 @@ struct TreeNode<'a> {
     node: usize,
 }
 
-/// Builds a model in which each output is the sum of one list of trees.
-pub fn tree_ensemble(outputs: &[Vec<Tree>], features: &[&str]) -> Vec<u8> {
+/// Builds a model in which each output is the sum of one list of trees. If there are `weights`, it adds a weighted sum
+/// of the features. They have a row for each feature, with a column for each output.
+pub fn tree_ensemble(outputs: &[Vec<Tree>], weights: Option<Vec<f32>>, features: &[&str]) -> Vec<u8> {
     let trees = outputs.iter().enumerate().flat_map(|(output, trees)| trees.iter().map(move |tree| (output, tree)));
     let mut nodes = Vec::new();
     for (tree_number, (output, tree)) in trees.enumerate() {
@@ -248,17 +249,24 @@ pub fn tree_ensemble(outputs: &[Vec<Tree>], features: &[&str]) -> Vec<u8> {
         ints("target_ids", &leaves, |at| at.output as i64),
         values("target_weights", &leaves),
     ];
-    let node = Node {
+    let trees = Node {
         inputs: vec![INPUT.into()],
-        output: OUTPUT.into(),
+        output: if weights.is_some() { "trees" } else { OUTPUT }.into(),
         operator: "TreeEnsembleRegressor".into(),
         attributes,
         domain: ML_DOMAIN.into(),
     };
+    let linear = weights.is_some().then(|| node(OUTPUT, "Gemm", [INPUT, "weights", "trees"]));
+    let shape = vec![features.len() as i64, outputs.len() as i64];
     let graph = Graph {
         name: "trees".into(),
-        nodes: vec![node],
-        constants: Vec::new(),
+        nodes: [trees].into_iter().chain(linear).collect(),
+        constants: Vec::from_iter(weights.map(|values| Constant {
+            shape,
+            element_type: FLOAT,
+            values,
+            name: "weights".into(),
+        })),
         inputs: vec![value(INPUT, FLOAT, Some(features.len()))],
         output: Some(value(OUTPUT, FLOAT, Some(outputs.len()))),
     };

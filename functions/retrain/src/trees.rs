@@ -135,7 +135,12 @@ impl Trees {
 
     /// Builds one ONNX model with an output for each of `outputs`.
     pub fn to_onnx(outputs: &[Self], features: &[&str]) -> Result<Vec<u8>> {
+        Self::to_onnx_with(outputs, None, features)
+    }
+
+    /// The same, with any linear part that [`onnx::tree_ensemble`] takes.
+    pub(crate) fn to_onnx_with(outputs: &[Self], weights: Option<Vec<f32>>, features: &[&str]) -> Result<Vec<u8>> {
         let trees: Vec<_> = outputs.iter().map(Self::export).collect::<Result<_>>()?;
-        Ok(onnx::tree_ensemble(&trees, features))
+        Ok(onnx::tree_ensemble(&trees, weights, features))
     }
 }

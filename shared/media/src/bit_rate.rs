@@ -60,7 +60,7 @@ const LEAST_SHARE_OF_CAP: f64 = 0.25;
 const SECONDS_PER_KEY_FRAME: f64 = 2.0;
 
 /// The bits that H.264 needs for each bit of another codec. `None` if the codec's bits say nothing about that.
-fn h264_bits_per_bit(codec: &str) -> Option<f64> {
+pub fn h264_bits_per_bit(codec: &str) -> Option<f64> {
     match codec {
         "av1" => Some(2.0),
         "hevc" | "vp9" => Some(1.5),

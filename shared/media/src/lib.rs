@@ -24,7 +24,7 @@ mod ticks;
 mod units;
 
 pub use best::{BEST_CODECS, BestLadder, BestQuality};
-pub use bit_rate::{BitRate, SegmentWeight, SourceRate};
+pub use bit_rate::{BitRate, SegmentWeight, SourceRate, h264_bits_per_bit};
 pub use codec::Codec;
 pub use cuts::{join_gops, plan_cuts, plan_long_cuts};
 pub use description::{AudioTrack, Description, Hdr, NOT_SCANNED_YET, OriginalOrReason, Probed, TextTrack, VideoTrack};

@@ -1,5 +1,6 @@
 //! Loads and runs models. This is the only file that calls ONNX Runtime.
 
+use std::borrow::Cow;
 use std::sync::{LazyLock, Mutex, MutexGuard};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -94,16 +95,22 @@ impl Graph {
 pub struct Model {
     pub version: String,
     schema: &'static Schema,
+    /// How many values it takes, from the start of each row.
+    width: usize,
     graph: Graph,
 }
 
 impl Model {
     /// Loads a model and runs it once. Fails if it was made for other features, or if its output is not finite.
+    ///
+    /// A model that was stored before some features were added takes only those that it knows, which come first.
     pub fn load(schema: &'static Schema, onnx: &[u8]) -> Result<Self> {
         let graph = Graph::load(onnx)?;
         let features = graph.session().metadata()?.custom(FEATURES_PROPERTY).unwrap_or_default();
-        ensure!(features == schema.features.join(","), "it takes other features ({features}) than this release gives");
-        let model = Self { version: version_of(onnx), schema, graph };
+        let names: Vec<&str> = features.split(',').collect();
+        ensure!(schema.features.starts_with(&names), "it takes other features ({features}) than this release gives");
+        let width = if names.len() < schema.features.len() { names.len() } else { schema.width };
+        let model = Self { version: version_of(onnx), schema, width, graph };
         model.run(&vec![1.0; schema.width])?;
         Ok(model)
     }
@@ -114,7 +121,12 @@ impl Model {
         if rows == 0 {
             return Ok(Vec::new());
         }
-        let outputs = self.graph.run(&[(INPUT, Input::Matrix(features, self.schema.width))])?;
+        let known: Cow<[f32]> = if self.width == self.schema.width {
+            features.into()
+        } else {
+            features.chunks_exact(self.schema.width).flat_map(|row| &row[..self.width]).copied().collect()
+        };
+        let outputs = self.graph.run(&[(INPUT, Input::Matrix(&known, self.width))])?;
         ensure!(outputs.len() == rows * self.schema.outputs, "it gives {} outputs for {rows} rows", outputs.len());
         Ok(outputs)
     }

@@ -33,7 +33,8 @@ pub fn evaluate(data: &Data) -> Result<Report> {
     } else {
         merge::read(data.only_path()?)?
     };
-    let merge::Evaluation { videos, scores, time_errors: [median, p90] } = merge::evaluate(&measurements, data.seed)?;
+    let merge::Evaluation { videos, scores, time_errors: [median, p90], rule_time_errors } =
+        merge::evaluate(&measurements, data.seed)?;
     let mut figures = Figures::new(&["jobs", "RMSE of the saving", "within 0.12", "within 0.05"]);
     for score in scores {
         let degree = score.degree.map_or("all".into(), |degree| format!("{degree} outputs"));
@@ -48,9 +49,12 @@ pub fn evaluate(data: &Data) -> Result<Report> {
     report.fact("time_error", serde_json::json!({ "median": median, "p90": p90 }));
     report.table("saving", format!("Cross-validated by video, on {} ({videos} videos).", data.name()), &figures);
     report.say(format!(
-        "Our trees miss a job's CPU time by {:.0}% at the median and {:.0}% at the 90th percentile.",
+        "Our model misses a job's CPU time by {:.0}% at the median and {:.0}% at the 90th percentile. For the rule of \
+         thumb, those figures are {:.0}% and {:.0}%.",
         median * 100.0,
-        p90 * 100.0
+        p90 * 100.0,
+        rule_time_errors[0] * 100.0,
+        rule_time_errors[1] * 100.0
     ));
     Ok(report)
 }

@@ -4,7 +4,11 @@ use std::collections::HashSet;
 
 use braidcast_media::{Codec, Encoding, Footage, Output, RateControl};
 
-pub const FEATURES: [&str; 22] = [
+use super::estimate::{Estimate, decoder_weight, megapixels};
+use super::terms::terms;
+
+/// New features go at the end, so that a stored model still finds its own at the start.
+pub const FEATURES: [&str; 52] = [
     "outputs",
     "bit_rate_changes",
     "frame_rate_changes",
@@ -27,104 +31,52 @@ pub const FEATURES: [&str; 22] = [
     "target_bits_per_pixel",
     "estimated_decode_share",
     "estimated_saving",
+    "decode",
+    "decode_hevc",
+    "decode_vp9",
+    "decode_av1",
+    "decode_mpeg4",
+    "decode_other",
+    "decode_hdr",
+    "decode_bits",
+    "decode_size",
+    "decode_reordered",
+    "decode_catch_up",
+    "encode_h264",
+    "encode_h264_average",
+    "encode_mpeg4",
+    "encode_hevc",
+    "encode_vp9",
+    "encode_av1",
+    "encode_best_h264",
+    "encode_best_av1",
+    "encode_change",
+    "encode_detail",
+    "encode_motion",
+    "encode_size",
+    "encode_shrinking",
+    "encode_frame_rate",
+    "encode_target_bits",
+    "encode_length",
+    "scale",
+    "tone_map",
+    "audio",
 ];
 
 /// This many features, at the start of the list, are those of Wu, Denninnart and Amini Salehi.
 pub const PAPER_FEATURES: usize = 11;
 
-/// A job's cost by rule of thumb, in CPU seconds. Decoding and encoding each cost pixels times a weight for the codec.
-#[derive(Debug, Clone, Copy)]
-pub struct Estimate {
-    /// The cost that the outputs share: decoding the video, and encoding the audio of clips.
-    pub decode: f32,
-    pub encode: f32,
-    /// The number of outputs that share the `decode` cost.
-    decode_sharers: usize,
-}
-
-/// The CPU time to decode a million pixels of H.264. All weights are multiples of it.
-const UNIT_SECONDS: f32 = 0.0015;
-/// Frames before the segment's start cost less, because the decoder skips those that no other frame depends on.
-const CATCH_UP_WEIGHT: f32 = 0.7;
-/// The CPU time to encode a segment's audio, which is done once for all of a job's clips.
-const AUDIO_SECONDS: f32 = 0.05;
-
-fn decoder_weight(footage: &Footage) -> f32 {
-    let codec = match footage.codec {
-        Some(Codec::Hevc) => 2.0,
-        Some(Codec::Av1) => 1.4,
-        Some(Codec::Mpeg4) => 0.5,
-        Some(Codec::H264 | Codec::Vp9) | None => 1.0,
-    };
-    if footage.hdr { 2.0 * codec } else { codec }
-}
-
-fn encoder_weight(output: &Output, encoding: &Encoding) -> f32 {
-    match (encoding.codec, encoding.rate_control) {
-        _ if matches!(output, Output::Best(_)) => 55.0,
-        (_, RateControl::Copied) => 1.0,
-        (Codec::H264, RateControl::Capped(_) | RateControl::BelowOriginal(_)) => 3.2,
-        (Codec::H264, RateControl::Average(_)) => 5.0,
-        (Codec::Mpeg4, _) => 1.3,
-        (Codec::Hevc | Codec::Av1, _) => 17.0,
-        (Codec::Vp9, _) => 30.0,
-    }
-}
-
-/// The pixels in all the frames of one encoding of the segment, in millions.
-fn megapixels(footage: &Footage, encoding: &Encoding) -> f32 {
-    (encoding.size.pixels() as f64 * footage.rate.seconds(footage.frames) * encoding.rate.fps() / 1e6) as f32
-}
-
-impl Estimate {
-    pub fn of(footage: &Footage, outputs: &[Output]) -> Self {
-        let frames = footage.frames as f32 + CATCH_UP_WEIGHT * footage.catch_up as f32;
-        let encode: f32 = outputs
-            .iter()
-            .filter_map(|output| Some((output, output.encoding()?)))
-            .map(|(output, encoding)| megapixels(footage, &encoding) * encoder_weight(output, &encoding))
-            .sum();
-        let decode = footage.size.pixels() as f32 / 1e6 * frames * decoder_weight(footage);
-        let has_clips = outputs.iter().any(|output| matches!(output, Output::Clip(_)));
-        let audio = if footage.has_audio && has_clips { AUDIO_SECONDS } else { 0.0 };
-        // A copied output does not use the shared decode.
-        let encodings = outputs.iter().filter_map(Output::encoding);
-        let decode_sharers = encodings.filter(|encoding| encoding.rate_control != RateControl::Copied).count();
-        Self {
-            decode: if decode_sharers > 0 { decode * UNIT_SECONDS + audio } else { 0.0 },
-            encode: encode * UNIT_SECONDS,
-            decode_sharers,
-        }
-    }
-
-    pub fn cpu_seconds(&self) -> f32 {
-        self.decode + self.encode
-    }
-
-    /// The share of CPU time that the job saves, compared with making each output alone.
-    pub fn saving(&self) -> f32 {
-        1.0 - self.cpu_seconds() / (self.decode * self.decode_sharers as f32 + self.encode)
-    }
-
-    /// Multiplies the costs of decoding and of encoding by the given factors.
-    pub fn scaled(self, decode: f32, encode: f32) -> Self {
-        Self { decode: self.decode * decode, encode: self.encode * encode, ..self }
-    }
-
-    /// Returns the model's training targets for a job with this measured saving and CPU time.
-    pub fn correction(&self, saving: f32, cpu_seconds: f32) -> [f32; 2] {
-        [saving - self.saving(), (cpu_seconds / self.cpu_seconds()).ln()]
-    }
-
-    /// Applies the model's output to this estimate. Returns the saving and the CPU seconds.
-    pub fn corrected(&self, [extra_saving, log_time_ratio]: [f32; 2]) -> (f32, f32) {
-        (self.saving() + extra_saving, self.cpu_seconds() * log_time_ratio.exp())
-    }
-}
+/// From here on, the features are the terms of the model's linear part.
+pub const FIRST_TERM: usize = 22;
 
 /// Returns the values in the order of [`FEATURES`].
 pub fn features(footage: &Footage, outputs: &[Output]) -> [f32; FEATURES.len()] {
     let estimate = Estimate::of(footage, outputs);
+    let all = [&of_the_job(footage, outputs, &estimate)[..], &terms(footage, outputs, &estimate)].concat();
+    all.try_into().expect("each feature has a name")
+}
+
+fn of_the_job(footage: &Footage, outputs: &[Output], estimate: &Estimate) -> [f32; FIRST_TERM] {
     let encodings = || outputs.iter().filter_map(Output::encoding);
     let count = |predicate: &dyn Fn(&Encoding) -> bool| encodings().filter(predicate).count() as f32;
     let source_megapixels = footage.size.pixels() as f32 / 1e6;

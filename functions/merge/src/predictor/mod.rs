@@ -1,7 +1,9 @@
 //! The boosted trees that predict what a job costs and what merging saves, and the decisions that rest on them.
 
 mod decisions;
+mod estimate;
 mod features;
+mod terms;
 
 use std::sync::Arc;
 
@@ -10,7 +12,8 @@ use braidcast_media::{Footage, Output};
 use braidcast_models::{Model, Schema, loads_as};
 use braidcast_storage::WallTime;
 pub use decisions::Capacity;
-pub use features::{Estimate, FEATURES, PAPER_FEATURES, features};
+pub use estimate::Estimate;
+pub use features::{FEATURES, FIRST_TERM, PAPER_FEATURES, features};
 
 use crate::audience::Habits;
 use crate::limits::MAX_READ_AHEAD;

@@ -21,7 +21,7 @@ const PAPER_SETTINGS: TreeSettings = TreeSettings {
 };
 /// This many features, at the start of a row, count a job's operations. The paper's lookup table uses no others.
 const TABLE_KEY_FEATURES: usize = 7;
-const METHODS: [&str; 5] = ["lookup table", "MLP", "paper's trees", "rule of thumb", "our trees"];
+const METHODS: [&str; 5] = ["lookup table", "MLP", "paper's trees", "rule of thumb", "our model"];
 
 /// How well one method predicts the saving.
 pub struct Score {
@@ -38,10 +38,12 @@ pub struct Score {
 
 pub struct Evaluation {
     pub videos: usize,
-    /// The last score is that of our trees over all merged jobs.
+    /// The last score is that of our model over all merged jobs.
     pub scores: Vec<Score>,
-    /// The median and the 90th percentile of our trees' relative error in a job's CPU time.
+    /// The median and the 90th percentile of our model's relative error in a job's CPU time.
     pub time_errors: [f64; 2],
+    /// The same for the rule of thumb.
+    pub rule_time_errors: [f64; 2],
 }
 
 /// Cross-validates by video. The paper's random split would put one video's jobs in both training and test data.
@@ -54,6 +56,7 @@ pub fn evaluate(measurements: &[Measurement], seed: u64) -> Result<Evaluation> {
 
     let mut errors = Vec::new();
     let mut time_errors = Vec::new();
+    let mut rule_time_errors = Vec::new();
     for fold in 0..FOLDS.min(videos.len()) {
         let (unseen, seen): (Vec<_>, Vec<_>) = measurements.iter().partition(|job| fold_of[job.video.as_str()] == fold);
         let rows: Vec<_> = unseen.iter().map(|job| features(&job.footage, &job.outputs)).collect();
@@ -63,6 +66,7 @@ pub fn evaluate(measurements: &[Measurement], seed: u64) -> Result<Evaluation> {
             let estimate = Estimate::of(&job.footage, &job.outputs);
             let (saving, cpu_seconds) = estimate.corrected(*correction);
             time_errors.push(f64::from(cpu_seconds / job.cpu_seconds - 1.0).abs());
+            rule_time_errors.push(f64::from(estimate.cpu_seconds() / job.cpu_seconds - 1.0).abs());
             if let Some(measured) = job.merged_saving() {
                 // These are in the order of `METHODS`.
                 let predictions = [table, mlp, paper, estimate.saving(), saving];
@@ -90,12 +94,11 @@ pub fn evaluate(measurements: &[Measurement], seed: u64) -> Result<Evaluation> {
         }
     };
     let scores = degrees.flat_map(|degree| (0..METHODS.len()).map(move |method| score(degree, method))).collect();
-    time_errors.sort_by(f64::total_cmp);
-    Ok(Evaluation {
-        videos: videos.len(),
-        scores,
-        time_errors: [5, 9].map(|tenths| time_errors[time_errors.len() * tenths / 10]),
-    })
+    let [time_errors, rule_time_errors] = [time_errors, rule_time_errors].map(|mut errors| {
+        errors.sort_by(f64::total_cmp);
+        [5, 9].map(|tenths| errors[errors.len() * tenths / 10])
+    });
+    Ok(Evaluation { videos: videos.len(), scores, time_errors, rule_time_errors })
 }
 
 /// Predicts the saving of each `unseen` row by the lookup table, the MLP and the paper's trees.

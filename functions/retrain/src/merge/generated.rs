@@ -1,10 +1,11 @@
 //! Simulated job costs, for tests and for the replay. Each is the rule-of-thumb estimate, scaled by noise and by a
 //! factor for the video's content. No feature reveals that factor.
 
-use braidcast_media::{Codec, Footage, FrameRate, Kbps, Output, Size};
+use braidcast_media::{Codec, Footage, FrameRate, Kbps, Output, Packets, Size};
 use braidcast_merge::predictor::Estimate;
 use fastrand::Rng;
 
+use super::operations::output_of;
 use super::{Measurement, PAPER_TASKS, clip_of};
 
 const CONTENT_SPREAD: f32 = 0.5;
@@ -12,6 +13,8 @@ const NOISE_SPREAD: f32 = 0.1;
 const JOBS_PER_VIDEO: usize = 40;
 /// This many of each video's jobs have a single output. The others are merged.
 const SINGLE_JOBS_PER_VIDEO: usize = 10;
+/// The first of those make the largest quality in each way and codec.
+const QUALITIES: [&str; 4] = ["q", "av1:q", "best:q", "best:av1:q"];
 
 /// The factors by which a video is costlier than usual to decode and to encode.
 #[derive(Clone, Copy)]
@@ -56,6 +59,7 @@ pub fn generate(videos: usize, seed: u64) -> Vec<Measurement> {
         let content = Content::random(&mut random);
         let size = Size { width: height * 16 / 9, height };
         let kbps = Kbps(random.u32(height..8 * height));
+        let key_frame_bytes = u64::from(kbps.0) * random.u64(10..100);
         for job in 0..JOBS_PER_VIDEO {
             let catch_up = 60 * random.u32(..4);
             let footage = Footage {
@@ -67,14 +71,22 @@ pub fn generate(videos: usize, seed: u64) -> Vec<Measurement> {
                 kbps,
                 frames: 60,
                 catch_up,
-                packets: None,
+                packets: Some(Packets {
+                    bytes: 250 * u64::from(kbps.0),
+                    key_frames: u32::from(catch_up == 0),
+                    key_frame_bytes,
+                    reordered_percent: 50,
+                }),
             };
             let tasks = if job < SINGLE_JOBS_PER_VIDEO {
                 vec![random.usize(..PAPER_TASKS.len())]
             } else {
                 sample_merge(&mut random)
             };
-            let outputs: Vec<Output> = tasks.iter().filter_map(|task| clip_of(PAPER_TASKS[*task], &footage)).collect();
+            let outputs: Vec<Output> = match QUALITIES.get(job) {
+                Some(way) => Vec::from_iter(output_of(&format!("{way}{size}"), &footage)),
+                None => tasks.iter().filter_map(|task| clip_of(PAPER_TASKS[*task], &footage)).collect(),
+            };
             let cost = content.cost(&footage, &outputs, &mut random);
             measurements.push(Measurement {
                 video: video.to_string(),

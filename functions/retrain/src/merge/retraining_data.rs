@@ -3,12 +3,11 @@
 
 use anyhow::Result;
 use braidcast_jobs::JobEvent;
-use braidcast_merge::predictor::{Estimate, FEATURES, SCHEMA, predict};
+use braidcast_merge::predictor::{Estimate, SCHEMA, predict};
 use braidcast_models::{Files, Model};
 use braidcast_storage::WallTime;
 
-use super::{Measurement, fit, generate};
-use crate::Trees;
+use super::{Measurement, generate, train};
 use crate::schedule::{Challenger, FitSettings, NamedScores, RetrainingData, TooLittleData, split_at_time};
 
 /// Jobs on this many generated videos are added to the training data. The champion labels them, which preserves what it
@@ -78,8 +77,7 @@ impl RetrainingData for LoggedJobs {
             job.saving = Some(saving);
         }
         let jobs: Vec<_> = generated.iter().chain(&logged).collect();
-        let trees = fit(&jobs, settings.seed)?;
-        Ok(Challenger::Trained(Files::of(Trees::to_onnx(&trees, &FEATURES)?)))
+        Ok(Challenger::Trained(Files::of(train(&jobs, settings.seed)?)))
     }
 
     fn scores(&self, model: &Files) -> Result<Vec<f64>> {

@@ -1,22 +1,24 @@
-//! Fits the merge predictor's trees.
+//! Fits the merge predictor.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
-use braidcast_merge::predictor::{Estimate, FEATURES, features};
+use braidcast_merge::predictor::{Estimate, FEATURES, FIRST_TERM, features};
 
 use super::Measurement;
-use crate::{TreeSettings, Trees};
+use crate::{TreeSettings, Trees, ridge};
 
 /// The paper's 350 trees of depth 11 would be too slow for a scheduling decision, and would memorise single videos.
 pub const SETTINGS: TreeSettings = TreeSettings {
     trees: 100,
     learning_rate: 0.08,
-    depth: 5,
+    depth: 4,
     min_leaf_weight: 8,
     sampled_rows: 0.8,
     sampled_features: 0.8,
 };
+
+const PENALTY: f64 = 1.0;
 
 /// With this many videos, half of each video's offset is removed from the targets. With fewer, more is removed.
 const VIDEOS_FOR_HALF_SHRINKAGE: f32 = 100.0;
@@ -25,19 +27,40 @@ const VIDEOS_FOR_HALF_SHRINKAGE: f32 = 100.0;
 const SAVING: usize = 0;
 const TIME: usize = 1;
 
-/// Returns the trees for the saving, and then those for the time.
-pub fn fit(measurements: &[&Measurement], seed: u64) -> Result<[Trees; 2]> {
-    let merged: Vec<_> = measurements.iter().copied().filter(|job| job.merged_saving().is_some()).collect();
-    ensure!(!merged.is_empty(), "the data holds no merged job");
-    Ok([fit_output(&merged, SAVING, seed)?, fit_output(measurements, TIME, seed)?])
+/// Each output is a weighted sum of the features, plus trees that are fitted to what that leaves. The sum can follow a
+/// smooth trend from few videos, and the trees catch what is not smooth.
+pub struct Fitted {
+    pub weights: [Vec<f32>; 2],
+    pub trees: [Trees; 2],
 }
 
-fn fit_output(jobs: &[&Measurement], output: usize, seed: u64) -> Result<Trees> {
+pub fn fit(measurements: &[&Measurement], seed: u64) -> Result<Fitted> {
+    let merged: Vec<_> = measurements.iter().copied().filter(|job| job.merged_saving().is_some()).collect();
+    ensure!(!merged.is_empty(), "the data holds no merged job");
+    let (saving_weights, saving_trees) = fit_output(&merged, SAVING, seed)?;
+    let (time_weights, time_trees) = fit_output(measurements, TIME, seed)?;
+    Ok(Fitted { weights: [saving_weights, time_weights], trees: [saving_trees, time_trees] })
+}
+
+fn fit_output(jobs: &[&Measurement], output: usize, seed: u64) -> Result<(Vec<f32>, Trees)> {
     let rows: Vec<_> = jobs.iter().map(|job| features(&job.footage, &job.outputs)).collect();
     let target = |job: &&Measurement| {
         Estimate::of(&job.footage, &job.outputs).correction(job.saving.unwrap_or(0.0), job.cpu_seconds)[output]
     };
-    Trees::fit(&rows, &shrink_video_offsets(jobs, jobs.iter().map(target).collect()), SETTINGS, seed)
+    let targets: Vec<f32> = jobs.iter().map(target).collect();
+    let terms: Vec<&[f32]> = rows.iter().map(|row| &row[FIRST_TERM..]).collect();
+    let weights = [vec![0.0; FIRST_TERM], ridge::fit(&terms, &targets, PENALTY)].concat();
+    let left = rows.iter().zip(targets).map(|(row, target)| target - ridge::predict(&weights, row));
+    let trees = Trees::fit(&rows, &shrink_video_offsets(jobs, left.collect()), SETTINGS, seed)?;
+    Ok((weights, trees))
+}
+
+impl Fitted {
+    pub fn to_onnx(&self) -> Result<Vec<u8>> {
+        let by_feature =
+            (0..FEATURES.len()).flat_map(|feature| self.weights.each_ref().map(|weights| weights[feature]));
+        Trees::to_onnx_with(&self.trees, Some(by_feature.collect()), &FEATURES)
+    }
 }
 
 /// Moves each video's mean target towards the mean of all videos. Several features identify a video, so the trees would
@@ -61,5 +84,5 @@ fn shrink_video_offsets(jobs: &[&Measurement], targets: Vec<f32>) -> Vec<f32> {
 
 /// Fits the model, and returns it as ONNX.
 pub fn train(measurements: &[&Measurement], seed: u64) -> Result<Vec<u8>> {
-    Trees::to_onnx(&fit(measurements, seed)?, &FEATURES)
+    fit(measurements, seed)?.to_onnx()
 }

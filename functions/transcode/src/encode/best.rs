@@ -32,6 +32,8 @@ pub struct Search {
     gain_over_trial: Closeness,
     /// Closeness falls by this much for each step of the rate factor.
     slope: Closeness,
+    /// This many steps save about a fifth of the bytes, which is worth encoding again for.
+    worthwhile_steps: f64,
 }
 
 const X264_SEARCH: Search = Search {
@@ -39,13 +41,15 @@ const X264_SEARCH: Search = Search {
     rate_factors: 14.0..=26.0,
     gain_over_trial: Closeness { ssim: 0.65, psnr: 1.0 },
     slope: Closeness { ssim: 0.43, psnr: 0.6 },
+    worthwhile_steps: 2.0,
 };
 
 const SVT_AV1_SEARCH: Search = Search {
     trial_rate_factor: 38.0,
     rate_factors: 16.0..=46.0,
-    gain_over_trial: Closeness { ssim: 0.75, psnr: 0.9 },
+    gain_over_trial: Closeness { ssim: 0.4, psnr: 0.4 },
     slope: Closeness { ssim: 0.16, psnr: 0.22 },
+    worthwhile_steps: 4.5,
 };
 
 impl Search {
@@ -59,10 +63,19 @@ impl Search {
         self.aimed(self.trial_rate_factor, expected, fast)
     }
 
-    /// Returns `None` if the result is close enough, or if the rate factor can go no lower.
-    pub fn next_rate_factor(&self, rate_factor: f64, result: Closeness, fast: Closeness) -> Option<f64> {
+    /// Returns `None` if the result should be kept. One that is far closer than it need be is tried again only if it is
+    /// the first, so that a later attempt is left to mend a shortfall.
+    pub fn next_rate_factor(
+        &self,
+        rate_factor: f64,
+        result: Closeness,
+        fast: Closeness,
+        is_first: bool,
+    ) -> Option<f64> {
+        let next = self.aimed(rate_factor, result, fast);
         let falls_short = result.ssim < fast.ssim || result.psnr + FORGIVEN_PSNR < fast.psnr;
-        Some(self.aimed(rate_factor, result, fast)).filter(|next| falls_short && *next < rate_factor)
+        let is_wasteful = is_first && next >= rate_factor + self.worthwhile_steps;
+        ((falls_short && next < rate_factor) || is_wasteful).then_some(next)
     }
 
     fn aimed(&self, rate_factor: f64, result: Closeness, fast: Closeness) -> f64 {
@@ -84,20 +97,33 @@ pub fn x264(rate_factor: f64, is_trial: bool, Kbps(cap): Kbps) -> (&'static str,
 /// Returns SVT-AV1's preset and its parameters.
 pub fn svt_av1(rate_factor: f64, is_trial: bool, Kbps(cap): Kbps) -> (&'static str, String) {
     let shared = format!("{SVT_AV1}:crf={}", rate_factor.round());
-    if is_trial { ("11", shared) } else { ("4", format!("{shared}:mbr={cap}")) }
+    if is_trial { ("8", shared) } else { ("4", format!("{shared}:mbr={cap}")) }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const FAST: Closeness = Closeness { ssim: 15.0, psnr: 40.0 };
+
+    fn next(rate_factor: f64, ssim: f64, psnr: f64, is_first: bool) -> Option<f64> {
+        X264_SEARCH.next_rate_factor(rate_factor, Closeness { ssim, psnr }, FAST, is_first)
+    }
+
     #[test]
     fn a_result_that_falls_short_by_either_measure_is_tried_again_with_more_bits() {
-        let fast = Closeness { ssim: 15.0, psnr: 40.0 };
-        let next = |rate_factor, ssim, psnr| X264_SEARCH.next_rate_factor(rate_factor, Closeness { ssim, psnr }, fast);
-        assert_eq!([next(24.0, 15.0, 39.5), next(24.0, 19.0, 45.0), next(14.0, 10.0, 30.0)], [None; 3]);
-        assert!(
-            [next(24.0, 14.9, 42.0), next(24.0, 17.0, 39.0)].iter().all(|next| (22.0..23.5).contains(&next.unwrap()))
+        assert_eq!([next(24.0, 15.0, 39.5, true), next(14.0, 10.0, 30.0, true)], [None; 2]);
+        for again in [next(24.0, 14.9, 42.0, false), next(24.0, 17.0, 39.0, false)] {
+            assert!((22.0..23.5).contains(&again.unwrap()), "{again:?}");
+        }
+    }
+
+    #[test]
+    fn only_a_first_result_that_is_far_too_close_is_tried_again_with_fewer_bits() {
+        assert_eq!(next(22.0, 19.0, 45.0, true), Some(26.0));
+        assert_eq!(
+            [next(22.0, 19.0, 45.0, false), next(22.0, 15.8, 45.0, true), next(25.0, 19.0, 45.0, true)],
+            [None; 3]
         );
     }
 }

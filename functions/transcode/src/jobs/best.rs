@@ -51,10 +51,9 @@ fn search(round: &VideoRound, tasks: &[Task], frames: &mut SegmentFrames) -> Res
         targets.insert(trial.output, of_fast_way);
         attempts.push(Attempt { approach: Approach::Best { rate_factor }, ..trial });
     }
-    for attempts_left in (0..MAX_ATTEMPTS).rev() {
+    for number in 1..=MAX_ATTEMPTS {
         let again = round.fan_out(&attempts, Kernel::Lanczos, frames, |attempt, pass, frames| {
-            let target = (attempts_left > 0).then(|| targets[&attempt.output]);
-            encode(round, attempt, &pass, frames, target)
+            encode(round, attempt, number, &pass, frames, targets[&attempt.output])
         })?;
         attempts = again.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
         if attempts.is_empty() {
@@ -96,13 +95,14 @@ fn frames_in_short_segments(round: &VideoRound, encoding: &Encoding) -> Vec<usiz
     grid.segments_from(round.slots.clone()).map(frames_in).filter(|frames| *frames > 0).collect()
 }
 
-/// Delivers the output, unless it falls short of the `target`. In that case it returns the next attempt.
+/// Delivers the output, unless it misses the `target`. In that case it returns the next attempt. `number` counts from 1.
 fn encode(
     round: &VideoRound,
     attempt: &Attempt,
+    number: usize,
     pass: &Pass,
     frames: Receiver<Frame>,
-    target: Option<Closeness>,
+    target: Closeness,
 ) -> Result<Option<Attempt>> {
     let encoding = &attempt.encoding;
     let mut reference = Reference::default();
@@ -111,12 +111,14 @@ fn encode(
         encoder.push_frame(&next_frame(round, &frames, &mut reference)?)?;
     }
     let encoded = round.finish(encoder, encoding.codec)?;
-    if let (Some(target), Approach::Best { rate_factor }) = (target, attempt.approach)
+    if let Approach::Best { rate_factor } = attempt.approach
+        && number < MAX_ATTEMPTS
         && budget::share(encoding.rate_control.kbps(), pass, &encoded.packets) < HELD_BY_CAP
     {
         let result = reference.compare(std::slice::from_ref(&encoded), || round.progress.advance())?;
         tracing::debug!(?encoding, rate_factor, ?result, ?target, "tried a best segment");
-        if let Some(rate_factor) = Search::of(encoding.codec).next_rate_factor(rate_factor, result, target) {
+        if let Some(rate_factor) = Search::of(encoding.codec).next_rate_factor(rate_factor, result, target, number == 1)
+        {
             return Ok(Some(Attempt { approach: Approach::Best { rate_factor }, ..*attempt }));
         }
     }
