@@ -17,6 +17,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 const RUNS: usize = 5;
+const BUFFERED: Duration = Duration::from_secs(6);
 
 fn bootstrap(function: &str) -> PathBuf {
     root().join("target/lambda").join(function).join("bootstrap")
@@ -134,7 +135,7 @@ async fn killed_worker(aws: &LocalAws) -> f64 {
     median(runs)
 }
 
-/// What is billed while one viewer plays in real time, three segments ahead.
+/// What is billed while one viewer plays in real time, with a short buffer.
 async fn a_minute_watched(aws: &LocalAws) -> Vec<(&'static str, f64)> {
     let tap = Tap::default();
     let variables = aws::variables(&tap.before(&aws.s3_url).await, &tap.before(&aws.dynamodb_url).await);
@@ -162,8 +163,10 @@ async fn a_minute_watched(aws: &LocalAws) -> Vec<(&'static str, f64)> {
     let began = tokio::time::Instant::now();
     let play = async |playlist: &Playlist| {
         let mut bytes = 0;
-        for (segment, (url, _)) in (0u32..).zip(&playlist.segments) {
-            tokio::time::sleep_until(began + Duration::from_secs(2) * segment.saturating_sub(3)).await;
+        let mut position = Duration::ZERO;
+        for (url, seconds) in &playlist.segments {
+            tokio::time::sleep_until(began + position.saturating_sub(BUFFERED)).await;
+            position += Duration::from_secs_f64(*seconds);
             bytes += deployment.viewer.get(url).await.unwrap().len();
         }
         bytes as f64
@@ -188,6 +191,11 @@ async fn a_minute_watched(aws: &LocalAws) -> Vec<(&'static str, f64)> {
         ("worker seconds", invocations.iter().sum()),
         ("worker CPU seconds", logged(WORKER, "worker_cpu_seconds").iter().sum()),
         ("S3 reads", count(&["s3:GetObject"])),
+        (
+            "of those, from the library",
+            calls.iter().filter(|call| call.resource == "Library" && call.action == "s3:GetObject").count() as f64,
+        ),
+        ("S3 lists", count(&["s3:ListBucket"])),
         ("S3 writes", count(&["s3:PutObject"])),
         ("DynamoDB reads", count(&["dynamodb:GetItem"])),
         ("DynamoDB writes", count(&["dynamodb:PutItem", "dynamodb:DeleteItem"])),

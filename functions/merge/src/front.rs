@@ -64,6 +64,8 @@ pub struct FrontSetup {
     pub access: Access,
     pub ladder: Ladder,
     pub reconnect_window: Duration,
+    /// How long a replaced file's segments may still be served. Until then, the library is not asked again.
+    pub version_trusted_for: Duration,
     pub policy: Policy,
     pub cdn: Arc<dyn Cdn>,
     pub on_served: Box<dyn Fn(Served) + Send + Sync>,
@@ -80,6 +82,7 @@ impl FrontSetup {
             access,
             ladder,
             reconnect_window: DEFAULT_RECONNECT_WINDOW,
+            version_trusted_for: Duration::ZERO,
             policy: Policy::Simple,
             cdn: Arc::new(NoCdn),
             on_served: Box::new(|_| ()),
@@ -105,8 +108,19 @@ pub struct Front {
 
 impl Front {
     pub fn new(setup: FrontSetup) -> Self {
-        let FrontSetup { library, jobs, background, best, access, ladder, reconnect_window, policy, cdn, on_served } =
-            setup;
+        let FrontSetup {
+            library,
+            jobs,
+            background,
+            best,
+            access,
+            ladder,
+            reconnect_window,
+            version_trusted_for,
+            policy,
+            cdn,
+            on_served,
+        } = setup;
         let descriptions = Arc::new(Descriptions::new(jobs.clone()));
         let streams = Streams::new(StreamsSetup {
             jobs: jobs.clone(),
@@ -115,7 +129,7 @@ impl Front {
             ladder: ladder.clone(),
             reconnect_window,
         });
-        let library = Library { files: library, descriptions };
+        let library = Library::new(library, descriptions, version_trusted_for);
         let forecaster = Arc::new(Forecaster::new(policy, jobs.batches.clone()));
         let background = Dispatcher { launcher: background, ..jobs.clone() };
         let transit = Transit { jobs: jobs.clone(), max_answer_bytes: ladder.max_segment_bytes };

@@ -1,6 +1,7 @@
 //! The front as a Lambda function.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::routing::post;
@@ -17,6 +18,8 @@ use crate::routes::{api, routes};
 use crate::scheduling::Policy;
 
 const MEGABYTES_PER_CORE: usize = 1769;
+/// Each check of a file is a charged request, and the CDN serves a replaced file's segments for far longer anyway.
+const VERSION_TRUSTED_FOR: Duration = Duration::from_secs(20);
 
 #[derive(clap::Parser)]
 pub struct LambdaSettings {
@@ -50,6 +53,7 @@ impl LambdaSettings {
         let front = Arc::new(Front::new(FrontSetup {
             reconnect_window: *self.front.reconnect_window,
             best: self.front.best,
+            version_trusted_for: VERSION_TRUSTED_FOR,
             policy: Policy::Predicted(Arc::new(Current::new(registry)), Capacity::elastic(cores)),
             cdn: self.cdn.open(braidcast_aws::config().await),
             ..FrontSetup::new(stores.library, jobs, access.clone(), ladder)

@@ -1,12 +1,14 @@
 //! Lists the library's videos, and finds their descriptions.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::http::StatusCode;
 use braidcast_http::{Explain, Problem};
 use braidcast_jobs::{Descriptions, Source, WaitError};
 use braidcast_media::{Description, NOT_SCANNED_YET, Player, PlayerCodec};
 use braidcast_storage::{BlobReader, Page};
+use quick_cache::sync::Cache;
 use tokio::time::Instant;
 
 use crate::limits::{MAX_AWAITED_SCAN_BYTES, MAX_KEY_BYTES, MAX_VIDEOS_PER_PAGE, SCAN_PATIENCE};
@@ -20,6 +22,8 @@ const HOUSEKEEPING: [&str; 5] = ["@eaDir", "#recycle", "#snapshot", "$RECYCLE.BI
 
 /// One listing reads at most this many pages from the store, even if that leaves its own page short.
 const MAX_STORE_PAGES: usize = 10;
+
+const REMEMBERED_VERSIONS: usize = 1024;
 
 /// Fails for a malformed key. Returns false for a hidden file, which is treated as missing.
 pub fn check_key(key: &str) -> Result<bool, Problem> {
@@ -49,10 +53,34 @@ pub struct Video {
 #[derive(Clone)]
 pub struct Library {
     pub(crate) files: Arc<dyn BlobReader>,
-    pub(crate) descriptions: Arc<Descriptions>,
+    descriptions: Arc<Descriptions>,
+    /// For this long after it has been checked, a file's version is taken to be unchanged during playback.
+    trusted_for: Duration,
+    checked: Arc<Cache<String, (Source, Instant)>>,
 }
 
 impl Library {
+    pub(crate) fn new(files: Arc<dyn BlobReader>, descriptions: Arc<Descriptions>, trusted_for: Duration) -> Self {
+        Self { files, descriptions, trusted_for, checked: Arc::new(Cache::new(REMEMBERED_VERSIONS)) }
+    }
+
+    /// Finds the form of a file's current version that `is_wanted`, which may be the one for a whole scan.
+    pub(crate) async fn find_playing(
+        &self,
+        key: &str,
+        is_wanted: impl Fn(&Source) -> bool,
+    ) -> Result<Option<Source>, Problem> {
+        tracing::Span::current().record("video", key);
+        let wanted = |current: Source| [current.scanned_whole(), current].into_iter().rfind(&is_wanted);
+        let trusted = self.checked.get(key).filter(|(_, at)| at.elapsed() < self.trusted_for);
+        if let Some(source) = trusted.and_then(|(current, _)| wanted(current)) {
+            return Ok(Some(source));
+        }
+        let Some(current) = self.find(key).await? else { return Ok(None) };
+        self.checked.insert(key.into(), (current.clone(), Instant::now()));
+        Ok(wanted(current))
+    }
+
     /// The current version of a file, if there is one.
     pub(crate) async fn find(&self, key: &str) -> Result<Option<Source>, Problem> {
         tracing::Span::current().record("video", key);

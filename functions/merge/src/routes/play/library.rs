@@ -23,10 +23,8 @@ pub async fn answer(
     request: &HeaderMap,
     deadline: Instant,
 ) -> Result<Response, Problem> {
-    let current = front.library.find(key).await?.ok_or_else(|| Problem::gone(key))?;
-    let sources = [current.scanned_whole(), current];
-    let source =
-        sources.into_iter().rfind(|source| Edition::names(&path.edition, source)).ok_or_else(|| Problem::gone(key))?;
+    let source = front.library.find_playing(key, |source| Edition::names(&path.edition, source)).await?;
+    let source = source.ok_or_else(|| Problem::gone(key))?;
     if path.rendition == CLIPS {
         return Ok(clip(front, &source, &path.file).await?.answer(request));
     }
