@@ -204,7 +204,7 @@ async fn best_jobs_run_at_the_lowest_priority_and_leave_a_lone_worker_to_the_vie
 #[test]
 fn in_a_replay_the_policy_beats_never_and_always_and_comes_near_to_hindsight() {
     let prices = BestSettings::default();
-    let [never, always, policy, hindsight] = savings(40, 2000, prices, 7).map(|(_, bill)| bill.cost(&prices));
+    let [never, always, policy, hindsight] = savings(20, 10_000, prices, 7).map(|(_, bill)| bill.cost(&prices));
     assert!(policy < never.min(always) && policy < 1.1 * hindsight, "{:?}", [never, always, policy, hindsight]);
 }
 

@@ -8,7 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::milestones::{count_before, segment_of};
 
-const HALF_LIFE_MILLISECONDS: f64 = 14.0 * 86_400_000.0;
+const MILLISECONDS_PER_DAY: f64 = 86_400_000.0;
+const HALF_LIFE_DAYS: f64 = 14.0;
+/// An audience whose views are this old, on average, is expected to come once more. A younger one is still growing.
+const SETTLED_DAYS: f64 = 10.0;
+/// A burst of views that is younger than this says no more about the future.
+const YOUNGEST_DAYS: f64 = 0.1;
 /// Up to about this many recent views, each is counted. Beyond that, a sample stands for the rest, so that a crowd
 /// causes few writes and few requests that miss the CDN.
 const FULLY_COUNTED_VIEWS: f64 = 64.0;
@@ -51,6 +56,8 @@ pub struct Audience {
     as_of: WallTime,
     /// The loads of the master playlist.
     views: Vec<(PlayerKind, f64)>,
+    /// The mean age of those views.
+    age_days: f64,
     /// The viewers whose milestones are counted.
     pub(super) followed: f64,
     /// How many of those fetched each of the video's milestones.
@@ -75,7 +82,9 @@ fn shares<K: Copy>(counts: &[(K, f64)]) -> Vec<(K, f64)> {
 
 impl Audience {
     pub fn fade_until(&mut self, now: WallTime) {
-        let left = 0.5_f64.powf((now.0 - self.as_of.0).max(0) as f64 / HALF_LIFE_MILLISECONDS);
+        let days = (now.0 - self.as_of.0).max(0) as f64 / MILLISECONDS_PER_DAY;
+        let left = 0.5_f64.powf(days / HALF_LIFE_DAYS);
+        self.age_days += days;
         let views = self.views.iter_mut().map(|(_, count)| count);
         let sizes = self.sizes.iter_mut().map(|(_, count)| count);
         let reached = self.reached.iter_mut().chain(&mut self.reached_in_short);
@@ -85,6 +94,12 @@ impl Audience {
 
     pub fn views(&self) -> f64 {
         self.views.iter().map(|(_, count)| count).sum()
+    }
+
+    /// The first few views are no sign of growth, because someone tries every new video.
+    pub fn views_to_come(&self) -> f64 {
+        let growth = (SETTLED_DAYS / (self.age_days + YOUNGEST_DAYS)).sqrt().max(1.0);
+        growth * (self.views() - UNFOLLOWED_VIEWS).max(0.0)
     }
 
     /// The chance with which the next view should be counted.
@@ -102,6 +117,7 @@ impl Audience {
         let milestones = count_before(description.grid.segment_count());
         self.reached.resize(milestones, 0.0);
         self.reached_in_short.resize(milestones, 0.0);
+        self.age_days *= self.views() / (self.views() + weight);
         add(&mut self.views, kind, weight);
         self.followed += f64::from(self.is_of_note());
         self.is_of_note()

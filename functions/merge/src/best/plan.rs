@@ -8,9 +8,6 @@ use super::settings::BestSettings;
 use super::work::Work;
 use crate::audience::{Audience, Habits};
 
-/// A video is expected to get this many more views for each that its faded count holds.
-const VIEWS_TO_COME: f64 = 1.0;
-
 /// The long segments from one reach that viewers can be led to, up to the next.
 struct Stretch {
     end: u32,
@@ -96,7 +93,7 @@ impl<'a> Outlook<'a> {
             if let Some((output, best)) = rendition.output().zip(rendition.best())
                 && !anyway.iter().any(|(known, _)| known.output() == Some(output))
             {
-                *viewers.entry((output, best.reach)).or_default() += share * self.views_to_come();
+                *viewers.entry((output, best.reach)).or_default() += share * self.audience.views_to_come();
             }
         }
         let cpu_seconds = |((output, reach), viewers): ((Output, u32), f64)| {
@@ -107,10 +104,6 @@ impl<'a> Outlook<'a> {
             forecasts.fast.get(&output).unwrap_or(&0.0) * tail.map(encoded).sum::<f64>()
         };
         viewers.into_iter().map(cpu_seconds).sum()
-    }
-
-    fn views_to_come(&self) -> f64 {
-        VIEWS_TO_COME * self.audience.views()
     }
 
     /// The bytes that one view saves with these ladders, against having none.
@@ -138,7 +131,8 @@ impl<'a> Outlook<'a> {
             let watched = self.watched(&reaching(ladders, reach));
             let best_cpu: f64 = (0..2).flat_map(|codec| &forecasts.best[codec][..reach[codec] as usize]).sum();
             let cpu_seconds = best_cpu + self.added_fast_cpu(&watched, &anyway, forecasts);
-            prices.cost_of_cpu(cpu_seconds) + prices.cost_of_bytes(self.views_to_come() * self.bytes_per_view(&watched))
+            prices.cost_of_cpu(cpu_seconds)
+                + prices.cost_of_bytes(self.audience.views_to_come() * self.bytes_per_view(&watched))
         };
         let pairs = choices(0).flat_map(|h264| choices(1).map(move |av1| [h264, av1]));
         let (cheapest, _) = pairs

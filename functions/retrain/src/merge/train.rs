@@ -18,7 +18,7 @@ pub const SETTINGS: TreeSettings = TreeSettings {
     sampled_features: 0.8,
 };
 
-const PENALTY: f64 = 1.0;
+const PENALTY: f64 = 2.0;
 
 /// With this many videos, half of each video's offset is removed from the targets. With fewer, more is removed.
 const VIDEOS_FOR_HALF_SHRINKAGE: f32 = 100.0;

@@ -25,8 +25,9 @@ const KINDS: [(&str, u32, u64); 5] = [
 ];
 /// A video's views fall with this power of its rank.
 const ZIPF_EXPONENT: f64 = 1.2;
-/// Half of the videos are watched steadily. The others are news, whose audience fades over this long.
-const NEWS_LIFETIME: Duration = Duration::from_secs(2 * 86_400);
+/// Half of the videos are watched steadily. The others are news, whose audience fades over half a day to eight days.
+const SHORTEST_NEWS: Duration = Duration::from_secs(12 * 3600);
+const NEWS_SPREAD: f64 = 16.0;
 const LEAVES_AT_ONCE: f64 = 0.25;
 /// A player has fetched this much more than its viewer has seen.
 const BUFFERED_SECONDS: f64 = 12.0;
@@ -147,12 +148,13 @@ pub fn viewings(videos: &[Video], views: usize, random: &mut Rng) -> Vec<Viewing
         let seconds = video.description.grid.total_seconds();
         let usual_stay = seconds * (0.1 + 0.8 * random.f64());
         let release = random.bool().then(|| MONTH.mul_f64(0.8 * random.f64()));
+        let lifetime = SHORTEST_NEWS.mul_f64(NEWS_SPREAD.powf(random.f64()));
         let own_views = views as f64 * popularity(number) / in_all + random.f64();
         for _ in 0..own_views as usize {
             let stay = if random.f64() < LEAVES_AT_ONCE { 0.0 } else { usual_stay * exponential(random) };
             viewings.push(Viewing {
                 at: match release {
-                    Some(release) => release + NEWS_LIFETIME.mul_f64(exponential(random)),
+                    Some(release) => release + lifetime.mul_f64(exponential(random)),
                     None => MONTH.mul_f64(random.f64()),
                 },
                 video: number,
