@@ -40,11 +40,12 @@ lint: $(TEST_TOOLS)
 	shellcheck --external-sources .ci/run infra/*.sh models/*.sh tests/kept/*.sh
 	$(OFFLINE) cfn-lint infra/template.yaml
 
-# Many tests spend their time waiting, so more of them run at once than there are cores.
+# Many tests spend their time waiting, so more of them run at once than there are cores. They run at a low
+# priority, because best jobs take the lowest, and would otherwise starve beside them.
 test: export RUST_TEST_THREADS ?= $(shell echo $$(($$(nproc) + 2)))
 test: lint
 	cargo build --release --locked --bins
-	$(OFFLINE) cargo test --release --locked --lib --test suite -- $(ARGS)
+	$(OFFLINE) nice -n 16 cargo test --release --locked --lib --test suite -- $(ARGS)
 	cargo test --release --locked --doc -- $(ARGS)
 
 # make bench ARGS='transcode clip.mp4', with the toolchain's ffmpeg and nginx on PATH.

@@ -68,7 +68,7 @@ async fn one_request_prepares_a_video_and_one_purges_it() {
     let library = Library::with("a.mp4", 12);
     let server = library.serve(&PATIENT_FLAGS);
     let call = async |method, path: &str| json(server.viewer.request(method, &format!("v1/videos/a.mp4/{path}"))).await;
-    for (extent, total) in [("opening", 9), ("all", 18)] {
+    for (extent, total) in [("opening", 7), ("all", 14)] {
         let path = format!("prepare?extent={extent}");
         assert_eq!(call(Method::POST, &path).await["complete"], false);
         let done = eventually("the work", async || {
@@ -78,10 +78,10 @@ async fn one_request_prepares_a_video_and_one_purges_it() {
         assert_eq!(done, json!({ "complete": true, "done": total, "total": total }));
     }
     Expected::at_360p(12).check(&server.viewer, "a.mp4").await;
-    assert_eq!(server.viewer.metric("segments_total{how=\"cached\"}").await.unwrap(), 18.0);
+    assert_eq!(server.viewer.metric("segments_total{how=\"cached\"}").await.unwrap(), 14.0);
     assert_counted(&[&server], "outputs_total{how=\"merged\"}", 12).await;
 
-    assert!(call(Method::POST, "purge").await["removed"].as_u64() > Some(18));
+    assert!(call(Method::POST, "purge").await["removed"].as_u64() > Some(14));
     assert_eq!(bytes_under(&server.state().join("blobs")), 0);
     Expected::at_360p(12).check(&server.viewer, "a.mp4").await;
 }
@@ -112,7 +112,7 @@ async fn the_commands_warm_and_purge_a_servers_state() {
     let prepared = command("prepare", &library, server.state(), &["--all"]);
     assert_eq!(
         (prepared.status.code(), &*String::from_utf8_lossy(&prepared.stdout)),
-        (Some(1), "a.mp4: 12 segments ready\n")
+        (Some(1), "a.mp4: 9 segments ready\n")
     );
     assert!(String::from_utf8_lossy(&prepared.stderr).contains("\"bad.mp4\" cannot be played: the file is empty"));
     Expected::at_360p(8).check(&server.viewer, "a.mp4").await;

@@ -40,7 +40,7 @@ async fn a_hundred_overlapping_requests_encode_each_output_once() {
     assert!(
         (0..100).all(|request| answers[request].as_ref().unwrap() == answers[request % paths.len()].as_ref().unwrap())
     );
-    assert_eq!(paths.len(), 12);
+    assert_eq!(paths.len(), 9);
     assert_counted(&servers.each_ref(), "outputs_total", paths.len() + 1).await;
     Expected::at_360p(8).check(&servers[2].viewer, "talks/a b.mp4").await;
 

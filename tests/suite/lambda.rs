@@ -49,6 +49,7 @@ async fn gateway_events_play_a_video_and_a_live_stream_with_just_the_permissions
             ("AWS_ENDPOINT_URL_SSM", tap.before(&cdn_url).await),
             ("AWS_ENDPOINT_URL_CLOUDFRONT", tap.before(&cdn_url).await),
             ("BRAIDCAST_DISTRIBUTION_PARAMETER", "/braidcast/a/distribution".into()),
+            ("SVT_LOG", "1".into()),
             ("RUST_LOG", "debug,aws=warn,hyper=warn".into()),
         ]);
         instances.extend([(); 2].map(|()| emulator.instance(function, &program(function), &variables)));

@@ -181,7 +181,7 @@ async fn a_user_measures_trains_and_serves_a_model_of_their_own() {
     assert!(
         resumed.starts_with(&first)
             && resumed.matches("a.mp4").count() == first.matches("a.mp4").count()
-            && resumed.contains("b.mp4,0,hevc,")
+            && resumed.contains("b.mp4,0,q192x108,")
     );
 
     let version = says("train merge --data merge.csv").split(' ').nth(1).unwrap().to_owned();

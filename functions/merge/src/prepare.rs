@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
-use crate::best::forget_video;
+use crate::best::{Tally, forget_video};
 use crate::front::Front;
 use crate::library::{Video, check_key};
 use crate::limits::API_PATIENCE;
@@ -83,12 +83,12 @@ pub async fn prepare(
     let presentation = Presentation::of(description, &front.ladder);
     let mut outputs: Vec<Output> = presentation.offered_to(&Player::default()).outputs().collect();
     let mut inits: Vec<Output> = Vec::new();
-    let [mut done, mut total] = [0, 0];
+    let mut best = Tally::default();
     if effort == Effort::Best {
         outputs.retain(|output| output.encoding().is_none());
         let qualities = BEST_CODECS.into_iter().flat_map(|codec| presentation.qualities_in(codec));
         inits.extend(qualities.filter_map(|quality| quality.encoding()).map(Output::BestInit));
-        [done, total] = front
+        best = front
             .best
             .prepare(&video, extent.segments_of(&description.long_cuts, &description.grid), start)
             .await
@@ -108,6 +108,7 @@ pub async fn prepare(
             start_jobs(front, source, &inits, 0..1).await.explain(key)?;
         }
     }
+    let Tally { mut done, mut total } = best;
     for output in &outputs {
         done += (0..count_of(output)).filter(|&segment| is_stored(output, segment)).count() as u64;
         total += u64::from(count_of(output));

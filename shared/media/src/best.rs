@@ -27,6 +27,8 @@ pub struct BestLadder {
     pub measured: u32,
     /// There is one for each quality, from the largest down.
     pub rates: Vec<BitRate>,
+    /// What it saves has been weighed against what its fast rest costs. That is not so if the operator asked for it.
+    pub is_planned: bool,
 }
 
 /// One quality of a [`BestLadder`], as a viewer is offered it.
@@ -35,6 +37,8 @@ pub struct BestQuality {
     pub encoding: Encoding,
     /// This many segments, from the start, are long and best. The rest are short and fast.
     pub reach: u32,
+    /// It may take the place of an original, although that needs no encoding.
+    pub may_supersede: bool,
     /// The average bits a second of the best segments.
     pub best_average: u64,
     pub fast_average: u64,
@@ -102,6 +106,7 @@ impl BestLadder {
             way: Way::Best(BestQuality {
                 encoding,
                 reach,
+                may_supersede: is_whole || self.is_planned,
                 best_average: best_average as u64,
                 fast_average: fast_average as u64,
             }),
@@ -132,12 +137,19 @@ impl Presentation {
     /// Puts the best renditions in. There is a ladder for each of the [`BEST_CODECS`].
     pub fn with_best(&self, description: &Description, ladders: [&BestLadder; 2]) -> Self {
         let mut renditions: Vec<Rendition> = self.video().filter(|each| each.original().is_some()).cloned().collect();
-        for (codec, ladder) in BEST_CODECS.into_iter().zip(ladders) {
-            if codec == Codec::H264 || ladder.made > 0 {
-                let qualities = self.qualities_in(codec);
-                renditions.extend(qualities.iter().enumerate().map(|(at, fast)| ladder.improve(at, fast, description)));
-            }
-        }
+        let [h264, av1] = [0, 1].map(|codec| {
+            let qualities = self.qualities_in(BEST_CODECS[codec]);
+            qualities
+                .iter()
+                .enumerate()
+                .map(|(at, fast)| ladders[codec].improve(at, fast, description))
+                .collect::<Vec<_>>()
+        });
+        let average = |qualities: &[Rendition]| qualities.first().map(|largest| largest.bit_rate.average);
+        // Players prefer AV1, so it would raise the egress of the odd video in which it is heavier.
+        let has_av1 = ladders[1].made > 0 && (!ladders[1].is_planned || average(&av1) < average(&h264));
+        renditions.extend(h264);
+        renditions.extend(av1.into_iter().filter(|_| has_av1));
         renditions.extend(self.audio().cloned());
         Self { renditions }
     }

@@ -58,36 +58,30 @@ const H264_LEVELS: [Level; 9] = [
 ];
 const HIGHEST_H264_LEVEL: u32 = 62;
 
-/// A row of the tables in annex A.3 of AV1, with the bit rate of the Main tier.
+/// A row of the first table in annex A.3 of AV1.
 struct Av1Level {
     /// The level's `seq_level_idx`.
     index: u32,
     largest: Size,
     pixels_per_frame: u64,
     pixels_per_second: u64,
-    kbps: u32,
 }
 
-const fn av1_level(
-    index: u32,
-    sides: (u32, u32),
-    pixels_per_frame: u64,
-    pixels_per_second: u64,
-    kbps: u32,
-) -> Av1Level {
-    Av1Level { index, largest: Size { width: sides.0, height: sides.1 }, pixels_per_frame, pixels_per_second, kbps }
+const fn av1_level(index: u32, width: u32, height: u32, pixels_per_frame: u64, pixels_per_second: u64) -> Av1Level {
+    Av1Level { index, largest: Size { width, height }, pixels_per_frame, pixels_per_second }
 }
 
-const AV1_LEVELS: [Av1Level; 7] = [
-    av1_level(4, (4352, 2448), 665_856, 19_975_680, 6_000),
-    av1_level(5, (5504, 3096), 1_065_024, 31_950_720, 10_000),
-    av1_level(8, (6144, 3456), 2_359_296, 70_778_880, 12_000),
-    av1_level(9, (6144, 3456), 2_359_296, 141_557_760, 20_000),
-    av1_level(12, (8192, 4352), 8_912_896, 267_386_880, 30_000),
-    av1_level(13, (8192, 4352), 8_912_896, 534_773_760, 40_000),
-    av1_level(14, (8192, 4352), 8_912_896, 1_069_547_520, 60_000),
+const AV1_LEVELS: [Av1Level; 8] = [
+    av1_level(0, 2048, 1152, 147_456, 4_423_680),
+    av1_level(1, 2816, 1584, 278_784, 8_363_520),
+    av1_level(4, 4352, 2448, 665_856, 19_975_680),
+    av1_level(5, 5504, 3096, 1_065_024, 31_950_720),
+    av1_level(8, 6144, 3456, 2_359_296, 70_778_880),
+    av1_level(9, 6144, 3456, 2_359_296, 141_557_760),
+    av1_level(12, 8192, 4352, 8_912_896, 267_386_880),
+    av1_level(13, 8192, 4352, 8_912_896, 534_773_760),
 ];
-const HIGHEST_AV1_LEVEL: u32 = 18;
+const HIGHEST_AV1_LEVEL: u32 = 14;
 
 impl Encoding {
     /// The value for a master playlist's `CODECS` (RFC 6381). It is `None` for a codec that only clips use.
@@ -99,14 +93,13 @@ impl Encoding {
         }
     }
 
-    /// The `seq_level_idx` of the lowest level that fits this encoding.
-    pub fn av1_level(&self) -> u32 {
+    /// The `seq_level_idx` of the lowest level that fits this size and rate, which is the one that SVT-AV1 states.
+    fn av1_level(&self) -> u32 {
         let holds = |level: &&Av1Level| {
             self.size.width <= level.largest.width
                 && self.size.height <= level.largest.height
                 && self.size.pixels() <= level.pixels_per_frame
                 && self.size.pixels() as f64 * self.rate.fps() <= level.pixels_per_second as f64
-                && self.rate_control.kbps().0 <= level.kbps
         };
         AV1_LEVELS.iter().find(holds).map_or(HIGHEST_AV1_LEVEL, |level| level.index)
     }

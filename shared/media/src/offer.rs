@@ -71,7 +71,9 @@ fn is_about_as_heavy(smaller: &Rendition, larger: &Rendition) -> bool {
 /// Whether a best rendition shows all that a video's original does, in far fewer bytes.
 fn supersedes(best: &Rendition, original: &Rendition) -> bool {
     let Content::Video { size, hdr: None, .. } = original.content else { return false };
-    best.best().is_some() && best.pixels() >= size.scaled(1.0).pixels() && is_far_heavier(original, best)
+    best.best().is_some_and(|best| best.may_supersede)
+        && best.pixels() >= size.scaled(1.0).pixels()
+        && is_far_heavier(original, best)
 }
 
 /// Only a best rendition's bit rate is known well enough to drop it for being like the one above.

@@ -93,7 +93,7 @@ impl Audience {
     }
 
     pub fn views(&self) -> f64 {
-        self.views.iter().map(|(_, count)| count).sum()
+        self.views.iter().fold(0.0, |sum, (_, count)| sum + count)
     }
 
     /// The first few views are no sign of growth, because someone tries every new video.

@@ -18,8 +18,10 @@ const DEFAULT_STAYS: [f32; 3] = [0.7, 0.9, 0.96];
 const STAY_MILESTONES: [(usize, usize); 3] = [(0, 1), (1, 2), (2, 5)];
 /// By default, this share of the viewers at one milestone go on to the next.
 const DEFAULT_ONWARD: f64 = 0.88;
-/// The model's own forecast weighs as much as this many jobs.
-const PRIOR_JOBS: f32 = 2.0;
+/// The model's own forecast weighs as much as jobs of this many CPU seconds.
+const PRIOR_CPU_SECONDS: f32 = 20.0;
+/// Machines differ by less than this factor. A larger one comes from odd videos, and would misjudge the next.
+const MOST_PACE: f32 = 3.0;
 const READ_AGAIN_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -36,6 +38,13 @@ pub struct Habits {
 pub struct Pace {
     pub fast: f32,
     pub best: f32,
+}
+
+/// A job's CPU seconds, and what the model says of them.
+pub struct TimedJob<'a> {
+    pub outputs: &'a [Output],
+    pub measured: f32,
+    pub forecast: f32,
 }
 
 impl Versioned for Habits {
@@ -58,15 +67,16 @@ impl Pace {
         if is_best(outputs) { self.best } else { self.fast }
     }
 
-    /// Each of the `recent` jobs is given as its outputs, and its CPU time divided by the model's forecast. A kind of
-    /// job that has not run of late keeps its pace.
-    pub fn learnt_from(self, recent: &[(&[Output], f32)]) -> Self {
+    /// A kind of job that has not run of late keeps its pace. Times are added up, so tiny jobs count for little.
+    pub fn learnt_from(self, recent: &[TimedJob]) -> Self {
         let learn = |of_best: bool, before: f32| {
-            let of_kind = recent.iter().filter(|(outputs, _)| is_best(outputs) == of_best);
-            let mut ratios: Vec<f32> = of_kind.map(|(_, ratio)| *ratio).collect();
-            ratios.sort_by(f32::total_cmp);
-            let trust = ratios.len() as f32 / (ratios.len() as f32 + PRIOR_JOBS);
-            ratios.get(ratios.len() / 2).map_or(before, |median| median.powf(trust))
+            let of_kind = || recent.iter().filter(|job| is_best(job.outputs) == of_best);
+            if of_kind().next().is_none() {
+                return before;
+            }
+            let measured: f32 = of_kind().map(|job| job.measured).sum();
+            let forecast: f32 = of_kind().map(|job| job.forecast).sum();
+            ((measured + PRIOR_CPU_SECONDS) / (forecast + PRIOR_CPU_SECONDS)).clamp(MOST_PACE.recip(), MOST_PACE)
         };
         Self { fast: learn(false, self.fast), best: learn(true, self.best) }
     }
@@ -162,9 +172,9 @@ mod tests {
     }
 
     #[test]
-    fn the_pace_follows_the_median_of_recent_jobs_of_its_kind() {
-        let mut recent = vec![(&[Output::Poster][..], 2.0); 98];
-        recent.push((&[Output::Poster], 50.0));
+    fn the_pace_follows_the_recent_jobs_of_its_kind_and_is_not_thrown_by_tiny_ones() {
+        let job = |measured, forecast| TimedJob { outputs: &[Output::Poster], measured, forecast };
+        let recent: Vec<_> = (0..300).map(|at| if at < 100 { job(10.0, 5.0) } else { job(0.03, 0.001) }).collect();
         let pace = Pace { fast: 1.0, best: 0.7 }.learnt_from(&recent);
         assert!((pace.fast - 2.0).abs() < 0.05 && pace.best == 0.7, "{pace:?}");
     }

@@ -6,5 +6,5 @@ mod habits;
 mod milestones;
 
 pub use counts::{Audience, PlayerKind};
-pub use habits::{CurrentHabits, Habits, Pace};
+pub use habits::{CurrentHabits, Habits, Pace, TimedJob};
 pub use milestones::{holds_milestone, milestones_within};

@@ -18,6 +18,7 @@ use braidcast_media::Ladder;
 
 pub use self::offering::Offer;
 pub use self::plan::settled_on;
+pub use self::progress::Tally;
 pub use self::report::BestReport;
 pub use self::settings::BestSettings;
 use self::standing::Standings;

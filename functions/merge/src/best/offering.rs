@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use braidcast_media::{OriginalWish, Player, Presentation, Rendition};
+use braidcast_media::{BEST_CODECS, Codec, OriginalWish, Player, Presentation, Rendition, SegmentIndex};
 use braidcast_storage::Result;
 use tokio::time::timeout;
 
@@ -91,9 +91,18 @@ impl Best {
         .await;
     }
 
-    /// Has the best renditions checked, because the cache has dropped one of their segments.
-    pub async fn note_missing_segment(&self, video: &Video) {
-        self.note(video, |standing| standing.has_work()).await;
+    /// Has a ladder checked, because the cache has dropped one of its long segments.
+    pub async fn note_missing_segment(&self, video: &Video, codec: Codec, SegmentIndex(segment): SegmentIndex) {
+        let Some(codec) = BEST_CODECS.iter().position(|best| *best == codec) else { return };
+        self.note(video, |standing| {
+            let progress = &mut standing.progress[codec];
+            let is_news = segment < progress.lost.unwrap_or(progress.ladder.made);
+            if is_news {
+                progress.lost = Some(segment);
+            }
+            is_news
+        })
+        .await;
     }
 
     /// `change` returns whether the video needs a review.

@@ -1,6 +1,7 @@
 //! Weighs the egress that best renditions would save against their CPU. Nothing here does I/O.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use braidcast_media::{BestLadder, Codec, Output, Presentation, Rendition, SegmentIndex};
 
@@ -30,6 +31,12 @@ pub struct Forecasts {
     pub best: [Vec<f64>; 2],
     /// The cost of one second of each fast quality.
     pub fast: HashMap<Output, f64>,
+}
+
+impl Forecasts {
+    pub fn of_best(&self, codec: usize, segments: Range<u32>) -> f64 {
+        self.best[codec][segments.start as usize..segments.end as usize].iter().sum()
+    }
 }
 
 /// The rendition that a viewer settles on, whose screen and link suit frames of so many `pixels`.
@@ -129,7 +136,7 @@ impl<'a> Outlook<'a> {
         let anyway = self.watched(&reaching(ladders, [0, 0]));
         let cost = |reach: [u32; 2]| {
             let watched = self.watched(&reaching(ladders, reach));
-            let best_cpu: f64 = (0..2).flat_map(|codec| &forecasts.best[codec][..reach[codec] as usize]).sum();
+            let best_cpu: f64 = (0..2).map(|codec| forecasts.of_best(codec, ladders[codec].made..reach[codec])).sum();
             let cpu_seconds = best_cpu + self.added_fast_cpu(&watched, &anyway, forecasts);
             prices.cost_of_cpu(cpu_seconds)
                 + prices.cost_of_bytes(self.audience.views_to_come() * self.bytes_per_view(&watched))
@@ -144,5 +151,8 @@ impl<'a> Outlook<'a> {
 }
 
 fn reaching(ladders: &[BestLadder; 2], reach: [u32; 2]) -> [BestLadder; 2] {
-    [0, 1].map(|codec| BestLadder { made: reach[codec], ..ladders[codec].clone() })
+    [0, 1].map(|codec| {
+        let ladder = ladders[codec].clone();
+        BestLadder { made: reach[codec], is_planned: ladder.is_planned || reach[codec] > ladder.made, ..ladder }
+    })
 }

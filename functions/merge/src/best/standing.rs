@@ -36,6 +36,8 @@ pub struct Progress {
     pub ladder: BestLadder,
     /// The number of long segments that the ladder has in all.
     pub segments: u32,
+    /// The first segment that a viewer has found missing. A gap that no viewer meets does no harm, and is left.
+    pub lost: Option<u32>,
     pub order: Option<Order>,
     pub pause: Option<Pause>,
 }

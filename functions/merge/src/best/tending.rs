@@ -5,16 +5,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use braidcast_http::{Explain, Problem};
-use braidcast_jobs::FailureKind;
 use braidcast_jobs::WaitError::{Failed, NotYet};
-use braidcast_media::{Output, SegmentIndex};
+use braidcast_jobs::{Failure, FailureKind};
+use braidcast_media::{BestLadder, Output, SegmentIndex};
 use braidcast_storage::Result;
 use futures::{StreamExt, stream};
 use tokio::time::{Instant, timeout_at};
 
 use super::Best;
 use super::plan::Forecasts;
-use super::standing::{Standing, forget_video};
+use super::progress::Orderer;
+use super::standing::{Progress, Standing};
 use super::work::Work;
 use crate::audience::Habits;
 use crate::library::Video;
@@ -51,9 +52,9 @@ impl Best {
             self.has_news.store(true, Relaxed);
         }
         let standings = if due.is_empty() { standings } else { self.standings.all().await? };
-        for (video, orders) in self.oldest_orders(&standings) {
+        for (video, codecs) in self.oldest_orders(&standings) {
             self.has_news.store(true, Relaxed);
-            self.logging(video, self.keep_running(video, orders)).await;
+            self.logging(video, self.keep_running(video, codecs)).await;
         }
         Ok(())
     }
@@ -64,19 +65,18 @@ impl Best {
         }
     }
 
-    /// The orders that may run, by video. Each is given as its codec and its end.
-    fn oldest_orders<'a>(&self, standings: &'a [Standing]) -> HashMap<&'a str, Vec<(usize, u32)>> {
+    /// The codecs whose orders may run, by video.
+    fn oldest_orders<'a>(&self, standings: &'a [Standing]) -> HashMap<&'a str, Vec<usize>> {
         let mut orders = Vec::new();
         for standing in standings {
             for (codec, progress) in standing.progress.iter().enumerate() {
-                orders
-                    .extend(progress.order.as_ref().map(|order| (order.placed, &*standing.video, codec, order.until)));
+                orders.extend(progress.order.as_ref().map(|order| (order.placed, &*standing.video, codec)));
             }
         }
         orders.sort_unstable();
         let mut by_video: HashMap<_, Vec<_>> = HashMap::new();
-        for (_, video, codec, until) in orders.into_iter().take(self.settings.best_jobs.get()) {
-            by_video.entry(video).or_default().push((codec, until));
+        for (_, video, codec) in orders.into_iter().take(self.settings.best_jobs.get()) {
+            by_video.entry(video).or_default().push(codec);
         }
         by_video
     }
@@ -89,30 +89,40 @@ impl Best {
         if habits == *before { Ok(()) } else { self.forecaster.habits.set(habits).await }
     }
 
-    /// Returns `None` while the file is being indexed, and if it has gone or cannot be played any more.
+    /// Returns `None` if the file cannot be worked on at present. Its standing stays, because it may be back soon.
     async fn open(&self, key: &str) -> Result<Option<Video>, Problem> {
-        let found = match self.library.find(key).await? {
-            Some(source) => Some(self.library.final_of(source, Instant::now() + INFO_PATIENCE).await),
-            None => None,
+        let found = match self.library.find(key).await {
+            Ok(Some(source)) => self.library.final_of(source, Instant::now() + INFO_PATIENCE).await.map(Some),
+            Ok(None) => Ok(None),
+            Err(problem) => Err(Failed(Failure::internal(problem))),
         };
+        let now = self.jobs.batches.now();
         match found {
-            Some(Ok(video)) if video.description.video.is_some() => return Ok(Some(video)),
-            Some(Err(NotYet)) => self.has_news.store(true, Relaxed),
-            Some(Err(Failed(failure))) if failure.kind != FailureKind::Internal => self.forget(key).await?,
-            Some(Err(error)) => return Err(error).explain(key),
-            Some(Ok(_)) | None => self.forget(key).await?,
+            Ok(Some(video)) if video.description.video.is_some() => return Ok(Some(video)),
+            Ok(_) | Err(Failed(Failure { kind: FailureKind::Unplayable | FailureKind::Gone, .. })) => {
+                let cancel = |standing: &mut Standing| {
+                    standing.needs_review = false;
+                    standing.progress.iter_mut().for_each(|progress| progress.order = None);
+                };
+                self.standings.update(key, cancel).await?;
+            }
+            Err(error) => {
+                tracing::debug!(video = key, %error, "put off the best renditions");
+                let let_others_go_first = |standing: &mut Standing| {
+                    let orders = standing.progress.iter_mut().filter_map(|progress| progress.order.as_mut());
+                    orders.for_each(|order| order.placed = now);
+                };
+                self.standings.update(key, let_others_go_first).await?;
+                self.has_news.fetch_or(matches!(error, NotYet), Relaxed);
+            }
         }
         Ok(None)
-    }
-
-    async fn forget(&self, key: &str) -> Result<()> {
-        forget_video(&*self.jobs.batches.records, key).await
     }
 
     async fn review(&self, key: &str) -> Result<(), Problem> {
         let Some(video) = self.open(key).await? else { return Ok(()) };
         let mut work = Work::on(&video, &self.ladder);
-        self.refresh(&mut work).await?;
+        self.refresh(&mut work, Orderer::Plan).await?;
         // Of several fronts that review a video at once, only the one that clears the flag plans.
         let (standing, needed) =
             self.standings.update(key, |standing| std::mem::take(&mut standing.needs_review)).await?;
@@ -130,10 +140,10 @@ impl Best {
         let ladders = standing.ladders();
         let cheapest = self.outlook(work, standing).await.cheapest_reach(&ladders, open, &forecasts, &self.settings);
         for (codec, (ladder, reach)) in ladders.iter().zip(cheapest).enumerate() {
-            let until = reach.min(FIRST_ORDER_SEGMENTS.max(GROWTH_PER_ORDER * ladder.made).next_power_of_two());
-            if until > ladder.made {
-                let cpu_seconds = forecasts.best[codec][..until as usize].iter().sum();
-                self.order(work, codec, until, cpu_seconds, self.settings.best_budget).await?;
+            let longest = reach.min(FIRST_ORDER_SEGMENTS.max(GROWTH_PER_ORDER * ladder.made));
+            let steps = BestLadder::reaches(&work.description.long_cuts);
+            if let Some(until) = steps.filter(|step| (ladder.made + 1..=longest).contains(step)).last() {
+                self.order(work, codec, until, forecasts.of_best(codec, ladder.made..until), Orderer::Plan).await?;
             }
         }
         Ok(())
@@ -152,12 +162,13 @@ impl Best {
         Forecasts { best: [of_codec(0).await, of_codec(1).await], fast }
     }
 
-    async fn keep_running(&self, key: &str, orders: Vec<(usize, u32)>) -> Result<(), Problem> {
+    async fn keep_running(&self, key: &str, codecs: Vec<usize>) -> Result<(), Problem> {
         let Some(video) = self.open(key).await? else { return Ok(()) };
         let mut work = Work::on(&video, &self.ladder);
-        work.list_stored(&*self.jobs.blobs).await?;
-        for (codec, until) in orders.into_iter().filter(|(codec, _)| !work.outputs[*codec].is_empty()) {
-            self.start(&work, codec, until.min(work.segment_count())).await.explain(key)?;
+        let standing = self.refresh(&mut work, Orderer::Plan).await?;
+        for codec in codecs {
+            let Progress { ladder, order: Some(order), .. } = &standing.progress[codec] else { continue };
+            self.logging(key, async { self.start(&work, codec, ladder.made..order.until).await.explain(key) }).await;
         }
         Ok(())
     }

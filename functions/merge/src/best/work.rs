@@ -10,7 +10,7 @@ use braidcast_storage::{Blobs, Result};
 use crate::library::Video;
 use crate::scheduling::Forecaster;
 
-/// Every list of two in this module and its neighbours follows [`BEST_CODECS`].
+/// Here and in the neighbouring modules, a `codec` is a position in [`BEST_CODECS`].
 pub struct Work<'a> {
     pub source: &'a Source,
     pub description: &'a Description,
@@ -54,10 +54,10 @@ impl<'a> Work<'a> {
         self.outputs[codec].iter().filter(is_missing)
     }
 
-    /// The first segment that some quality lacks, or else the number of segments.
-    pub fn first_missing(&self, codec: usize) -> u32 {
-        let is_whole = |segment: &u32| self.missing(codec, *segment).next().is_none();
-        (0..self.segment_count()).take_while(is_whole).count() as u32
+    /// The first segment `from` there on that some quality lacks, or else the number of segments.
+    pub fn first_missing(&self, codec: usize, from: u32) -> u32 {
+        let is_lacking = |segment: &u32| self.missing(codec, *segment).next().is_some();
+        (from..self.segment_count()).find(is_lacking).unwrap_or(self.segment_count())
     }
 
     /// Forecasts the CPU seconds for what each of the `segments` lacks.

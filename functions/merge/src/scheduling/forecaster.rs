@@ -9,7 +9,7 @@ use braidcast_models::Model;
 use braidcast_storage::{EventLog, Result};
 
 use super::policy::{Plan, Policy};
-use crate::audience::{CurrentHabits, Pace};
+use crate::audience::{CurrentHabits, Pace, TimedJob};
 use crate::predictor::{Estimate, Predictor, predict};
 
 /// The model seldom corrects the rough estimate of a job's time by more than this factor.
@@ -61,9 +61,10 @@ impl Forecaster {
         if jobs.is_empty() {
             return Ok(before);
         }
-        let ratios =
-            measured.iter().zip(self.unpaced(&jobs).await).map(|(measured, forecast)| *measured as f32 / forecast);
-        Ok(before.learnt_from(&jobs.iter().map(|(_, outputs)| *outputs).zip(ratios).collect::<Vec<_>>()))
+        let each = jobs.iter().zip(measured).zip(self.unpaced(&jobs).await);
+        let timed =
+            each.map(|((&(_, outputs), measured), forecast)| TimedJob { outputs, measured: measured as f32, forecast });
+        Ok(before.learnt_from(&timed.collect::<Vec<_>>()))
     }
 
     /// Whether a worker makes `output` faster than it plays. Without a predictor, that is simply assumed.

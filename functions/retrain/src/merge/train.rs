@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
+use braidcast_media::Kbps;
 use braidcast_merge::predictor::{Estimate, FEATURES, FIRST_TERM, features};
 
 use super::Measurement;
@@ -21,7 +22,7 @@ pub const SETTINGS: TreeSettings = TreeSettings {
 const PENALTY: f64 = 2.0;
 
 /// With this many videos, half of each video's offset is removed from the targets. With fewer, more is removed.
-const VIDEOS_FOR_HALF_SHRINKAGE: f32 = 100.0;
+const VIDEOS_FOR_HALF_SHRINKAGE: f32 = 300.0;
 
 // These are the indices of the model's outputs.
 const SAVING: usize = 0;
@@ -65,10 +66,12 @@ impl Fitted {
 
 /// Moves each video's mean target towards the mean of all videos. Several features identify a video, so the trees would
 /// otherwise take one video's peculiarity for a general rule. It takes many videos to tell the two apart.
+///
+/// Copies of one original have one name, but differ in their bit rates.
 fn shrink_video_offsets(jobs: &[&Measurement], targets: Vec<f32>) -> Vec<f32> {
-    let mut totals: BTreeMap<&str, (f32, f32)> = BTreeMap::new();
+    let mut totals: BTreeMap<(&str, Kbps), (f32, f32)> = BTreeMap::new();
     for (job, target) in jobs.iter().zip(&targets) {
-        let (sum, count) = totals.entry(&job.video).or_default();
+        let (sum, count) = totals.entry((&job.video, job.footage.kbps)).or_default();
         *sum += target;
         *count += 1.0;
     }
@@ -78,7 +81,9 @@ fn shrink_video_offsets(jobs: &[&Measurement], targets: Vec<f32>) -> Vec<f32> {
     let shrinkage = VIDEOS_FOR_HALF_SHRINKAGE / (VIDEOS_FOR_HALF_SHRINKAGE + videos);
     jobs.iter()
         .zip(targets)
-        .map(|(job, target)| target - shrinkage * (mean(totals[job.video.as_str()]) - overall_mean))
+        .map(|(job, target)| {
+            target - shrinkage * (mean(totals[&(job.video.as_str(), job.footage.kbps)]) - overall_mean)
+        })
         .collect()
 }
 

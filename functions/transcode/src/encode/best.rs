@@ -1,7 +1,7 @@
 //! The encoders' settings for the best renditions, and the search for each segment's rate factor.
 //!
 //! A quick *trial* at a fixed rate factor shows how the content responds. From that, the search aims the slow encoder
-//! just above the closeness of the fast way. `docs/best.md` has the measurements behind the numbers.
+//! just above the closeness of the fast way. The gains and slopes are averages over four clips, in two sizes each.
 
 use std::ops::RangeInclusive;
 

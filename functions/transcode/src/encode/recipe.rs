@@ -80,9 +80,8 @@ pub fn video_encoder(encoding: &Encoding, appearance: &Appearance, pass: &Pass) 
         }
         Codec::Av1 => {
             let (preset, parameters) = slow(best::svt_av1).unwrap_or(("10", "tune=1".into()));
-            let level = pass.stated.av1_level();
             // SVT-AV1 ignores `threads`, and by default takes memory for every core.
-            let parameters = format!("{parameters}:level={}.{}:lp={}", 2 + level / 4, level % 4, pass.threads.min(3));
+            let parameters = format!("{parameters}:lp={}", pass.threads.min(3));
             // It spreads an average rate over a GOP, so the GOP is made as long as the segment.
             let gop = pass.frames.max(2).to_string();
             ("libsvtav1", owned(&[("preset", preset), ("g", &gop), ("svtav1-params", &parameters)]))

@@ -66,22 +66,36 @@ fn search(round: &VideoRound, tasks: &[Task], frames: &mut SegmentFrames) -> Res
 /// Returns the closeness of a trial, and that of the fast way.
 fn try_out(round: &VideoRound, trial: &Attempt, pass: &Pass, frames: Receiver<Frame>) -> Result<[Closeness; 2]> {
     let fast = Encoding { codec: Codec::H264, ..trial.encoding };
-    let delay = recipe::delay(&round.source.file.source, fast.codec);
     let mut reference = Reference::default();
     let mut trial_encoder = round.encoder(&trial.encoding, pass)?;
     let mut fast_segments = Vec::new();
     for length in frames_in_short_segments(round, &fast) {
-        let mut fast_encoder =
-            round.encoder(&fast, &Pass { frames: length, approach: Approach::Unchecked, delay, ..*pass })?;
-        for _ in 0..length {
-            let frame = next_frame(round, &frames, &mut reference)?;
-            trial_encoder.push_frame(&frame)?;
-            fast_encoder.push_frame(&frame)?;
-        }
-        fast_segments.push(round.finish(fast_encoder, fast.codec)?);
+        let segment = (0..length).map(|_| next_frame(round, &frames, &mut reference)).collect::<Result<Vec<_>>>()?;
+        segment.iter().try_for_each(|frame| trial_encoder.push_frame(frame))?;
+        fast_segments.push(in_the_fast_way(round, &fast, pass, &segment)?);
     }
     let compare = |pieces: &[Encoded]| reference.compare(pieces, || round.progress.advance());
     Ok([compare(&[round.finish(trial_encoder, trial.encoding.codec)?])?, compare(&fast_segments)?])
+}
+
+fn in_the_fast_way(round: &VideoRound, encoding: &Encoding, pass: &Pass, frames: &[Frame]) -> Result<Encoded> {
+    let pass = Pass {
+        frames: frames.len(),
+        seconds: encoding.rate.seconds(frames.len() as u32),
+        approach: Approach::Unchecked,
+        delay: recipe::delay(&round.source.file.source, encoding.codec),
+        ..*pass
+    };
+    let encode = |encoding: &Encoding, pass: &Pass| {
+        let mut encoder = round.encoder(encoding, pass)?;
+        frames.iter().try_for_each(|frame| encoder.push_frame(frame))?;
+        round.finish(encoder, encoding.codec)
+    };
+    let unchecked = encode(encoding, &pass)?;
+    match budget::second_attempt(encoding, &pass, &unchecked.packets) {
+        Some(again) => encode(&again, &Pass { approach: Approach::Capped, ..pass }),
+        None => Ok(unchecked),
+    }
 }
 
 /// How many of an output's frames lie in each of the grid's segments that the round covers.

@@ -64,7 +64,7 @@ impl SegmentRequest<'_> {
         let answer = async {
             let key = input.blob_key(&output);
             let Some(bytes) = front.jobs.blobs.get(&key).await.explain(source.video())? else {
-                return self.stand_in(&input, output, slots.clone()).await;
+                return self.stand_in(&input, output, segment).await;
             };
             Metric::Segments.record("best", 1.0);
             self.note_served(segment, true, Some(CacheStatus::Cached));
@@ -87,7 +87,7 @@ impl SegmentRequest<'_> {
     }
 
     /// Joins the fast segments that cover the same slots. They fit the same init segment.
-    async fn stand_in(&self, input: &JobInput, best: Output, slots: Range<u32>) -> Result<Response, Problem> {
+    async fn stand_in(&self, input: &JobInput, best: Output, segment: SegmentIndex) -> Result<Response, Problem> {
         let Self { front, video, rendition, deadline, .. } = *self;
         let Video { source, description } = video;
         let fast = rendition.output().expect("it is encoded");
@@ -96,8 +96,9 @@ impl SegmentRequest<'_> {
             self.note_served(SegmentIndex(number), false, Some(fetched.cache_status));
             Ok::<_, Problem>(fetched.bytes)
         };
-        let pieces = try_join_all(description.grid.segments_from(slots).map(fetch));
-        let (pieces, ()) = tokio::join!(pieces, front.best.note_missing_segment(video));
+        let pieces = try_join_all(description.grid.segments_from(description.long_cuts.slots(segment)).map(fetch));
+        let codec = best.encoding().expect("it is video").codec;
+        let (pieces, ()) = tokio::join!(pieces, front.best.note_missing_segment(video, codec, segment));
         let delivery = front.transit.deliver(source, input.task_signature(&best), pieces?.concat().into()).await?;
         let mut response = self.deliver(delivery);
         response.headers_mut().insert(header::CACHE_CONTROL, KEEP_A_WHILE);

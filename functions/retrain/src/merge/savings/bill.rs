@@ -72,7 +72,7 @@ pub fn in_advance(video: &Video, viewings: &[Viewing], reach: [u32; 2], ladder: 
         account.bill.best_cpu_seconds += video.cpu_per_second(&outputs) * long_cuts.seconds_before(reach[codec]);
         let averages = outputs.iter().map(|output| 8 * video.bytes_per_second(*output) as u64);
         let rates = averages.map(|average| BitRate { average, peak: average }).collect();
-        let made = BestLadder { made: reach[codec], measured: long_cuts.segment_count(), rates };
+        let made = BestLadder { made: reach[codec], measured: long_cuts.segment_count(), rates, is_planned: true };
         if made.made > 0 { made } else { BestLadder::default() }
     });
     let improved = presentation.with_best(description, ladders.each_ref());
