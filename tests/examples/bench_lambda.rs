@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use braidcast_bench::drive::{ONLY_ENCODED, Playlist, Viewer, ffmpeg};
 use braidcast_bench::{Figures, make_source, median};
+use braidcast_jobs::{JobId, JobInput, Source, Ticket};
 use braidcast_tests::aws::{self, LocalAws};
 use braidcast_tests::emulator::{Emulator, FRONT, WORKER};
 use braidcast_tests::library::Library;
@@ -59,8 +60,7 @@ async fn cold_start(aws: &LocalAws, function: &str) -> f64 {
     let mut event = gateway::sample_event("list-videos");
     event["headers"]["authorization"] = json!(format!("Bearer {SECRET}"));
     if function == WORKER {
-        let source = json!({ "key": "a", "version": "1", "size": 1, "ladder": { "rungs": [] } });
-        event = json!({ "job": 1, "data": { "source": source, "part": "Index" } });
+        event = json!(Ticket { input: JobInput::whole(&Source::file("a", "1", 1)), job: JobId(1) });
     }
     let mut runs = Vec::new();
     for _ in 0..RUNS {

@@ -139,7 +139,7 @@ fn long_video() -> Library {
 async fn an_audience_behind_a_cdn_pays_for_the_opening_and_the_work_outlasts_a_killed_server() {
     let library = long_video();
     let state = Library::empty();
-    let flags = ["--state", state.path().to_str().unwrap(), "--egress-price", "0.3"];
+    let flags = ["--state", state.path().to_str().unwrap(), "--egress-price", "0.02"];
     let server = library.serve(&flags);
     let mut kept = HashSet::new();
     for _ in 0..40 {

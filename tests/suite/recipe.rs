@@ -8,7 +8,7 @@ use braidcast_tests::{braidcast, entries_under};
 use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 
 /// Change both together: the recipe, and the digest of all that it puts into the cache for the sources below.
-const RECORDED: (u32, &str) = (4, "d6dcc06e77fcb5b159dac799");
+const RECORDED: (u32, &str) = (5, "829d1a4929aa39a2404e7e90");
 
 #[test]
 fn the_bytes_in_the_cache_change_only_with_the_recipe() {

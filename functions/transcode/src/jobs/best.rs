@@ -127,12 +127,12 @@ fn encode(
     let encoded = round.finish(encoder, encoding.codec)?;
     if let Approach::Best { rate_factor } = attempt.approach
         && number < MAX_ATTEMPTS
-        && budget::share(encoding.rate_control.kbps(), pass, &encoded.packets) < HELD_BY_CAP
     {
         let result = reference.compare(std::slice::from_ref(&encoded), || round.progress.advance())?;
         tracing::debug!(?encoding, rate_factor, ?result, ?target, "tried a best segment");
-        if let Some(rate_factor) = Search::of(encoding.codec).next_rate_factor(rate_factor, result, target, number == 1)
-        {
+        let is_held_by_cap = budget::share(encoding.rate_control.kbps(), pass, &encoded.packets) >= HELD_BY_CAP;
+        let next = Search::of(encoding.codec).next_rate_factor(rate_factor, result, target, number == 1);
+        if let Some(rate_factor) = next.filter(|next| *next > rate_factor || !is_held_by_cap) {
             return Ok(Some(Attempt { approach: Approach::Best { rate_factor }, ..*attempt }));
         }
     }
