@@ -23,6 +23,13 @@ const AIM_ABOVE: f64 = 0.25;
 /// Adaptive quantisation gives up some PSNR for the flat and dark areas, where errors show most.
 const FORGIVEN_PSNR: f64 = 0.5;
 
+/// What the slow encoder gave at one rate factor.
+#[derive(Clone, Copy, Debug)]
+pub struct Outcome {
+    pub rate_factor: f64,
+    pub closeness: Closeness,
+}
+
 /// How one encoder responds to its rate factor.
 pub struct Search {
     pub trial_rate_factor: f64,
@@ -60,28 +67,33 @@ impl Search {
     pub fn first_rate_factor(&self, trial: Closeness, fast: Closeness) -> f64 {
         let expected =
             Closeness { ssim: trial.ssim + self.gain_over_trial.ssim, psnr: trial.psnr + self.gain_over_trial.psnr };
-        self.aimed(self.trial_rate_factor, expected, fast)
+        self.aimed(Outcome { rate_factor: self.trial_rate_factor, closeness: expected }, self.slope, fast)
     }
 
-    /// Returns `None` if the result should be kept. One that is far closer than it need be is tried again only if it is
-    /// the first, so that a later attempt is left to mend a shortfall.
-    pub fn next_rate_factor(
-        &self,
-        rate_factor: f64,
-        result: Closeness,
-        fast: Closeness,
-        is_first: bool,
-    ) -> Option<f64> {
-        let next = self.aimed(rate_factor, result, fast);
-        let falls_short = result.ssim < fast.ssim || result.psnr + FORGIVEN_PSNR < fast.psnr;
-        let is_wasteful = is_first && next >= rate_factor + self.worthwhile_steps;
-        ((falls_short && next < rate_factor) || is_wasteful).then_some(next)
+    /// Returns `None` if the `latest` should be kept. One that is far closer than it need be is tried again only if it
+    /// is the first, so that a later attempt is left to mend a shortfall.
+    pub fn next_rate_factor(&self, earlier: Option<Outcome>, latest: Outcome, fast: Closeness) -> Option<f64> {
+        let slope = earlier.map_or(self.slope, |earlier| self.slope_between(earlier, latest));
+        let next = self.aimed(latest, slope, fast);
+        let falls_short = latest.closeness.ssim < fast.ssim || latest.closeness.psnr + FORGIVEN_PSNR < fast.psnr;
+        let is_wasteful = earlier.is_none() && next >= latest.rate_factor + self.worthwhile_steps;
+        ((falls_short && next < latest.rate_factor) || is_wasteful).then_some(next)
     }
 
-    fn aimed(&self, rate_factor: f64, result: Closeness, fast: Closeness) -> f64 {
-        let by_ssim = (result.ssim - fast.ssim - AIM_ABOVE) / self.slope.ssim;
-        let by_psnr = (result.psnr + FORGIVEN_PSNR - fast.psnr - AIM_ABOVE) / self.slope.psnr;
-        (rate_factor + by_ssim.min(by_psnr)).clamp(*self.rate_factors.start(), *self.rate_factors.end())
+    /// Some content responds twice as much as usual, and the usual slope would swing past the aim. One that is flatter
+    /// than usual is not believed, because a cap or a rounded rate factor can cause it.
+    fn slope_between(&self, earlier: Outcome, latest: Outcome) -> Closeness {
+        let steps = (latest.rate_factor - earlier.rate_factor).abs().max(1.0);
+        Closeness {
+            ssim: self.slope.ssim.max((latest.closeness.ssim - earlier.closeness.ssim).abs() / steps),
+            psnr: self.slope.psnr.max((latest.closeness.psnr - earlier.closeness.psnr).abs() / steps),
+        }
+    }
+
+    fn aimed(&self, from: Outcome, slope: Closeness, fast: Closeness) -> f64 {
+        let by_ssim = (from.closeness.ssim - fast.ssim - AIM_ABOVE) / slope.ssim;
+        let by_psnr = (from.closeness.psnr + FORGIVEN_PSNR - fast.psnr - AIM_ABOVE) / slope.psnr;
+        (from.rate_factor + by_ssim.min(by_psnr)).clamp(*self.rate_factors.start(), *self.rate_factors.end())
     }
 }
 
@@ -106,8 +118,19 @@ mod tests {
 
     const FAST: Closeness = Closeness { ssim: 15.0, psnr: 40.0 };
 
+    fn outcome(rate_factor: f64, ssim: f64, psnr: f64) -> Outcome {
+        Outcome { rate_factor, closeness: Closeness { ssim, psnr } }
+    }
+
     fn next(rate_factor: f64, ssim: f64, psnr: f64, is_first: bool) -> Option<f64> {
-        X264_SEARCH.next_rate_factor(rate_factor, Closeness { ssim, psnr }, FAST, is_first)
+        let latest = outcome(rate_factor, ssim, psnr);
+        X264_SEARCH.next_rate_factor((!is_first).then_some(latest), latest, FAST)
+    }
+
+    #[test]
+    fn two_results_on_either_side_of_the_aim_lead_to_a_rate_factor_between_them() {
+        let third = SVT_AV1_SEARCH.next_rate_factor(Some(outcome(25.0, 17.0, 42.0)), outcome(35.0, 14.0, 37.5), FAST);
+        assert!((29.5..30.5).contains(&third.unwrap()), "{third:?}");
     }
 
     #[test]

@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 
 use super::round::{Attempt, VideoRound};
 use crate::decode::SegmentFrames;
-use crate::encode::best::Search;
+use crate::encode::best::{Outcome, Search};
 use crate::encode::budget;
 use crate::encode::closeness::{Closeness, Reference};
 use crate::encode::recipe::{self, Approach, Pass};
@@ -51,11 +51,18 @@ fn search(round: &VideoRound, tasks: &[Task], frames: &mut SegmentFrames) -> Res
         targets.insert(trial.output, of_fast_way);
         attempts.push(Attempt { approach: Approach::Best { rate_factor }, ..trial });
     }
+    let mut earlier: HashMap<Output, Outcome> = HashMap::new();
     for number in 1..=MAX_ATTEMPTS {
         let again = round.fan_out(&attempts, Kernel::Lanczos, frames, |attempt, pass, frames| {
-            encode(round, attempt, number, &pass, frames, targets[&attempt.output])
+            let output = &attempt.output;
+            encode(round, attempt, number, &pass, frames, targets[output], earlier.get(output).copied())
         })?;
-        attempts = again.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
+        attempts.clear();
+        for missed in again.into_iter().filter_map(Result::transpose) {
+            let (outcome, next) = missed?;
+            earlier.insert(next.output, outcome);
+            attempts.push(next);
+        }
         if attempts.is_empty() {
             break;
         }
@@ -109,7 +116,8 @@ fn frames_in_short_segments(round: &VideoRound, encoding: &Encoding) -> Vec<usiz
     grid.segments_from(round.slots.clone()).map(frames_in).filter(|frames| *frames > 0).collect()
 }
 
-/// Delivers the output, unless it misses the `target`. In that case it returns the next attempt. `number` counts from 1.
+/// Delivers the output, unless it misses the `target`. In that case it returns the outcome and the next attempt.
+/// `number` counts from 1.
 fn encode(
     round: &VideoRound,
     attempt: &Attempt,
@@ -117,7 +125,8 @@ fn encode(
     pass: &Pass,
     frames: Receiver<Frame>,
     target: Closeness,
-) -> Result<Option<Attempt>> {
+    earlier: Option<Outcome>,
+) -> Result<Option<(Outcome, Attempt)>> {
     let encoding = &attempt.encoding;
     let mut reference = Reference::default();
     let mut encoder = round.encoder(encoding, pass)?;
@@ -128,12 +137,13 @@ fn encode(
     if let Approach::Best { rate_factor } = attempt.approach
         && number < MAX_ATTEMPTS
     {
-        let result = reference.compare(std::slice::from_ref(&encoded), || round.progress.advance())?;
-        tracing::debug!(?encoding, rate_factor, ?result, ?target, "tried a best segment");
+        let closeness = reference.compare(std::slice::from_ref(&encoded), || round.progress.advance())?;
+        let outcome = Outcome { rate_factor, closeness };
+        tracing::debug!(?encoding, ?outcome, ?target, "tried a best segment");
         let is_held_by_cap = budget::share(encoding.rate_control.kbps(), pass, &encoded.packets) >= HELD_BY_CAP;
-        let next = Search::of(encoding.codec).next_rate_factor(rate_factor, result, target, number == 1);
+        let next = Search::of(encoding.codec).next_rate_factor(earlier, outcome, target);
         if let Some(rate_factor) = next.filter(|next| *next > rate_factor || !is_held_by_cap) {
-            return Ok(Some(Attempt { approach: Approach::Best { rate_factor }, ..*attempt }));
+            return Ok(Some((outcome, Attempt { approach: Approach::Best { rate_factor }, ..*attempt })));
         }
     }
     (round.deliver)(attempt.output, Ok(round.fragment(encoded, encoding, pass)?));
